@@ -1,0 +1,5 @@
+"""``python -m guidecheck``."""
+
+from .cli import main
+
+main()

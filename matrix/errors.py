@@ -1,0 +1,32 @@
+"""Exit codes, and the errors that reach the user as a message rather than a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+EXIT_OK = 0
+EXIT_FOUND = 1
+EXIT_USAGE = 2
+EXIT_INTERRUPTED = 130
+
+
+class GuidecheckError(Exception):
+    """A failure with a cause and, where we know one, a next step."""
+
+    def __init__(self, cause: str, hint: str | None = None) -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.hint = hint
+
+
+class UsageError(GuidecheckError):
+    """The arguments or an input file are wrong."""
+
+
+class HarnessError(GuidecheckError):
+    """Our fault, the network's or the machine's. Never counted against vLLM."""
+
+
+def nearest(value: str, valid: Iterable[str]) -> str:
+    """A hint naming the valid value closest to a mistyped one."""
+    close = get_close_matches(value, list(valid), n=1, cutoff=0)
+    return f"The nearest valid value is {close[0]!r}." if close else "There are no valid values."

@@ -1,0 +1,3 @@
+"""outlines builds its airport-code type from this list. Guided decoding never uses that type."""
+
+AIRPORT_LIST: "list[tuple[str, ...]]" = []

@@ -1,0 +1,1 @@
+"""Records to tables, pages and files for programs. Nothing here starts a process or reads the clock."""

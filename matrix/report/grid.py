@@ -1,0 +1,99 @@
+"""A table that the terminal, Markdown and HTML can each draw, and whose cells know their records."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from typing import TypeVar
+
+from ..records import Record
+from .marks import Mark
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+
+Query = Mapping[str, tuple[str, ...]]
+"""The values that each named field may have. Null is ``""``, and ``ANY`` lifts an earlier condition."""
+ANY = ("*",)
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A mark. Its records are those that meet the row's query, then the column's, then its own."""
+
+    mark: Mark
+    query: Query = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Column:
+    """``group`` is a heading shared with the neighbours."""
+
+    title: str
+    query: Query = field(default_factory=dict)
+    group: str = ""
+
+
+@dataclass(frozen=True)
+class Row:
+    """One release, or several equal ones, newest first. A cell with no record is None."""
+
+    releases: tuple[str, ...]
+    cells: tuple[Cell | str | None, ...]
+    query: Query = field(default_factory=dict)
+    name: str = ""
+    note: str = ""
+
+    @property
+    def title(self) -> str:
+        """The row's heading."""
+        return self.name or span(self.releases)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """``corner`` heads the column of row titles."""
+
+    title: str
+    corner: str
+    columns: Sequence[Column]
+    rows: Sequence[Row]
+
+    @property
+    def groups(self) -> list[tuple[str, int]]:
+        """Each shared heading and the number of columns under it."""
+        return [(name, len(list(run))) for name, run in groupby(column.group for column in self.columns)]
+
+
+def span(releases: Sequence[str]) -> str:
+    """The name of some neighbouring releases, given newest first."""
+    return releases[0] if len(releases) == 1 else f"{releases[-1]} to {releases[0]}"
+
+
+def spans(chosen: Iterable[str], among: Sequence[str]) -> str:
+    """``chosen`` as ranges, oldest first. A range skips no release of ``among``, which is newest first."""
+    wanted = set(chosen)
+    return ", ".join(reversed([span(list(run)) for inside, run in groupby(among, wanted.__contains__) if inside]))
+
+
+def fold(rows: Iterable[Row]) -> list[Row]:
+    """Join neighbouring rows that differ only in their release."""
+    runs = (list(run) for _, run in groupby(rows, lambda row: replace(row, releases=())))
+    return [replace(run[0], releases=tuple(name for row in run for name in row.releases)) for run in runs]
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    """The items that share each key, in the order first seen."""
+    found: dict[K, list[T]] = {}
+    for item in items:
+        found.setdefault(key(item), []).append(item)
+    return found
+
+
+def exactly(**fields: str | None) -> Query:
+    """A query for one value of each field."""
+    return {name: (value or "",) for name, value in fields.items()}
+
+
+def worker(record: Record) -> str:
+    """The part of a record's key that keeps hardware and stand-in results apart."""
+    return "hardware" if record.evidence == "hardware" else ""

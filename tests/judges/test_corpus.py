@@ -1,0 +1,41 @@
+import json
+
+import pytest
+from guidecheck import corpus
+from guidecheck.judges import KINDS, verdict
+from jsonschema import Draft202012Validator
+
+CASES = corpus.load()
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+def test_the_judges_agree_with_every_expected_verdict(case):
+    valid = [text for entry in case["valid"] for text in ([entry] if isinstance(entry, str) else entry)]
+    assert case["invalid"] and (valid or case["unsure"])
+    for texts, expected in ((valid, True), (case["invalid"], False), (case.get("unsure", ()), None)):
+        for text in texts:
+            assert verdict(case["kind"], case["constraint"], text).valid is expected, text
+            assert all(character >= " " or character in "\t\n" for character in text)
+
+
+def test_ids_are_unique_and_every_kind_is_covered():
+    assert len(corpus.features()) == len(CASES) >= 200
+    assert {case["kind"] for case in CASES} == set(KINDS)
+
+
+def test_the_core_is_small_and_light():
+    core = [case for case in CASES if case.get("core")]
+    assert len(core) == 12
+    assert not any(case.get("heavy") for case in core)
+
+
+def test_every_keyword_is_tested_with_and_without_a_type():
+    features = set(corpus.features().values())
+    keywords = set(Draft202012Validator.VALIDATORS)
+    assert keywords <= features
+    assert {f"{keyword} without type" for keyword in keywords - {"type", "$dynamicRef"}} <= features
+
+
+def test_spellings_change_only_the_space_between_tokens():
+    assert corpus.spellings('{\n "a, b":[1.0 ,"\\": "]}') == ['{"a, b": [1.0, "\\": "]}', '{"a, b":[1.0,"\\": "]}']
+    assert corpus.spellings(json.dumps("a")) == ['"a"']

@@ -1,0 +1,85 @@
+"""What ``check`` prints. Plain text: a server's words must not become terminal markup."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from .results import Result, findings
+from .session import Session
+
+
+def printable(text: str) -> str:
+    """``text`` with control characters spelled out."""
+    return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in text)
+
+
+def _name(result: Result, endpoint: str) -> str:
+    if result.probe == "json" and result.variant:
+        return f"keyword {result.variant}" if result.field else result.variant
+    extras = [result.variant, result.endpoint if result.endpoint != endpoint else None]
+    return " ".join([result.field or result.probe, *(f"({extra})" for extra in extras if extra)])
+
+
+def heading(session: Session) -> str:
+    """The line that says what is being tested."""
+    release = f"vLLM {session.version}" if session.version else "unknown release"
+    return printable(session.show(f"{session.client.address}: {release}, model {session.model}, {session.endpoint}"))
+
+
+def lines_for(result: Result, session: Session) -> Iterator[str]:
+    """A result as it arrives. What was not sent waits for the summary."""
+    if result.outcome == "not-run":
+        return
+    yield printable(f"{result.outcome:<13} {_name(result, session.endpoint):<42} {result.detail}".rstrip())
+    if result.outcome == "leaks":
+        yield printable(f"{'':<13} sent: {json.dumps(result.request)}")
+    if result.counterexample is not None:
+        yield printable(f"{'':<13} got:  {result.counterexample}")
+
+
+def summary(results: Sequence[Result], session: Session) -> Iterator[str]:
+    """What was left out and why, the notes, and the totals."""
+    left_out = [result for result in results if result.left_out]
+    if left_out:
+        yield ""
+        yield "Left out, to do the server no harm. --destructive sends them:"
+        yield from (printable(f"  {_name(result, session.endpoint):<40} {result.detail}") for result in left_out)
+    unsent: dict[str, list[str]] = {}
+    for result in results:
+        if result.outcome == "not-run" and not result.left_out:
+            unsent.setdefault(result.detail, []).append(_name(result, session.endpoint))
+    yield ""
+    yield from (printable(f"Not run: {', '.join(names)} ({reason}).") for reason, names in unsent.items())
+    yield from map(printable, [*session.notes, *_replacements(results)])
+    if session.stopped:
+        yield printable(f"Stopped early: {session.stopped}.")
+    counts = Counter(result.outcome for result in results)
+    totals = ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common())
+    yield f"{totals}, in {session.client.sent} requests. Findings: {len(findings(results))}."
+
+
+def _replacements(results: Sequence[Result]) -> Iterator[str]:
+    """For each field that is ignored or refused, one that does its job."""
+    working = {(item.probe, item.variant): item.field for item in reversed(results) if item.outcome == "pass"}
+    swaps = {
+        result.field: working.get((result.probe, result.variant))
+        for result in results
+        if result.outcome in ("ignored", "refused")
+    }
+    advice = [f"{new} for {old}" for old, new in swaps.items() if new and new != old]
+    if advice:
+        yield f"On this server use {', '.join(advice)}."
+
+
+def as_json(results: Sequence[Result], session: Session) -> dict[str, Any]:
+    """The ``--json`` document."""
+    return {
+        "url": session.show(session.client.address),
+        "model": session.show(session.model),
+        "vllm": session.version and str(session.version),
+        "requests": session.client.sent,
+        "stopped": session.stopped,
+        "notes": session.notes,
+        "results": [result.to_dict() for result in results],
+    }

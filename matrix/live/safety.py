@@ -1,0 +1,71 @@
+"""Which requests a production server can be sent. Whatever no rule allows is left out."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+# Through this release the API server compiles constraints, so a failure costs one request and not the engine.
+_COMPILED_UP_FRONT = "<=0.6.4.post1"
+# From this release the scheduler fails a request whose grammar does not compile. Before it, the engine dies.
+_ERRORS_CONTAINED = ">=0.26.0"
+# From this release `auto` picks a backend for each request. Before it, the first request picks for all.
+_BACKEND_PER_REQUEST = ">=0.35.0"
+_ONE_BACKEND = SpecifierSet(">=0.8.2,<0.35.0", prereleases=True)
+_CHECK_UP_FRONT = ("xgrammar", "guidance")
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The releases on which some features are safe: on any backend, and on one of ``_CHECK_UP_FRONT`` when named."""
+
+    features: tuple[str, ...]
+    anywhere: tuple[str, ...]
+    when_named: tuple[str, ...] = (_ERRORS_CONTAINED,)
+    if_unknown: bool = False
+
+
+# A lower bound is the first release whose source was seen to leave the keyword with xgrammar under `auto`.
+RULES = (
+    # In between, `auto` may have settled on outlines, which dies on the grammar that a choice is rewritten as.
+    Rule(("choice",), ("<0.12.0", _ERRORS_CONTAINED), when_named=(">=0",), if_unknown=True),
+    Rule(("const", "anyOf", "$ref"), (">=0",)),
+    Rule(
+        ("enum", "pattern", "minLength", "maxLength", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
+        (_COMPILED_UP_FRONT, ">=0.8.5.post1"),
+    ),
+    Rule(("minItems", "maxItems"), (_COMPILED_UP_FRONT, ">=0.9.2")),
+    Rule(("format date", "format time", "format date-time", "format uuid"), (_COMPILED_UP_FRONT, ">=0.11.2")),
+    Rule(("a one-word grammar", "json_object"), (_ERRORS_CONTAINED,), when_named=(">=0.10.1",)),
+    Rule(("a huge constraint",), (), when_named=()),
+)
+_EVERYTHING_ELSE = Rule((), (_BACKEND_PER_REQUEST,))
+_RULE_FOR = {feature: rule for rule in RULES for feature in rule.features}
+
+
+def _allows(rule: Rule, version: Version | None, backend: str | None) -> bool:
+    if version is None:
+        return rule.if_unknown
+    ranges = rule.anywhere + (rule.when_named if backend in _CHECK_UP_FRONT else ())
+    return any(SpecifierSet(releases).contains(version, prereleases=True) for releases in ranges)
+
+
+def objection(used: Iterable[str], version: Version | None, backend: str | None = None) -> str | None:
+    """Why a request with these features is not safe to send, or None if it is."""
+    unsafe = sorted(name for name in used if not _allows(_RULE_FOR.get(name, _EVERYTHING_ELSE), version, backend))
+    if not unsafe:
+        return None
+    if "a huge constraint" in unsafe:
+        return "compiling a constraint this large or deep could stall the server or use up its memory"
+    listed = ", ".join(unsafe[:5]) + (" and more" if len(unsafe) > 5 else "")
+    if version is None:
+        return f"{listed}: not safe on every release, and this server's is unknown"
+    harms = [] if SpecifierSet(_ERRORS_CONTAINED).contains(version, prereleases=True) else ["kill or stall it"]
+    harms += ["fix its backend until restart"] if may_fix_backend(version, backend) else []
+    return f"{listed}: on vLLM {version} this could {' or '.join(harms) or 'kill or stall it'}"
+
+
+def may_fix_backend(version: Version | None, backend: str | None) -> bool:
+    """Whether the first guided request that this server gets may choose its backend until it restarts."""
+    return backend in (None, "auto") and (version is None or version in _ONE_BACKEND)

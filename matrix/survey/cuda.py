@@ -1,0 +1,33 @@
+"""A release's ``kernels`` records for NVIDIA GPUs."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from ..cells import Cell
+from ..records import Record
+from . import ahead, binaries
+from .context import Context, Finding
+
+
+def _binaries(context: Context, todo: list[Record]) -> list[Finding]:
+    gpu_archs = [str(record.gpu_arch) for record in todo]
+    return binaries.findings(context, todo[0].vllm, str(todo[0].cpu_arch), gpu_archs)
+
+
+def _unreachable(context: Context, release: str, gpu_arch: str) -> str | None:
+    cpu_archs = context.axes.vendors["cuda"].cpu_archs
+    if all(binaries.findings(context, release, name, [gpu_arch])[0].outcome == "absent" for name in cpu_archs):
+        return "no wheel of this release has code for this GPU"
+    return None
+
+
+def run(context: Context, release: str, cells: Sequence[Cell]) -> None:
+    """Write ``binaries`` for each CPU architecture, and ``mask`` and ``prefill``, which do not depend on it."""
+    inputs = (binaries.METHOD, context.identity(release))
+    for cpu_arch in dict.fromkeys(cell.cpu_arch for cell in cells):
+        gpu_archs = dict.fromkeys(cell.gpu_arch for cell in cells if cell.cpu_arch == cpu_arch)
+        blanks = [ahead.blank(release, "cuda", gpu_arch, "binaries", cpu_arch) for gpu_arch in gpu_archs]
+        context.settle(blanks, inputs, partial(_binaries, context))
+    for variant in ("mask", "prefill"):
+        blanks = [ahead.blank(release, "cuda", name, variant) for name in dict.fromkeys(c.gpu_arch for c in cells)]
+        ahead.run(context, blanks, inputs, partial(_unreachable, context, release))

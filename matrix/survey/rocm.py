@@ -1,0 +1,114 @@
+"""A release's records for AMD GPUs. The index has no ROCm wheel, so they come from its source package."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from ..cells import Cell
+from ..errors import HarnessError
+from ..records import Record
+from ..resolver import NEVER, today, wish_for
+from . import ahead, resolving, source
+from .context import Context, Finding
+from .source import Source
+
+METHOD = 1
+FROM_BASE = ("torch", "torchvision", "torchaudio", "triton")
+"""What a ROCm base image supplies. The index has only their CUDA builds."""
+_NO_SOURCE = "the release has no source package on this index"
+
+
+def _source(context: Context, release: str) -> Source | None:
+    package = context.index.source_package("vllm", release)
+    return source.read(context.index, package) if package else None
+
+
+def judge_target(found: Source | None, gpu_arch: str) -> Finding:
+    """Whether the release can be built for a GPU, and whether its own image is."""
+    if found is None:
+        return Finding("not-run", _NO_SOURCE)
+    targets, in_image = found.targets(), found.image_targets()
+    if not targets:
+        return Finding("inconclusive", "found no list of gfx targets in CMakeLists.txt or setup.py")
+    if gpu_arch not in targets:
+        return Finding("absent", f"the build accepts only {' '.join(targets)}")
+    if not in_image:
+        return Finding("pass", "the source build accepts it")
+    image = "includes it" if gpu_arch in in_image else "leaves it out"
+    detail = f"the source build accepts it, and the release's Dockerfile {image}"
+    return Finding("pass", detail, {"in_image": gpu_arch in in_image})
+
+
+def _targets(context: Context, todo: list[Record]) -> list[Finding]:
+    found = _source(context, todo[0].vllm)
+    return [judge_target(found, str(record.gpu_arch)) for record in todo]
+
+
+def _unreachable(context: Context, release: str, gpu_arch: str) -> str | None:
+    absent = judge_target(_source(context, release), gpu_arch).outcome == "absent"
+    return "the release cannot be built for this GPU" if absent else None
+
+
+def _guided(requirements: Sequence[str], cell: Cell) -> set[str]:
+    machine = {"platform_machine": cell.cpu_arch, "sys_platform": "linux", "python_version": cell.python}
+    wanted = [item for item in map(Requirement, requirements) if item.marker is None or item.marker.evaluate(machine)]
+    return {canonicalize_name(item.name) for item in wanted}.intersection(resolving.GUIDED)
+
+
+def _resolve(context: Context, cell: Cell, todo: list[Record]) -> list[Finding]:
+    found = _source(context, cell.vllm)
+    if found is None:
+        return [Finding("not-run", _NO_SOURCE)]
+    wheel = context.wheel("vllm", cell.vllm, cell.cpu_arch)
+    try:
+        requirements = found.requirements()
+        expected = _guided(context.index.requirements(wheel) if wheel else (), cell) | _guided(requirements, cell)
+    except KeyError as error:
+        return [Finding("not-run", f"the source package leaves out {error.args[0]}")]
+    except InvalidRequirement as error:
+        return [Finding("not-run", f"could not read a requirement: {error}")]
+    package = context.index.source_package("vllm", cell.vllm)
+    if package and not package.allows(cell.python):
+        return [Finding("broken", f"vllm=={cell.vllm} requires Python {package.requires_python}", {"blocker": "vllm"})]
+    wish = wish_for(context.axes, cell, str(todo[0].install))
+    wish = replace(wish, requirements=tuple(requirements), overrides=tuple(name + NEVER for name in FROM_BASE))
+    resolution = context.solver.exact(wish)
+    if resolution.outcome != "pass":
+        return [resolving.finding(resolution)]
+    if missing := sorted(expected - resolution.pins.keys()):
+        detail = f"the ROCm requirements lack {', '.join(missing)}, which the CUDA wheel requires"
+        return [Finding("broken", detail, {"blocker": missing[0]})]
+    guided = {name: resolution.pins[name] for name in sorted(expected)}
+    return [
+        Finding("pass", "the ROCm requirements, less torch, resolve and carry the guided stack", {"guided": guided})
+    ]
+
+
+def _to_resolve(context: Context, release: str, cells: Sequence[Cell]) -> list[Cell]:
+    """A selection that leaves Python open means that of the release's own image: ROCm's torch comes for few others."""
+    chosen = list(dict.fromkeys(replace(cell, gpu_arch="") for cell in cells))
+    if {cell.python for cell in chosen} != set(context.axes.pythons):
+        return chosen
+    try:
+        found = _source(context, release)
+    except HarnessError:
+        return []  # the `binaries` records carry the fault, and a guess here would outlive it
+    python = found.image_python() if found else None
+    python = python if python in context.axes.pythons else context.axes.default_python
+    return [cell for cell in chosen if cell.python == python]
+
+
+def run(context: Context, release: str, cells: Sequence[Cell]) -> None:
+    """Write ``binaries`` and ``mask`` for each GPU architecture, and ``resolve``."""
+    inputs = (METHOD, source.METHOD, context.identity(release))
+    places = dict.fromkeys((cell.gpu_arch, cell.cpu_arch) for cell in cells)
+    blanks = [ahead.blank(release, "rocm", gpu_arch, "binaries", cpu_arch) for gpu_arch, cpu_arch in places]
+    context.settle(blanks, inputs, partial(_targets, context))
+    for cell in _to_resolve(context, release, cells):
+        for install in resolving.INSTALLS:
+            context.settle([resolving.blank(cell, install)], (inputs, today()), partial(_resolve, context, cell))
+    blanks = [ahead.blank(release, "rocm", name, "mask") for name in dict.fromkeys(cell.gpu_arch for cell in cells)]
+    ahead.run(context, blanks, inputs, partial(_unreachable, context, release))

@@ -1,0 +1,63 @@
+"""What a release's source package says about ROCm: its gfx targets, its requirements and its Python."""
+
+import posixpath
+import re
+from dataclasses import dataclass
+
+from .index import File, Index
+from .memo import remember
+
+METHOD = 1
+_WANTED = re.compile(r"(?:docker/)?Dockerfile\.rocm\w*|CMakeLists\.txt|setup\.py|requirements[-/][\w./-]*\.txt")
+_SUPPORTED = re.compile(r'set\(HIP_SUPPORTED_ARCHS\s+"([^"]*)"|^ROCM_SUPPORTED_ARCHS = \{([^}]*)\}', re.MULTILINE)
+
+
+def _gfx(text: str) -> list[str]:
+    return list(dict.fromkeys(re.findall(r"gfx[0-9a-f]+", text)))
+
+
+@dataclass(frozen=True)
+class Source:
+    """The build files of a source package, by path."""
+
+    files: dict[str, str]
+
+    def _dockerfiles(self) -> list[str]:
+        """The main ROCm Dockerfile and its base, then those for other targets."""
+        names = [name for name in self.files if "Dockerfile.rocm" in name]
+        return [self.files[name] for name in sorted(names, key=lambda n: (not n.endswith(("rocm", "rocm_base")), n))]
+
+    def targets(self) -> list[str]:
+        """The gfx targets that the build accepts."""
+        found = _SUPPORTED.search(self.files.get("CMakeLists.txt", "") + "\n" + self.files.get("setup.py", ""))
+        return _gfx(found[0]) if found else []
+
+    def image_targets(self) -> list[str]:
+        """The gfx targets that the release's own Dockerfiles build for. Early source packages have none."""
+        return _gfx(" ".join(re.findall(r"^ARG PYTORCH_ROCM_ARCH=.*", "\n".join(self._dockerfiles()), re.MULTILINE)))
+
+    def image_python(self) -> str | None:
+        """The Python of the release's own ROCm image."""
+        pattern = r"^ARG (?:PYTHON_VERSION=\"?|BASE_IMAGE=\S*_py)(3\.\d+)"
+        found = re.search(pattern, "\n".join(self._dockerfiles()), re.MULTILINE)
+        return found[1] if found else None
+
+    def requirements(self) -> list[str]:
+        """The ROCm requirements with their ``-r`` files read in. ``KeyError`` names a file that the package omits."""
+        nested = any(name.startswith("requirements/") for name in self.files)
+        queue = ["requirements/rocm.txt" if nested else "requirements-rocm.txt"]
+        found = []
+        for path in queue:
+            for raw in self.files[path].replace("\\\n", "").splitlines():
+                line = re.sub(r"(?:^|\s)#.*", "", raw).strip()
+                if included := re.fullmatch(r"(?:-r|--requirement)[ =]*(\S+)", line):
+                    name = posixpath.normpath(posixpath.join(posixpath.dirname(path), included[1]))
+                    queue += [name] if name not in queue else []
+                elif line and not line.startswith("-"):
+                    found.append(line)
+        return found
+
+
+def read(index: Index, package: File) -> Source:
+    """A source package's build files. The package is streamed, and only these are kept."""
+    return Source(remember(("source", METHOD, package.id), lambda: index.texts(package, _WANTED.fullmatch)))

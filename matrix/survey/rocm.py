@@ -55,7 +55,7 @@ def _unreachable(context: Context, release: str, gpu_arch: str) -> str | None:
 def _guided(requirements: Sequence[str], cell: Cell) -> set[str]:
     machine = {"platform_machine": cell.cpu_arch, "sys_platform": "linux", "python_version": cell.python}
     wanted = [item for item in map(Requirement, requirements) if item.marker is None or item.marker.evaluate(machine)]
-    return {canonicalize_name(item.name) for item in wanted}.intersection(resolving.GUIDED)
+    return set(resolving.GUIDED).intersection(canonicalize_name(item.name) for item in wanted)
 
 
 def _resolve(context: Context, cell: Cell, todo: list[Record]) -> list[Finding]:

@@ -64,7 +64,7 @@ def _cached(kind: str, source: str) -> Judge | str:
 
 
 def _build(kind: str, source: str) -> Judge:
-    # Imported on demand: jsonschema's format checkers alone take a second.
+    # Imported on demand, so that judging a regex does not wait for jsonschema and lark.
     constraint: Any = json.loads(source)
     if kind in ("json", "json_object"):
         from .schemas import SchemaJudge

@@ -30,17 +30,15 @@ _LOOSELY_CHECKED = ("regex", "uri-template", "idn-hostname")
 
 def conforms(text: str, name: str) -> bool | None:
     """Whether ``text`` has the named format. An unknown format asks nothing."""
-    if name not in _CHECKER.checkers:
+    if name in ("iri", "iri-reference"):  # jsonschema's checker for these takes seconds just to import
+        return conforms(text, name.replace("iri", "uri")) if text.isascii() else None
+    if name not in _OWN and name not in _CHECKER.checkers:
         return True
     if len(text) > MAX_LENGTH:
         return None
     if name in _OWN:
         surely, maybe = (re.fullmatch(pattern, text, re.ASCII) for pattern in _OWN[name])
         return True if surely else None if maybe else False
-    if name.startswith("iri"):  # jsonschema's own check takes seconds
-        if not text.isascii():
-            return None
-        name = name.replace("iri", "uri")
     if _checked(text, name):
         return not (text.endswith("\n") and name in ("date-time", "time", "uri", "uri-reference"))
     if name in ("date", "time", "date-time"):  # RFC 3339 has a year 0 and leap seconds, and Python has neither

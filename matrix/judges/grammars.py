@@ -33,9 +33,7 @@ class Grammar:
             raise deadline.passed() from None
         if len(answers) > 1:
             return Judgement(None, reason="dialects differ on how this text is cut into terminals")
-        return (
-            Judgement(True) if answers.pop() else Judgement(False, self.kind, reason="the grammar does not derive it")
-        )
+        return Judgement(True) if answers.pop() else Judgement(False, self.kind, reason="is not derived by the grammar")
 
 
 @dataclass

@@ -98,7 +98,8 @@ class SchemaJudge:
             self.patterns[pattern] = Pattern(pattern)
         return self.patterns[pattern].search(text, deadline)
 
-    def __call__(self, text: str, deadline: Deadline) -> Judgement:
+    def __call__(self, text: str, deadline: Deadline, part: object = None) -> Judgement:
+        """Judge ``text`` by the schema or, if ``part`` is given, by that subschema, whose references it resolves."""
         keys: set[str] = set()
         repeated: list[str] = []
 
@@ -117,7 +118,7 @@ class SchemaJudge:
             return Judgement(False, "syntax", reason=f"is not JSON: {error}")
         try:
             with deadline.enforced():
-                found = _Check(self, value, keys, deadline).judgement()
+                found = _Check(self, value, keys, deadline, part).judgement()
         except Unresolvable as error:
             raise Undecided(f"the reference {error.ref!r} is not in the schema, and nothing is fetched") from None
         except (TypeError, AttributeError, re.error, jsonschema.exceptions.UnknownType) as error:
@@ -136,7 +137,8 @@ def _forget_dialect(nodes: list[dict[str, Any]]) -> None:
 class _Check:
     """One value against one schema. The methods named after keywords replace jsonschema's."""
 
-    def __init__(self, judge: SchemaJudge, value: Any, keys: set[str], deadline: Deadline) -> None:
+    def __init__(self, judge: SchemaJudge, value: Any, keys: set[str], deadline: Deadline, part: object) -> None:
+        self.part = None if part is None else json.dumps(part)
         self.judge, self.value, self.keys, self.deadline = judge, value, keys, deadline
         self.doubts: list[str] = []
         self.granted: set[str] = set()
@@ -182,12 +184,15 @@ class _Check:
         return Judgement(False, keyword, pointer_to(error.absolute_path), fault is None, _brief(error))
 
     def fault(self) -> ValidationError | None:
-        schema = self.with_literal_keys() if self.judge.matches_keys else self.judge.schema
-        return next(self.validator(schema, registry=Registry()).iter_errors(self.value), None)
+        schema = self.prepared(self.judge.source) if self.judge.matches_keys else self.judge.schema
+        validator = self.validator(schema, registry=Registry())
+        if self.part is not None:
+            validator = validator.evolve(schema=self.prepared(self.part))
+        return next(validator.iter_errors(self.value), None)
 
-    def with_literal_keys(self) -> Any:
-        """The schema with each key pattern replaced by the keys that it matches, since jsonschema gives them to re."""
-        schema = _load(self.judge.source)
+    def prepared(self, source: str) -> Any:
+        """A schema with each key pattern replaced by the keys that it matches, since jsonschema gives them to re."""
+        schema = _load(source)
         nodes = list(subschemas(schema))
         _forget_dialect(nodes)
         for node in nodes:

@@ -1,0 +1,43 @@
+"""A guided decoder that enforces a constraint fully or refuses it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from .constraint import Constraint
+from .guide import Guide, Matcher
+from .limits import ConstraintError
+from .vocabulary import Vocabulary
+
+__all__ = [
+    "Constraint",
+    "ConstraintError",
+    "Guide",
+    "Matcher",
+    "Vocabulary",
+    "choice",
+    "grammar",
+    "json_schema",
+    "regex",
+]
+
+
+def json_schema(schema: Any, vocabulary: Vocabulary, *, compact: bool = False) -> Guide:
+    """Compile a JSON Schema: a dict, a boolean, JSON text or a Pydantic model. `compact` forbids whitespace."""
+    return Guide(Constraint.json_schema(schema, compact=compact), vocabulary)
+
+
+def regex(pattern: str, vocabulary: Vocabulary) -> Guide:
+    """Compile a regex, with the meaning of `re.fullmatch`."""
+    return Guide(Constraint.regex(pattern), vocabulary)
+
+
+def grammar(source: str, vocabulary: Vocabulary) -> Guide:
+    """Compile a Lark grammar, or a GBNF one if its first rule has `::=`."""
+    return Guide(Constraint.grammar(source), vocabulary)
+
+
+def choice(options: Iterable[str], vocabulary: Vocabulary) -> Guide:
+    """Compile a list of the strings that the output may be."""
+    return Guide(Constraint.choice(options), vocabulary)

@@ -1,0 +1,66 @@
+"""A constraint as a small value that can be hashed, pickled and sent between processes."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from .engine.jit import kernels
+from .engine.program import Program, assemble
+from .limits import MAX_SCHEMA_CHARS, ConstraintError, check_source, compiling
+from .schema.document import schema_text
+from .schema.writer import read_schema
+from .syntax.expr import Text, alt
+from .syntax.gbnf import looks_like_gbnf, read_gbnf
+from .syntax.lark_grammar import read_lark
+from .syntax.regex import read_regex
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """What the output must match. The class methods make one; nothing is compiled until it is used."""
+
+    kind: str
+    source: str
+
+    @classmethod
+    def json_schema(cls, schema: Any, *, compact: bool = False) -> Constraint:
+        """JSON that satisfies a schema: a dict, a boolean, JSON text or a Pydantic model. `compact`: no whitespace."""
+        with compiling():
+            return cls("compact-json" if compact else "json", schema_text(schema))
+
+    @classmethod
+    def regex(cls, pattern: str) -> Constraint:
+        """Text that `re.fullmatch` accepts."""
+        return cls("regex", check_source(pattern, "regex"))
+
+    @classmethod
+    def grammar(cls, source: str) -> Constraint:
+        """A sentence of a Lark or GBNF grammar."""
+        return cls("gbnf" if looks_like_gbnf(check_source(source, "grammar")) else "lark", source)
+
+    @classmethod
+    def choice(cls, options: Iterable[str]) -> Constraint:
+        """Exactly one of some strings."""
+        listed = list(options) if isinstance(options, Iterable) and not isinstance(options, (str, dict)) else None
+        if not listed or not all(isinstance(option, str) for option in listed):
+            raise ConstraintError("a choice must be a list of one or more strings")
+        source = json.dumps(listed)
+        if len(source) > MAX_SCHEMA_CHARS:
+            raise ConstraintError(f"the choices have {len(source):,} characters; the limit is {MAX_SCHEMA_CHARS:,}")
+        return cls("choice", source)
+
+    def program(self, *, timed: bool = True) -> Program:
+        """Compile. `timed=False` lifts the CPU limit, for a constraint that another process has already accepted."""
+        kernels()  # loading them is not the constraint's time
+        with compiling(timed):
+            if self.kind in ("json", "compact-json"):
+                return assemble(*read_schema(self.source, compact=self.kind == "compact-json"))
+            if self.kind == "choice":
+                return assemble(alt(*map(Text, json.loads(self.source))))
+            readers = {"regex": read_regex, "lark": read_lark, "gbnf": read_gbnf}
+            if self.kind not in readers:
+                raise ConstraintError(f"{self.kind!r} is not a kind of constraint")
+            return assemble(readers[self.kind](self.source))

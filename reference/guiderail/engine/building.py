@@ -1,0 +1,113 @@
+"""Kernels that run once for a vocabulary, a slice or a program."""
+
+from __future__ import annotations
+
+from . import layout as at
+from .layout import Words
+
+
+def build_trie(v: Words, root: int, tokens: Words, spans: Words) -> int:
+    """Write the trie of `tokens`, which are sorted by their bytes, at `root`. Return its end.
+
+    Nodes are laid out breadth first. `spans` is scratch space, as large as the trie.
+    """
+    offsets = v[at.OFFSETS]
+    v[root] = 0
+    v[root + at.TOKEN] = -1
+    spans[0] = 0
+    spans[1] = len(tokens)
+    spans[2] = 0
+    node, end = root, root + at.TRIE_NODE
+    while node < end:
+        first, last, depth = spans[node - root], spans[node - root + 1], spans[node - root + 2]
+        v[node + at.CHILD] = end
+        while first < last:
+            token = tokens[first]
+            byte = v[v[offsets + token] + depth]
+            ends_here = v[offsets + token + 1] - v[offsets + token] == depth + 1
+            after = first + 1
+            while after < last:
+                other = v[offsets + tokens[after]]
+                # Tokens with equal bytes become siblings, and the last of them gets the children.
+                if v[other + depth] != byte or v[offsets + tokens[after] + 1] - other == depth + 1:
+                    break
+                after += 1
+            v[end] = byte
+            v[end + at.TOKEN] = token if ends_here else -1
+            spans[end - root] = first + 1 if ends_here else first
+            spans[end - root + 1] = after
+            spans[end - root + 2] = depth + 1
+            v[node] += 256
+            end += at.TRIE_NODE
+            first = after
+        node += at.TRIE_NODE
+    return end
+
+
+def count_characters(v: Words, decoder: Words, lengths: Words) -> int:
+    """Give each token the number of characters that it starts, or 0 if the decoder refuses one."""
+    for token in range(v[at.TOKENS]):
+        sub, length = 0, 0
+        for place in range(v[v[at.OFFSETS] + token], v[v[at.OFFSETS] + token + 1]):
+            if sub == 0:
+                length += 1
+            span, end = sub + 1, sub + 1 + 3 * decoder[sub]
+            while span < end and decoder[span + 1] < v[place]:
+                span += 3
+            if span == end or decoder[span] > v[place]:
+                length = 0
+                break
+            sub = decoder[span + 2]
+        lengths[token] = length
+    return 0
+
+
+def reaches_end(m: Words, marks: Words, node: int, empty: int) -> int:
+    """Return 1 if the marks so far show that `node` gets to its rule's end; with `empty`, reading nothing."""
+    operation, a, b = m[node], m[node + at.A], m[node + at.B]
+    onward = marks[m[node + at.NEXT] // at.NODE_SIZE] != 0
+    if operation in (at.TEXT, at.CHAR):
+        reaches = onward and not empty
+    elif operation == at.FORK:
+        reaches = onward or marks[a // at.NODE_SIZE] != 0
+    elif operation == at.CALL:
+        reaches = onward and marks[a // at.NODE_SIZE] != 0
+    elif operation == at.LOOP:
+        reaches = m[b] == 0 or marks[a // at.NODE_SIZE] != 0
+    elif operation == at.GUARD:
+        reaches = onward and (a <= 0 or not empty)
+    elif operation in (at.UNLESS, at.ESCORT):
+        reaches = onward
+    else:  # a COUNT ends a loop's body, or stands in an automaton that has no dead states
+        reaches = operation != at.DEAD
+    return 1 if reaches else 0
+
+
+def mark_nodes(m: Words, marks: Words, links: Words, empty: int) -> int:
+    """Mark every node that `reaches_end`, in linear time. `links` is zeroed scratch space, four words a node."""
+    nodes = len(marks)
+    queue = top = 3 * nodes
+    for index in range(at.PROGRAM // at.NODE_SIZE, nodes):
+        node = index * at.NODE_SIZE
+        for side in range(2 if m[node] in (at.FORK, at.CALL, at.LOOP) else 1):
+            successor = m[node + (at.A if side else at.NEXT)] // at.NODE_SIZE
+            links[nodes + 2 * index + side] = links[successor]
+            links[successor] = 2 * index + side
+        if reaches_end(m, marks, node, empty):
+            marks[index] = 1
+            links[top] = index
+            top += 1
+    while top > queue:
+        top -= 1
+        link = links[links[top]]
+        while link != 0:
+            index = link >> 1
+            if marks[index] == 0 and reaches_end(m, marks, index * at.NODE_SIZE, empty):
+                marks[index] = 1
+                links[top] = index
+                top += 1
+            link = links[nodes + link]
+    return 0
+
+
+KERNELS = (build_trie, count_characters, reaches_end, mark_nodes)

@@ -1,0 +1,122 @@
+"""Small byte automata that read one character of a set, as UTF-8 or as JSON spells it."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from ..syntax import charset
+from ..syntax.charset import CharSet
+from ..syntax.expr import Spelling
+
+# A plan spells a number digit by digit. Each step lists, for each value of its digit, the bytes that stand for it.
+_Step = tuple[bytes, ...]
+_Plan = tuple[_Step, ...]
+
+
+def _bytes_from(first: int, count: int) -> _Step:
+    return tuple(bytes([first + digit]) for digit in range(count))
+
+
+_LOWER_HEX = tuple(b"%x" % digit for digit in range(16))
+_HEX = tuple(bytes({*digit, *digit.upper()}) for digit in _LOWER_HEX)
+_TAIL = _bytes_from(0x80, 64)
+_ESCAPE: _Plan = ((b"\\",), (b"u",))
+_PLANS: dict[str, _Plan] = {
+    "utf8-1": (_bytes_from(0, 128),),
+    "utf8-2": (_bytes_from(0xC0, 32), _TAIL),
+    "utf8-3": (_bytes_from(0xE0, 16), _TAIL, _TAIL),
+    "utf8-4": (_bytes_from(0xF0, 8), _TAIL, _TAIL, _TAIL),
+    "escape": (*_ESCAPE, _HEX, _HEX, _HEX, _HEX),
+    "lower-escape": (*_ESCAPE, _LOWER_HEX, _LOWER_HEX, _LOWER_HEX, _LOWER_HEX),
+    "pair": (*_ESCAPE, (b"dD",), _HEX[8:12], _HEX, _HEX, *_ESCAPE, (b"dD",), _HEX[12:], _HEX, _HEX),
+}
+_UTF8 = {"utf8-1": (0, 0x80), "utf8-2": (0x80, 0x800), "utf8-3": (0x800, 0x10000), "utf8-4": (0x10000, 0x110000)}
+_SHORT_ESCAPES = dict(zip('"\\\b\f\n\r\t', b'"\\bfnrt'))
+_LONG_CONTROLS = charset.subtract((0, 0x20), charset.of("".join(_SHORT_ESCAPES)))
+_UNESCAPED = charset.subtract(charset.ANY, charset.union((0, 0x20), charset.of('"\\')))
+
+
+class _State:
+    """A state of a decoder. One with no edges is the end of the character."""
+
+    def __init__(self, edges: dict[int, _State]) -> None:
+        self.edges = edges
+
+
+_END = _State({})
+
+
+@lru_cache(maxsize=2048)
+def _spell(numbers: CharSet, plan: str, position: int) -> _State:
+    steps = _PLANS[plan]
+    if position == len(steps):
+        return _END
+    weight = 1
+    for later in steps[position + 1 :]:
+        weight *= len(later)
+    edges = {}
+    for digit in sorted({d for low, end in charset.spans(numbers) for d in range(low // weight, -(-end // weight))}):
+        rest = _spell(charset.window(numbers, digit * weight, weight), plan, position + 1) if weight > 1 else _END
+        edges.update(dict.fromkeys(steps[position][digit], rest))
+    return _State(edges)
+
+
+def _merge(states: list[_State]) -> _State:
+    if len(states) == 1:
+        return states[0]
+    targets: dict[int, list[_State]] = {}
+    for state in states:
+        for byte, target in state.edges.items():
+            targets.setdefault(byte, []).append(target)
+    return _State({byte: _merge(each) for byte, each in targets.items()})
+
+
+def _escapes(chars: CharSet, spelling: Spelling) -> list[_State]:
+    short = _SHORT_ESCAPES if spelling is Spelling.JSON_KEY else {**_SHORT_ESCAPES, "/": ord("/")}
+    letters = {letter: _END for char, letter in short.items() if charset.contains(chars, ord(char))}
+    found = [_State({ord("\\"): _State(letters)})] if letters else []
+    if spelling is Spelling.JSON_KEY:
+        numbered = {"lower-escape": charset.intersect(chars, _LONG_CONTROLS)}
+    else:
+        if spelling is Spelling.JSON_PATTERN:
+            chars = charset.subtract(chars, (0x20, 0x7F))
+        numbered = {"escape": charset.window(chars, 0, 0x10000), "pair": charset.window(chars, 0x10000, 0x100000)}
+    return found + [_spell(numbers, plan, 0) for plan, numbers in numbered.items() if numbers]
+
+
+def unescaped(chars: CharSet, spelling: Spelling) -> CharSet:
+    """Return those of `chars` that the spelling writes as their own UTF-8."""
+    return chars if spelling is Spelling.UTF8 else charset.intersect(chars, _UNESCAPED)
+
+
+@lru_cache(maxsize=1024)
+def decoder(chars: CharSet, spelling: Spelling = Spelling.UTF8) -> tuple[int, ...]:
+    """Return the automaton for a set that is not empty.
+
+    Each state is a count and that many (first byte, last byte, offset of the next state); offset 0 ends the character.
+    """
+    plain = unescaped(chars, spelling)
+    parts = [_spell(part, plan, 0) for plan, span in _UTF8.items() if (part := charset.intersect(plain, span))]
+    order = [_merge(parts if spelling is Spelling.UTF8 else parts + _escapes(chars, spelling))]
+    offsets = {_END: 0}
+    rows, size = [], 0
+    queued = {_END}
+    for state in order:
+        row: list[tuple[int, int, _State]] = []
+        for byte, target in sorted(state.edges.items()):
+            if row and row[-1][1] == byte - 1 and row[-1][2] is target:
+                row[-1] = (row[-1][0], byte, target)
+            else:
+                row.append((byte, byte, target))
+            if target not in queued:
+                queued.add(target)
+                order.append(target)
+        offsets[state] = size
+        size += 1 + 3 * len(row)
+        rows.append(row)
+    words = []
+    for row in rows:
+        words.append(len(row))
+        for first, last, target in row:
+            words += (first, last, offsets[target])
+    return tuple(words)

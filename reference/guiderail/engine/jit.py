@@ -1,0 +1,112 @@
+"""Compile the kernels with numba on first use, or run them as they are if numba does not work."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import threading
+import types
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import building, cursor, layout, masks, states
+
+Array = NDArray[np.int32]
+Kernel = Callable[..., int]
+
+_MODULES = (states, masks, cursor, building)
+_CALLED_FROM_PYTHON = ("start", "rehash", "advance", "undo", "fill", "build_trie", "count_characters", "mark_nodes")
+
+
+class Kernels:
+    """The kernels that Python calls. Each takes int32 arrays and integers."""
+
+    start: Kernel
+    rehash: Kernel
+    advance: Kernel
+    undo: Kernel
+    fill: Kernel
+    build_trie: Kernel
+    count_characters: Kernel
+    mark_nodes: Kernel
+
+    def __init__(self, functions: dict[str, Kernel], compiled: bool) -> None:
+        self.compiled = compiled
+        for name in _CALLED_FROM_PYTHON:
+            setattr(self, name, functions[name])
+
+
+def _on_memoryviews(function: Kernel) -> Kernel:
+    """A memoryview yields Python integers, which neither overflow nor cost what NumPy's scalars do."""
+
+    def call(*arguments: Any) -> int:
+        for argument in arguments:
+            if isinstance(argument, np.ndarray) and (argument.dtype != np.int32 or argument.ndim != 1):
+                raise TypeError("a kernel takes flat int32 arrays")
+        return function(*(each.data if isinstance(each, np.ndarray) else each for each in arguments))
+
+    return call
+
+
+def interpreted() -> Kernels:
+    """Return the kernels as plain Python."""
+    return Kernels({f.__name__: _on_memoryviews(f) for module in _MODULES for f in module.KERNELS}, compiled=False)
+
+
+def _compile(numba: Any, cache: bool) -> Kernels:
+    # numba notices a change only in the cached function's own file, so its name carries a digest of them all.
+    sources = b"".join(Path(str(module.__file__)).read_bytes() for module in (layout, *_MODULES))
+    digest = hashlib.sha256(sources + Path(__file__).read_bytes()).hexdigest()[:12]
+    kinds = {"Words": numba.int32[::1], "int": numba.int64}
+    done: dict[str, Any] = {}
+    for module in _MODULES:
+        scope = {**vars(module), **done}
+        for function in module.KERNELS:
+            name = function.__name__
+            clone = types.FunctionType(function.__code__, scope, name)
+            clone.__qualname__ = f"{name}_{digest}"
+            signature = numba.int64(*(kinds[kind] for arg, kind in function.__annotations__.items() if arg != "return"))
+            # No kernel allocates, so reference counting (the runtime, `_nrt`) would be pure cost.
+            options = {"cache": cache, "nogil": True, "_nrt": False, "error_model": "numpy"}
+            scope[name] = done[name] = numba.njit(signature, **options)(clone)
+    return Kernels(done, compiled=True)
+
+
+def _load() -> Kernels:
+    if os.environ.get("GUIDERAIL_NO_JIT") == "1":
+        return interpreted()
+    try:
+        import numba
+
+        if numba.config.DISABLE_JIT:
+            return interpreted()
+        try:
+            return _compile(numba, cache=True)
+        except Exception as error:  # no writable directory, a full disk or a damaged cache file
+            result = _compile(numba, cache=False)
+            problem = f"numba cannot cache guiderail's kernels ({error}), so each process compiles them again"
+            advice = "Set NUMBA_CACHE_DIR to a writable directory."
+    except Exception as error:  # a numba that does not fit NumPy fails with SystemError, among others
+        result = interpreted()
+        problem = f"numba does not work here ({type(error).__name__}: {error})"
+        advice = "guiderail gives the same masks without it, far more slowly."
+    warnings.warn(f"{problem}. {advice}", RuntimeWarning, stacklevel=2)
+    return result
+
+
+_lock = threading.Lock()
+_loaded: Kernels | None = None
+
+
+def kernels() -> Kernels:
+    """Return the kernels, compiling them or loading numba's cache on the first call."""
+    global _loaded
+    with _lock:
+        if _loaded is None:
+            _loaded = _load()
+        return _loaded

@@ -1,0 +1,49 @@
+"""The array in which one guide's states and masks are cached, and how it grows."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from . import layout as at
+from .jit import Array, kernels
+
+FIRST_SIZE = 1 << 16
+GROWTH = 4
+CACHE_SIZE = 1 << 22
+"""The step of growth (26 MB in all) after which a guide drops what it has cached and starts again."""
+LAST_SIZE = 1 << 24
+"""The last step (100 MB in all), taken only for an output that needs the room for itself."""
+
+
+def new_machine(code: Array, size: int, mask_words: int) -> Array:
+    """Return a machine with `size` words of heap, a power of two, that starts with a copy of `code`."""
+    heap = max(len(code), 256)  # a row is addressed from 256 words before it at most, and 0 means none
+    items = size // 64
+    regions = {
+        at.TABLE: size // 16,
+        at.SEEN: 2 * items,
+        at.ITEMS: at.ITEM_SIZE * items,
+        at.STACK: size // 16,
+        at.FOUND: mask_words // 2 + 1,
+    }
+    m = np.empty(heap + size + sum(regions.values()), np.int32)
+    m[: len(code)] = code
+    header = {at.HEAP_TOP: heap}
+    end = header[at.HEAP_END] = heap + size
+    for region, length in regions.items():
+        header[region] = end
+        end += length
+    m[header[at.TABLE] : header[at.ITEMS]] = 0
+    header[at.TABLE_MASK], header[at.TABLE_ROOM] = regions[at.TABLE] - 1, regions[at.TABLE] * 3 // 4
+    header[at.SEEN_MASK], header[at.EPOCH], header[at.OVERFLOW] = regions[at.SEEN] - 1, 1, 0
+    header[at.ITEMS_TOP], header[at.ITEMS_END] = header[at.ITEMS], header[at.STACK]
+    header[at.STACK_END], header[at.FOUND_END] = header[at.FOUND], end
+    m[list(header)] = list(header.values())
+    return m
+
+
+def enlarged(old: Array, size: int, mask_words: int) -> Array:
+    """Return a larger machine in which every state keeps its address."""
+    m = new_machine(old[: old[at.HEAP_TOP]], size, mask_words)
+    kernels().rehash(m, old)
+    return m

@@ -1,0 +1,281 @@
+"""Assemble an expression into the flat program that the kernels run. A program fits any vocabulary."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..limits import MAX_PROGRAM_WORDS, UNBOUNDED, ConstraintError, check_time
+from ..syntax import charset
+from ..syntax.charset import CharSet
+from ..syntax.expr import Alt, Automaton, Chars, Expr, Graph, OtherKey, Repeat, Rule, Seq, Spelled, Spelling, Text
+from . import layout as at
+from .decoders import decoder, unescaped
+from .jit import Array, kernels
+
+_MAX_SLICES = 12
+_UNROLLED = 3
+_DEAD_NODE = at.PROGRAM + at.NODE_SIZE
+_LOWERCASE = (ord("a"), ord("z") + 1)
+
+
+@dataclass(frozen=True)
+class Program:
+    """The start of a machine's array, and the slices that its run notes ask for."""
+
+    code: Array
+    slices: tuple[CharSet, ...]
+    notes: tuple[tuple[int, int], ...]  # (address of a run note, index into `slices`)
+
+
+def assemble(root: Expr, key_check: int = at.KEYS_FIXED) -> Program:
+    """Return the program for `root`, with everything that leads to no complete output removed."""
+    assembler = _Assembler()
+    entry = assembler.call(Rule(root), Spelling.UTF8, assembler.node(at.ACCEPT))
+    assembler.finish_rules()
+    code, data_start = assembler.link()
+    code[at.ENTRY], code[at.KEY_CHECK] = entry, key_check
+    _prune(code, data_start)
+    for (rule, _), start in assembler.entries.items():
+        if rule.if_empty and code[start] == at.DEAD:
+            raise ConstraintError(rule.if_empty)
+    if code[entry] == at.DEAD:
+        raise ConstraintError("no output can satisfy this constraint")
+    return Program(code, tuple(assembler.slices), tuple((data_start + note, i) for note, i in assembler.notes))
+
+
+def _prune(code: Array, data_start: int) -> None:
+    nodes = code[:data_start].reshape(-1, at.NODE_SIZE)
+    live, nullable = marks = np.zeros((2, len(nodes)), np.int32)
+    for empty in (0, 1):
+        kernels().mark_nodes(code, marks[empty], np.zeros(4 * len(nodes), np.int32), empty)
+    first = at.PROGRAM // at.NODE_SIZE
+    nodes, live = nodes[first:], live[first:]
+    calls = np.flatnonzero((nodes[:, 0] == at.CALL) & (nodes[:, at.B] == at.CALL_PLAIN))
+    nodes[calls, at.B] = nullable[nodes[calls, at.A] // at.NODE_SIZE] * at.CALL_NULLABLE
+    # A loop counts only rounds that read something. If its body can be empty, empty rounds make up the minimum.
+    loops = nodes[nodes[:, 0] == at.LOOP]
+    code[loops[nullable[loops[:, at.A] // at.NODE_SIZE] == 1, at.B]] = 0
+    nodes[live == 0, 0] = at.DEAD
+
+
+def _reads_something(expr: Expr) -> bool:
+    """Tell, without following rules, that `expr` can't match the empty string."""
+    if isinstance(expr, Seq):
+        return any(map(_reads_something, expr.parts))
+    if isinstance(expr, Alt):
+        return all(map(_reads_something, expr.options))
+    return isinstance(expr, (Chars, OtherKey)) or (isinstance(expr, Text) and expr.text != "")
+
+
+class _Assembler:
+    """Emits nodes back to front: each method takes the node that follows and returns the node to start at."""
+
+    def __init__(self) -> None:
+        self.nodes = [0] * at.PROGRAM + [at.RETURN, 0, 0, 0] + [at.DEAD, 0, 0, 0]
+        self.data = [0]
+        self.entries: dict[tuple[Rule, Spelling], int] = {}
+        self.slices: dict[CharSet, int] = {}
+        self.notes: list[tuple[int, int]] = []
+        self._pending: list[tuple[Rule, Spelling]] = []
+        self._stored: dict[object, int] = {}
+        self._rules: dict[Expr, Rule] = {}
+
+    def node(self, operation: int, a: int = 0, b: int = 0, after: int = 0) -> int:
+        address = len(self.nodes)
+        if address & 0xFFF == 0:
+            self._check_size()
+        self.nodes += (operation, a, b, after)
+        return address
+
+    def _check_size(self) -> None:
+        check_time()
+        if len(self.nodes) + len(self.data) > MAX_PROGRAM_WORDS:
+            raise ConstraintError(f"the constraint is too large: it compiles to over {MAX_PROGRAM_WORDS:,} words")
+
+    def finish_rules(self) -> None:
+        while self._pending:
+            rule, spelling = key = self._pending.pop()
+            self._redirect(self.entries[key], self.emit(rule.body, spelling, at.RETURN_NODE))
+
+    def link(self) -> tuple[Array, int]:
+        """Join the nodes and their data into one array."""
+        self._check_size()
+        data_start = len(self.nodes)
+        code = np.array(self.nodes + self.data, np.int32)
+        nodes = code[at.PROGRAM : data_start].reshape(-1, at.NODE_SIZE)
+        operations = nodes[:, 0]
+        nodes[(operations == at.TEXT) | (operations == at.CHAR), at.A] += data_start
+        nodes[((operations == at.CHAR) | (operations == at.LOOP)) & (nodes[:, at.B] != 0), at.B] += data_start
+        return code, data_start
+
+    def _placeholder(self) -> int:
+        return self.node(at.FORK, _DEAD_NODE, 0, _DEAD_NODE)
+
+    def _redirect(self, placeholder: int, target: int) -> None:
+        self.nodes[placeholder + at.NEXT] = target
+
+    def _fork(self, targets: list[int]) -> int:
+        result = targets[-1] if targets else _DEAD_NODE
+        for target in reversed(targets[:-1]):
+            result = self.node(at.FORK, target, 0, result)
+        return result
+
+    def _store(self, *words: int) -> int:
+        self.data += words
+        return len(self.data) - len(words)
+
+    def _rule_for(self, expr: Expr) -> Rule:
+        if expr not in self._rules:
+            self._rules[expr] = expr if isinstance(expr, Rule) else Rule(expr)
+        return self._rules[expr]
+
+    def call(self, rule: Rule, spelling: Spelling, after: int, kind: int = at.CALL_PLAIN) -> int:
+        key = (rule, spelling)
+        if key not in self.entries:
+            self.entries[key] = self._placeholder()
+            self._pending.append(key)
+        # A tail call is a jump, so that right recursion builds no stack.
+        return self.entries[key] if after == at.RETURN_NODE else self.node(at.CALL, self.entries[key], kind, after)
+
+    def emit(self, expr: Expr, spelling: Spelling, after: int) -> int:
+        if isinstance(expr, Text):
+            return self._text(expr.text, spelling, after)
+        if isinstance(expr, Seq):
+            check_time()
+            for part in reversed(expr.parts):
+                after = self.emit(part, spelling, after)
+            return after
+        if isinstance(expr, Rule):
+            return self.call(expr, spelling, after)
+        if isinstance(expr, Alt):
+            return self._fork([self.emit(option, spelling, after) for option in expr.options])
+        if isinstance(expr, Chars):
+            return self._char(expr.chars, spelling, after)
+        if isinstance(expr, Repeat):
+            return self._repeat(expr, spelling, after)
+        if isinstance(expr, Spelled):
+            return self.emit(expr.body, expr.spelling, after)
+        if isinstance(expr, Graph):
+            return self._graph(expr, spelling, after)
+        if isinstance(expr, Automaton):
+            return self._automaton(expr, spelling, after)
+        if isinstance(expr, OtherKey):
+            return self._other_key(expr, after)
+        raise TypeError(f"{type(expr).__name__} must be resolved before assembly")
+
+    def _text(self, text: str, spelling: Spelling, after: int) -> int:
+        if not text:
+            return after
+        try:
+            raw = (text if spelling is Spelling.UTF8 else json.dumps(text, ensure_ascii=False)[1:-1]).encode()
+        except UnicodeEncodeError:  # a lone surrogate, which no output holds
+            return _DEAD_NODE
+        if raw not in self._stored:
+            self._stored[raw] = self._store(*raw)
+        return self.node(at.TEXT, self._stored[raw], len(raw), after)
+
+    def _char(self, chars: CharSet, spelling: Spelling, after: int, note: int = 0) -> int:
+        if not chars:
+            return _DEAD_NODE
+        key = (chars, spelling)
+        if key not in self._stored:
+            self._stored[key] = self._store(*decoder(chars, spelling))
+            self._check_size()
+        return self.node(at.CHAR, self._stored[key], note, after)
+
+    def _note(self, chars: CharSet, spelling: Spelling, least: int = -1, most: int = UNBOUNDED) -> int:
+        """Write a run note. Only a set with most of the letters covers enough tokens to be worth a slice."""
+        note = self._store(0, least, most)
+        plain = unescaped(chars, spelling)
+        wordy = charset.size(charset.intersect(plain, _LOWERCASE)) > 13
+        if wordy and (plain in self.slices or len(self.slices) < _MAX_SLICES):
+            self.notes.append((note, self.slices.setdefault(plain, len(self.slices))))
+        return note
+
+    def _repeat(self, expr: Repeat, spelling: Spelling, after: int) -> int:
+        body, least, most = expr.body, expr.least, expr.most
+        copies = least + 1 if most == UNBOUNDED else most
+        if copies > _UNROLLED:
+            if after != at.RETURN_NODE:  # a rule has one counter
+                return self.call(self._rule_for(expr), spelling, after)
+            return self._counted(body, least, most, spelling)
+        if copies > 1 and not isinstance(body, (Chars, Text)):
+            body = self._rule_for(body)
+        start = after
+        if most == UNBOUNDED:
+            start = self._placeholder()
+            options = body.options if isinstance(body, Alt) else (body,)
+            rounds = [
+                self._char(option.chars, spelling, start, self._note(option.chars, spelling))
+                if isinstance(option, Chars)
+                else self.emit(option, spelling, start)
+                for option in options
+            ]
+            self.nodes[start + at.A] = self._fork(rounds)
+            self._redirect(start, after)
+            if least and isinstance(body, Chars):
+                return self._copies(body, least - 1, spelling, rounds[0])
+        else:
+            for _ in range(most - least):
+                start = self._fork([self.emit(body, spelling, start), after])
+        return self._copies(body, least, spelling, start)
+
+    def _copies(self, body: Expr, copies: int, spelling: Spelling, after: int) -> int:
+        for _ in range(copies):
+            after = self.emit(body, spelling, after)
+        return after
+
+    def _counted(self, body: Expr, least: int, most: int, spelling: Spelling) -> int:
+        loop = self.node(at.LOOP, 0, self._store(least, most), at.RETURN_NODE)
+        count = self.node(at.COUNT, least if most == UNBOUNDED else most, 0, loop)
+        if isinstance(body, Chars):
+            first = self._char(body.chars, spelling, count, self._note(body.chars, spelling, least, most))
+        elif _reads_something(body):
+            first = self.emit(body, spelling, count)
+        else:
+            first = self.call(self._rule_for(body), spelling, count, at.CALL_NONEMPTY)
+        self.nodes[loop + at.A] = first
+        return loop
+
+    def _graph(self, graph: Graph, spelling: Spelling, after: int) -> int:
+        states = [self._placeholder() for _ in graph.edges]
+        for state, edges in zip(states, graph.edges):
+            targets = [self.emit(expr, spelling, after if to is None else states[to]) for expr, to in edges]
+            self._redirect(state, self._fork(targets))
+        return states[0]
+
+    def _automaton(self, expr: Automaton, spelling: Spelling, after: int) -> int:
+        dfa = expr.dfa
+        if expr.least == 0 and expr.most == UNBOUNDED:
+            states = [self._placeholder() for _ in dfa.edges]
+            for state, edges, final, run in zip(states, dfa.edges, dfa.final, dfa.endless_runs()):
+                note = self._note(run, spelling) if run else 0
+                targets = [self._char(chars, spelling, states[to], note) for chars, to in edges]
+                self._redirect(state, self._fork([*targets, after] if final else targets))
+            return states[0] if states else _DEAD_NODE
+        if after != at.RETURN_NODE:
+            return self.call(self._rule_for(expr), spelling, after)
+        lengths = dfa.viable_lengths(expr.least, expr.most)
+        if not lengths or not any(low == 0 for low, _ in lengths[0]):
+            return _DEAD_NODE
+        ceiling = expr.least if expr.most == UNBOUNDED else expr.most
+        counts = [self.node(at.COUNT, ceiling, 0, self._placeholder()) for _ in dfa.edges]
+        for source, edges in enumerate(dfa.edges):
+            targets = [self.node(at.GUARD, expr.least, UNBOUNDED, after)] if dfa.final[source] else []
+            for chars, to in edges:
+                spans = lengths[to]
+                note = self._note(chars, spelling, most=spans[0][1]) if to == source and len(spans) == 1 else 0
+                read = self._char(chars, spelling, counts[to], note)
+                targets += [self.node(at.GUARD, low - 1, high - 1, read) for low, high in spans]
+            self._redirect(self.nodes[counts[source] + at.NEXT], self._fork(targets))
+        return self.nodes[counts[0] + at.NEXT]
+
+    def _other_key(self, expr: OtherKey, after: int) -> int:
+        veto = self.node(at.VETO)
+        vetoes = [self._text(json.dumps(name, ensure_ascii=False)[1:], Spelling.UTF8, veto) for name in expr.taken]
+        quote = self._text('"', Spelling.UTF8, self.node(at.UNLESS, veto, 0, after))
+        anything = self._repeat(Repeat(Chars(charset.ANY), 0, UNBOUNDED), Spelling.JSON_KEY, quote)
+        return self.node(at.ESCORT, self._fork(vetoes), 0, anything)

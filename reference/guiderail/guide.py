@@ -1,0 +1,175 @@
+"""A compiled constraint, and the matchers that follow outputs through it."""
+
+from __future__ import annotations
+
+import operator
+import threading
+from typing import Any
+
+import numpy as np
+
+from .constraint import Constraint
+from .engine import layout as at
+from .engine import machine
+from .engine.jit import Array, kernels
+from .limits import ConstraintError
+from .vocabulary import Vocabulary
+
+
+class _Cache:
+    """One generation of a guide's states and masks. The array is replaced as it grows; addresses stay valid."""
+
+    def __init__(self, code: Array, mask_words: int) -> None:
+        self.lock = threading.Lock()
+        self.size = machine.FIRST_SIZE
+        self.limit = machine.CACHE_SIZE
+        self._mask_words = mask_words
+        self.array = machine.new_machine(code, self.size, mask_words)
+        while (start := kernels().start(self.array)) == at.MACHINE_FULL:
+            self.grow()
+        self.start = start
+
+    def grow(self) -> None:
+        if self.size >= machine.LAST_SIZE:
+            raise ConstraintError("the constraint is too ambiguous: following this output takes over 100 MB")
+        self.size *= machine.GROWTH
+        self.array = machine.enlarged(self.array, self.size, self._mask_words)
+
+
+class Guide:
+    """A constraint compiled for a vocabulary. Its matchers share its cache, and may run on different threads."""
+
+    def __init__(self, constraint: Constraint, vocabulary: Vocabulary, *, timed: bool = True) -> None:
+        self.constraint = constraint
+        self.vocabulary = vocabulary
+        program = constraint.program(timed=timed)
+        self._tokens, pieces = vocabulary.table.with_slices(program.slices)
+        self._code = program.code
+        for note, index in program.notes:
+            self._code[note + at.RUN_SLICE] = pieces[index]
+        self._cache = _Cache(self._code, vocabulary.mask_words)
+
+    def matcher(self) -> Matcher:
+        """Return a matcher at the start of an output."""
+        return Matcher(self)
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the guide holds now."""
+        return int(self._code.nbytes + self._cache.array.nbytes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore_guide, (self.constraint, self.vocabulary)
+
+
+def _restore_guide(constraint: Constraint, vocabulary: Vocabulary) -> Guide:
+    return Guide(constraint, vocabulary, timed=False)
+
+
+class Matcher:
+    """The position of one output. Use each matcher from one thread at a time."""
+
+    __slots__ = ("_advance", "_cache", "_fill", "_history", "_log", "_tokens", "guide")
+
+    def __init__(self, guide: Guide) -> None:
+        self.guide = guide
+        self._tokens = guide._tokens
+        self._advance, self._fill = kernels().advance, kernels().fill
+        self._history: list[int] = []
+        self._log = np.empty(1024 + 8 * int(self._tokens[at.LONGEST]), np.int32)
+        self._restart(guide._cache)
+
+    def fill_mask(self, mask: Array) -> None:
+        """Set bit `t % 32` of `mask[t // 32]` for each allowed token `t`, and clear every other bit."""
+        try:
+            with self._cache.lock:
+                result = self._fill(self._cache.array, self._tokens, self._log, mask)
+        except TypeError:
+            raise TypeError("the mask must be a writable, contiguous, one-dimensional NumPy array of int32") from None
+        if result < 0:
+            self._make_room(result)
+            self.fill_mask(mask)
+        elif result == 0:
+            raise ValueError(f"the mask has {len(mask)} words; the vocabulary needs {self.guide.vocabulary.mask_words}")
+
+    def advance(self, token_id: int) -> bool:
+        """Append a token. If it is not allowed, return False and change nothing."""
+        token_id = operator.index(token_id)
+        with self._cache.lock:
+            result = self._advance(self._cache.array, self._tokens, self._log, token_id)
+        if result == 1:
+            self._history.append(token_id)
+            return True
+        if result == 0:
+            return False
+        self._make_room(result)
+        return self.advance(token_id)
+
+    @property
+    def is_accepting(self) -> bool:
+        """Whether the text so far is complete."""
+        return bool(self._cache.array[self._log[at.STATE] + at.KIND] == at.KIND_ACCEPTING)
+
+    def __len__(self) -> int:
+        """Return the number of tokens so far."""
+        return len(self._history)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def rollback(self, n: int) -> None:
+        """Take back the last `n` tokens."""
+        if not 0 <= n <= len(self._history):
+            raise ValueError(f"cannot roll back {n} of {len(self._history)} tokens")
+        kernels().undo(self._log, n)
+        del self._history[len(self._history) - n :]
+
+    def copy(self) -> Matcher:
+        """Return a matcher at the same position that moves independently."""
+        twin = Matcher(self.guide)
+        twin._cache, twin._log, twin._history = self._cache, self._log.copy(), self._history.copy()
+        return twin
+
+    __copy__ = copy
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore_matcher, (self.guide, self._history)
+
+    def _restart(self, cache: _Cache) -> None:
+        self._cache = cache
+        self._log[: at.LOG_HEADER] = 0
+        self._log[at.STATE], self._log[at.LOG_TOP] = cache.start, at.LOG_HEADER
+
+    def _make_room(self, shortage: int) -> None:
+        cache, guide = self._cache, self.guide
+        if shortage == at.LOG_FULL:
+            self._log = np.concatenate([self._log, np.empty_like(self._log)])
+        elif cache.size < cache.limit:
+            with cache.lock:
+                cache.grow()
+        else:
+            if guide._cache is cache:
+                guide._cache = _Cache(guide._code, guide.vocabulary.mask_words)
+            self._move_to(guide._cache)
+
+    def _move_to(self, cache: _Cache) -> None:
+        """Leave a full cache, and rebuild in a newer one only the states that this output went through."""
+        before = self._cache, self._log.copy()
+        self._restart(cache)
+        try:
+            with cache.lock:
+                for token_id in self._history:
+                    while self._advance(cache.array, self._tokens, self._log, token_id) == at.MACHINE_FULL:
+                        cache.grow()
+        except ConstraintError:
+            self._cache, self._log = before
+            raise
+        # An output that needs most of a cache for itself would otherwise be replayed again and again.
+        cache.limit = max(cache.limit, cache.size * machine.GROWTH)
+
+
+def _restore_matcher(guide: Guide, history: list[int]) -> Matcher:
+    matcher = guide.matcher()
+    for token_id in history:
+        matcher.advance(token_id)
+    return matcher

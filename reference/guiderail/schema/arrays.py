@@ -1,0 +1,98 @@
+"""The texts of a set of arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import product
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..limits import UNBOUNDED, ConstraintError
+from ..syntax.expr import NOTHING, Expr, Text, seq
+from . import strings
+from .algebra import item_term
+from .punctuation import paths
+from .shapes import KINDS, Arrays
+from .terms import FALSE, Term
+
+if TYPE_CHECKING:
+    from .writer import Writer
+
+MAX_UNIQUE_VALUES = 12
+_LITERALS = {"null": None, "true": True, "false": False}
+
+
+class _Progress(NamedTuple):
+    written: int
+    tallies: tuple[int, ...]
+    used: frozenset[Term]  # under `uniqueItems`, the values so far
+
+
+class ArrayWriter:
+    """Writes one array shape as a graph over what has been written so far."""
+
+    def __init__(self, writer: Writer, shape: Arrays) -> None:
+        self._writer, self._shape, self._terms = writer, shape, writer.algebra.terms
+        self._most = min(shape.most, len(shape.prefix)) if shape.rest is FALSE else shape.most
+        self._width = max([len(shape.prefix), *(tally.start for tally in shape.tallies)])
+        self._unique = shape.unique is not None and self._most > 1
+
+    def texts(self) -> Expr:
+        """Return the expression of the shape's arrays."""
+        if self._shape.unique is False:
+            if self._unique:
+                raise ConstraintError("`uniqueItems` is not supported under `not`, `oneOf` or `if`")
+            return NOTHING
+        start = _Progress(0, (0,) * len(self._shape.tallies), frozenset())
+        return seq(Text("["), paths(start, self._moves, "`contains` or `uniqueItems` with these lengths"))
+
+    def _moves(self, now: _Progress) -> Iterator[tuple[Expr, _Progress | None]]:
+        shape, marks = self._shape, self._writer.punctuation
+        term = item_term(shape, now.written)
+        enough = all(count >= tally.least for count, tally in zip(now.tallies, shape.tallies))
+        if (
+            enough
+            and now.written >= self._width
+            and not self._unique
+            and all(t.most == UNBOUNDED for t in shape.tallies)
+        ):
+            yield marks.remainder(self._writer.value(term), now.written, shape.least, self._most, "]"), None
+            return
+        if enough and now.written >= shape.least:
+            yield marks.closing(now.written, "]"), None
+        if now.written >= self._most:
+            return
+        written = now.written + 1
+        if self._most == UNBOUNDED:
+            written = min(written, max(self._width, shape.least, 1))
+        for value in self._values(term) if self._unique else [term]:
+            if value not in now.used:
+                used = now.used | {value} if self._unique else now.used
+                for choice in product(*(self._counts(now, index) for index in range(len(shape.tallies)))):
+                    item = self._writer.value(self._terms.all_of(term, value, *(extra for extra, _ in choice)))
+                    after = _Progress(written, tuple(count for _, count in choice), used)
+                    yield seq(marks.before(now.written), item), after
+
+    def _counts(self, now: _Progress, index: int) -> list[tuple[Term, int]]:
+        """Return the conditions that the next item may meet for one tally, each with the new count."""
+        tally, count, anything = self._shape.tallies[index], now.tallies[index], self._terms.all_of()
+        if now.written < tally.start or (tally.most == UNBOUNDED and count >= tally.least):
+            return [(anything, count)]
+        uncounted = (anything if tally.most == UNBOUNDED else self._terms.negation(tally.term), count)
+        return [uncounted, (tally.term, count + 1)] if count < tally.most else [uncounted]
+
+    def _values(self, term: Term) -> list[Term]:
+        """Return a formula for each value that an item can take, if they are few scalars."""
+        values: list[Any] = []
+        for kind in KINDS:
+            for shape in self._writer.algebra.cases(term, kind):
+                if kind in ("null", "boolean"):
+                    values += (_LITERALS[text] for text in shape.texts)
+                elif kind in ("array", "object") or shape.only is None:
+                    values += [None] * (MAX_UNIQUE_VALUES + 1)
+                else:
+                    values += strings.listed(shape) if kind == "string" else shape.only
+        if len(values) > MAX_UNIQUE_VALUES:
+            raise ConstraintError(
+                f"`uniqueItems` is supported only over an `enum` of up to {MAX_UNIQUE_VALUES} scalars"
+            )
+        return list(dict.fromkeys(self._terms.values([value], term.where) for value in values))

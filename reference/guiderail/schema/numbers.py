@@ -1,0 +1,178 @@
+"""The texts of a set of numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from decimal import Decimal
+from functools import lru_cache
+from typing import NamedTuple
+
+from ..syntax import charset
+from ..syntax.charset import CharSet
+from ..syntax.dfa import explore
+from ..syntax.expr import Automaton, Expr, Text, alt, seq
+from ..syntax.regex import read_regex
+from .shapes import Bound, Numbers
+
+_INTEGER = read_regex("-?(?:0|[1-9][0-9]*)")
+_NUMBER = seq(_INTEGER, read_regex(r"(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{1,3})?"))
+_MANTISSA = read_regex(r"[1-9](?:\.[0-9]+)?[eE]")
+_SYMBOLS = {symbol: charset.of(symbol) for symbol in "-.0123456789"}
+_MAX_EXPONENT = 308
+
+
+class _Mark:
+    """Compares the digits read so far with those of one number. A state is (digits read, -1, 0 or 1)."""
+
+    def __init__(self, value: Decimal) -> None:
+        self._sign = (value > 0) - (value < 0)
+        self._whole, _, fraction = format(value.copy_abs(), "f").partition(".")
+        self._fraction = fraction.rstrip("0")
+
+    def begin(self, negative: bool) -> tuple[int, int]:
+        # A number of the other sign is settled at once; -1 digits marks that.
+        return (0, 0) if self._sign in ((-1, 0) if negative else (0, 1)) else (-1, 1)
+
+    def digit(self, state: tuple[int, int], digit: str, in_fraction: bool) -> tuple[int, int]:
+        read, order = state
+        digits = self._fraction if in_fraction else self._whole
+        if read < 0 or (read == len(digits) and not in_fraction):
+            return -1, order if read < 0 else 1
+        other = digits[read : read + 1] or "0"
+        order = order or (digit > other) - (digit < other)
+        return (-1, order) if in_fraction and order else (min(read + 1, len(digits)), order)
+
+    def point(self, state: tuple[int, int]) -> tuple[int, int]:
+        order = -1 if 0 <= state[0] < len(self._whole) else state[1]
+        return (-1, order) if order else (0, 0)
+
+    def compare(self, state: tuple[int, int], in_fraction: bool, negative: bool) -> int:
+        read, order = state if in_fraction else self.point(state)
+        magnitude = -1 if 0 <= read < len(self._fraction) else order
+        return -magnitude if negative else magnitude
+
+
+class _Step:
+    """Tracks divisibility. A state is (remainder, fraction digits read), with a remainder of -1 for never."""
+
+    def __init__(self, step: Decimal) -> None:
+        whole, _, fraction = format(step, "f").partition(".")
+        self._places = len(fraction.rstrip("0"))
+        self._modulus = int(Decimal(whole + fraction.rstrip("0")))
+
+    def digit(self, state: tuple[int, int], digit: str, in_fraction: bool) -> tuple[int, int]:
+        remainder, places = state
+        if remainder < 0 or (in_fraction and places == self._places):
+            return state if digit == "0" else (-1, 0)
+        return (remainder * 10 + int(digit)) % self._modulus, places + in_fraction
+
+    def divides(self, state: tuple[int, int]) -> bool:
+        return state[0] >= 0 and state[0] * pow(10, self._places - state[1], self._modulus) % self._modulus == 0
+
+
+class _Reading(NamedTuple):
+    phase: str  # start, sign, zero, whole, point or fraction
+    negative: bool
+    owes_digit: bool  # negative, and all zeros so far
+    marks: tuple[tuple[int, int], ...]
+    steps: tuple[tuple[int, int], ...]
+
+
+class _Decimals:
+    """The automaton of a shape's numbers in plain decimal notation."""
+
+    def __init__(self, shape: Numbers) -> None:
+        self._shape = shape
+        tests = [(value, (-1, 1)) for value in shape.never]
+        for bound, side in ((shape.low, 1), (shape.high, -1)):
+            if bound:
+                tests.append((bound.value, (side, side if bound.exclusive else 0)))
+        self._marks = [_Mark(value) for value, _ in tests]
+        self._orders = [orders for _, orders in tests]
+        self._steps = [_Step(step) for step, _ in shape.steps]
+
+    def expr(self) -> Expr:
+        return Automaton(explore(self._begin("start", negative=False), self._moves, self._is_final))
+
+    def _begin(self, phase: str, negative: bool) -> _Reading:
+        marks = tuple(mark.begin(negative) for mark in self._marks)
+        return _Reading(phase, negative, negative, marks, ((0, 0),) * len(self._steps))
+
+    def _moves(self, now: _Reading) -> Iterator[tuple[CharSet, _Reading]]:
+        if now.phase == "start":
+            yield _SYMBOLS["-"], self._begin("sign", negative=True)
+        if now.phase in ("zero", "whole") and not self._shape.integer:
+            marks = tuple(mark.point(state) for mark, state in zip(self._marks, now.marks))
+            yield _SYMBOLS["."], now._replace(phase="point", marks=marks)
+        if now.phase == "zero":
+            return
+        in_fraction = now.phase in ("point", "fraction")
+        for digit in "0123456789":
+            phase = "fraction" if in_fraction else "zero" if digit == "0" and now.phase != "whole" else "whole"
+            marks = tuple([mark.digit(state, digit, in_fraction) for mark, state in zip(self._marks, now.marks)])
+            steps = tuple([step.digit(state, digit, in_fraction) for step, state in zip(self._steps, now.steps)])
+            yield _SYMBOLS[digit], _Reading(phase, now.negative, now.owes_digit and digit == "0", marks, steps)
+
+    def _is_final(self, now: _Reading) -> bool:
+        if now.phase not in ("zero", "whole", "fraction") or now.owes_digit:
+            return False
+        return all(
+            mark.compare(state, now.phase == "fraction", now.negative) in orders
+            for mark, state, orders in zip(self._marks, now.marks, self._orders)
+        ) and all(
+            step.divides(state) == wanted for step, state, (_, wanted) in zip(self._steps, now.steps, self._shape.steps)
+        )
+
+
+@lru_cache(maxsize=64)
+def _exponents(first: int, last: int) -> Expr:
+    """Return the exponents from `first` to `last`, with the sign and the padding that printf gives them, or without."""
+    options = []
+    for sign, low, high in ((r"\+?", max(first, 0), last), ("-", max(-last, 1), -first)):
+        if low <= high:
+            digits = _Decimals(Numbers(Bound(Decimal(low), False), Bound(Decimal(high), False), integer=True))
+            options.append(seq(read_regex(f"{sign}0?"), digits.expr()))
+    return alt(*options)
+
+
+def _scientific(low: Bound | None, high: Bound | None) -> Expr:
+    """Return the positive numbers in scientific notation whose whole decade lies within the bounds."""
+    if high and high.value <= 0:
+        return alt()
+    first = low.value.adjusted() + 1 if low and low.value > 0 else -_MAX_EXPONENT
+    last = high.value.adjusted() - 1 if high else _MAX_EXPONENT - 1
+    return seq(_MANTISSA, _exponents(max(first, -_MAX_EXPONENT), min(last, _MAX_EXPONENT - 1)))
+
+
+def _mirrored(bound: Bound | None) -> Bound | None:
+    return bound and Bound(bound.value.copy_negate(), bound.exclusive)
+
+
+def _spellings(value: Decimal, integer: bool) -> list[str]:
+    plain = format(value if value else value.copy_abs(), "f")
+    whole, _, fraction = plain.partition(".")
+    if not fraction.strip("0"):
+        return [whole, f"{whole}.0"] if fraction and not integer else [whole]
+    short = repr(float(value))
+    return [plain.rstrip("0"), short] if "e" in short and Decimal(short) == value else [plain.rstrip("0")]
+
+
+def _unlisted(shape: Numbers) -> Expr:
+    if shape == Numbers(integer=shape.integer):
+        return _INTEGER if shape.integer else _NUMBER
+    plain = _Decimals(shape).expr()
+    if shape.integer or shape.steps or shape.never:
+        return plain
+    negative = seq(Text("-"), _scientific(_mirrored(shape.high), _mirrored(shape.low)))
+    return alt(plain, _scientific(shape.low, shape.high), negative)
+
+
+_common_range = lru_cache(maxsize=256)(_unlisted)
+
+
+def number_texts(shape: Numbers) -> Expr:
+    """Return the expression of a shape's numbers."""
+    if shape.only is not None:
+        return alt(*(Text(text) for value in shape.only for text in _spellings(value, shape.integer)))
+    small = all(not bound or len(format(bound.value, "f")) < 25 for bound in (shape.low, shape.high))
+    return _common_range(shape) if small and not shape.steps and not shape.never else _unlisted(shape)

@@ -1,0 +1,135 @@
+"""The texts of a set of objects: the named properties in their order, then any others."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..engine.layout import KEYS_OPEN, KEYS_SCARCE
+from ..limits import MAX_CASES, UNBOUNDED, ConstraintError, check_time
+from ..syntax.expr import EMPTY, Expr, OtherKey, Rule, Spelled, Spelling, Text, alt, seq
+from . import strings
+from .punctuation import paths
+from .shapes import Members, Objects, Strings
+from .terms import FALSE, TRUE, Term
+
+if TYPE_CHECKING:
+    from .writer import Writer
+
+_SCARCE = "`patternProperties` or `propertyNames` that leaves only a limited number of keys is not supported"
+
+
+class _Progress(NamedTuple):
+    position: int  # in the named properties
+    written: int
+    wishes: tuple[Members, ...]  # the shape's `some` conditions that no member has met yet
+
+
+class _KeyClass(NamedTuple):
+    """Keys that no property names and to which the same rules apply."""
+
+    keys: Term
+    values: Term
+
+
+class ObjectWriter:
+    """Writes one object shape as a graph over what has been written so far."""
+
+    def __init__(self, writer: Writer, shape: Objects) -> None:
+        self._writer, self._shape = writer, shape
+        self._algebra, self._terms, self._marks = writer.algebra, writer.algebra.terms, writer.punctuation
+        own = dict(shape.properties)
+        self._names = tuple(dict.fromkeys((*shape.order, *shape.required, *own)))
+        self._required = frozenset(shape.required)
+        self._values = [self._algebra.value_term(shape, name, own.get(name, TRUE), True) for name in self._names]
+        self._counts: dict[Term, int] = {}
+        self._classes = self._key_classes()
+        self._supply = min(sum(self._count(each.keys) for each in self._classes), UNBOUNDED)
+        self._scarce = any(self._count(each.keys) < UNBOUNDED for each in self._classes)
+        self._others: dict[tuple[Members, ...], Expr] = {}
+        if shape.some and self._scarce:
+            raise ConstraintError(f"{_SCARCE} beside `not`, `oneOf` or `if`")
+
+    def texts(self) -> Expr:
+        """Return the expression of the shape's objects."""
+        start = _Progress(0, 0, self._shape.some)
+        return seq(Text("{"), paths(start, self._moves, "`minProperties` or `maxProperties` with these properties"))
+
+    def _count(self, keys: Term) -> int:
+        if keys not in self._counts:
+            shapes = self._algebra.cases(keys, "string")
+            self._counts[keys] = UNBOUNDED if any(map(_is_open, shapes)) else strings.count(shapes)
+        return self._counts[keys]
+
+    def _key_classes(self) -> list[_KeyClass]:
+        terms = self._terms
+        classes = [_KeyClass(terms.keys_other_than(self._names), TRUE)]
+        for rule in sorted(self._shape.every, key=lambda rule: rule.values is not FALSE):
+            split = [
+                _KeyClass(terms.all_of(each.keys, keys), terms.all_of(each.values, values))
+                for each in classes
+                for keys, values in (rule, (terms.negation(rule.keys), TRUE))
+            ]
+            classes = [each for each in split if not self._algebra.is_empty(each.values) and self._count(each.keys)]
+            if len(classes) > MAX_CASES:
+                raise ConstraintError(f"`patternProperties` splits the keys into over {MAX_CASES} cases, the limit")
+        return classes
+
+    def _key(self, shape: Strings) -> Expr:
+        """Return the expression of a key that no property names, after its opening quote."""
+        self._writer.require_key_check(KEYS_OPEN if _is_open(shape) else KEYS_SCARCE)
+        if _is_open(shape):
+            return OtherKey(tuple(sorted(shape.never)))
+        return seq(Spelled(strings.characters(shape), Spelling.JSON_KEY), strings.QUOTE)
+
+    def _other_member(self, met: tuple[Members, ...]) -> Expr:
+        """Return the expression of a member that no property names and that meets the given wishes."""
+        if met not in self._others:
+            options = []
+            for each in self._classes:
+                keys = self._terms.all_of(each.keys, *(wish.keys for wish in met))
+                if met and 0 < self._count(keys) < UNBOUNDED:
+                    raise ConstraintError(f"{_SCARCE} beside `not`, `oneOf` or `if`")
+                value = self._writer.value(self._terms.all_of(each.values, *(wish.values for wish in met)))
+                if self._scarce:  # the supply of keys was counted on the assumption that each can be given a value
+                    value = Rule(value, if_empty=f"{_SCARCE} beside a value that nothing satisfies")
+                key = alt(*map(self._key, self._algebra.cases(keys, "string")))
+                options.append(seq(strings.QUOTE, key, self._marks.colon, value))
+            self._others[met] = Rule(alt(*options)) if options else alt()
+        return self._others[met]
+
+    def _after(self, now: _Progress, position: int, met: tuple[Members, ...]) -> _Progress:
+        shape, written = self._shape, now.written + 1
+        if shape.most == UNBOUNDED:
+            written = min(written, max(shape.least, 1))
+        return _Progress(position, written, tuple(wish for wish in now.wishes if wish not in met))
+
+    def _moves(self, now: _Progress) -> Iterator[tuple[Expr, _Progress | None]]:
+        shape, before = self._shape, self._marks.before(now.written)
+        if now.position < len(self._names):
+            name, value = self._names[now.position], self._values[now.position]
+            if name not in self._required:
+                yield EMPTY, now._replace(position=now.position + 1)
+            if now.written < shape.most and value is not FALSE:
+                for met in _subsets([wish for wish in now.wishes if self._algebra.holds(wish.keys, name)]):
+                    text = self._writer.value(self._terms.all_of(value, *(wish.values for wish in met)))
+                    member = seq(before, strings.literal(name), self._marks.colon, text)
+                    yield member, self._after(now, now.position + 1, met)
+        elif not now.wishes:
+            most = shape.most if self._supply == UNBOUNDED else min(shape.most, now.written + self._supply)
+            yield self._marks.remainder(self._other_member(()), now.written, shape.least, most, "}"), None
+        elif now.written < shape.most and self._classes:
+            for met in _subsets(list(now.wishes)):
+                yield seq(before, self._other_member(met)), self._after(now, now.position, met)
+
+
+def _is_open(shape: Strings) -> bool:
+    return shape == Strings(never=shape.never)
+
+
+def _subsets(wishes: list[Members]) -> Iterator[tuple[Members, ...]]:
+    for size in range(len(wishes) + 1):
+        for subset in combinations(wishes, size):
+            check_time()
+            yield subset

@@ -1,0 +1,62 @@
+"""JSON's punctuation, with the whitespace that guiderail permits around it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import TypeVar
+
+from ..limits import MAX_DFA_STATES, UNBOUNDED, ConstraintError, check_time
+from ..syntax import charset
+from ..syntax.expr import EMPTY, NOTHING, Chars, Expr, Graph, Rule, Text, alt, optional, repeat, seq
+
+MAX_INDENT = 32
+
+State = TypeVar("State", bound=Hashable)
+
+
+class Punctuation:
+    """The separators of one layout. A gap is nothing, one space, or a line feed and an indent."""
+
+    def __init__(self, compact: bool) -> None:
+        indent = repeat(Chars(charset.of(" \t")), 0, MAX_INDENT)
+        space = EMPTY if compact else optional(Text(" "))
+        self.gap: Expr = EMPTY if compact else Rule(alt(space, seq(Text("\n"), indent)))
+        self.comma = seq(Text(","), self.gap)
+        self.colon = seq(Text(":"), space)
+
+    def before(self, written: int) -> Expr:
+        """Return what stands before an item or a member when `written` came before it."""
+        return self.comma if written else self.gap
+
+    def closing(self, written: int, bracket: str) -> Expr:
+        """Return the end of a container."""
+        return seq(self.gap, Text(bracket)) if written else Text(bracket)
+
+    def remainder(self, element: Expr, written: int, least: int, most: int, bracket: str) -> Expr:
+        """Return the end of a container that goes on with copies of `element` until it has `least` to `most`."""
+        if written > most:
+            return NOTHING
+        first = 0 if written else 1
+        further = most if most == UNBOUNDED else most - written - first
+        rest = repeat(seq(self.comma, element), max(least - written - first, 0), further)
+        if written:
+            return seq(rest, self.gap, Text(bracket))
+        filled = seq(self.gap, element, rest, self.gap, Text(bracket))
+        return filled if least else alt(Text(bracket), filled)
+
+
+def paths(start: State, moves: Callable[[State], Iterable[tuple[Expr, State | None]]], what: str) -> Graph:
+    """Return the graph of the states that `moves` reaches. A move to None ends the path."""
+    states, numbers = [start], {start: 0}
+    edges: list[list[tuple[Expr, int | None]]] = []
+    for state in states:
+        edges.append([])
+        for expr, target in moves(state):
+            check_time()
+            if target is not None and target not in numbers:
+                numbers[target] = len(states)
+                states.append(target)
+            edges[-1].append((expr, None if target is None else numbers[target]))
+        if len(states) > MAX_DFA_STATES:
+            raise ConstraintError(f"{what} needs over {MAX_DFA_STATES:,} states, which is the limit")
+    return Graph(edges)

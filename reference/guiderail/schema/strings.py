@@ -1,0 +1,69 @@
+"""The texts of a set of strings."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+
+from ..limits import UNBOUNDED, ConstraintError
+from ..syntax import dfa as automata
+from ..syntax.dfa import Dfa
+from ..syntax.expr import ANY_CHAR, Automaton, Chars, Expr, Repeat, Spelled, Spelling, Text, alt, repeat, seq
+from ..syntax.regex import has_assertions
+from .shapes import Strings
+
+QUOTE = Text('"')
+
+
+def literal(value: str) -> Text:
+    """Return the one spelling of a string that a schema names."""
+    return Text(json.dumps(value, ensure_ascii=False))
+
+
+def listed(shape: Strings) -> list[str]:
+    """Return the strings of a shape that has `only`."""
+    return [value for value in shape.only or () if shape.admits(value)]
+
+
+def language(shape: Strings) -> Dfa:
+    """Return the automaton of a shape's strings, leaving their lengths aside."""
+    if shape.only is not None:
+        return automata.of_strings(listed(shape))
+    try:
+        wanted = [pattern.narrow.dfa for pattern, matches in shape.patterns if matches]
+        unwanted = [pattern.wide.dfa for pattern, matches in shape.patterns if not matches]
+        return automata.combine(wanted, [*unwanted, automata.of_strings(shape.never)] if shape.never else unwanted)
+    except ConstraintError as error:
+        labels = " with ".join(pattern.label for pattern, _ in shape.patterns) or "a list of excluded strings"
+        raise ConstraintError(f"{labels}: {error}") from None
+
+
+def count(shapes: Sequence[Strings]) -> int:
+    """Count the strings in a union of shapes, up to UNBOUNDED."""
+    counts = [language(shape).count(shape.least, shape.most) for shape in shapes]
+    if len(shapes) < 2 or UNBOUNDED in counts:
+        return max(counts, default=0)
+    parts = [automata.combine([language(shape), automata.of_lengths(shape.least, shape.most)]) for shape in shapes]
+    return min(sum(automata.combine([p], parts[:i]).count(0, UNBOUNDED) for i, p in enumerate(parts)), UNBOUNDED)
+
+
+def characters(shape: Strings) -> Expr:
+    """Return the expression of a shape's strings, as characters and without quotes."""
+    if shape.only is not None:
+        return alt(*map(Text, listed(shape)))
+    if not shape.patterns and not shape.never:
+        return repeat(ANY_CHAR, shape.least, shape.most)
+    if not shape.never and [wanted for _, wanted in shape.patterns] == [True]:
+        expr = shape.patterns[0][0].narrow.expr
+        if isinstance(expr, Repeat) and isinstance(expr.body, Chars):
+            return repeat(expr.body, max(expr.least, shape.least), min(expr.most, shape.most))
+        if (shape.least, shape.most) == (0, UNBOUNDED) and not has_assertions(expr):
+            return expr
+    return Automaton(language(shape), shape.least, shape.most)
+
+
+def string_texts(shape: Strings) -> Expr:
+    """Return the expression of a shape's strings as JSON."""
+    if shape.only is not None:
+        return alt(*map(literal, listed(shape)))
+    return seq(QUOTE, Spelled(characters(shape), Spelling.JSON_PATTERN if shape.patterns else Spelling.JSON), QUOTE)

@@ -1,0 +1,75 @@
+"""Turn a schema's formula into the expression of the JSON texts that satisfy it."""
+
+from __future__ import annotations
+
+from ..engine.layout import KEYS_FIXED
+from ..limits import ConstraintError, check_time
+from ..syntax.expr import NOTHING, Expr, Rule, Text, alt
+from .algebra import Algebra
+from .arrays import ArrayWriter
+from .document import Document
+from .numbers import number_texts
+from .objects import ObjectWriter
+from .punctuation import Punctuation
+from .reader import Reader
+from .shapes import KINDS, Arrays, Literals, Numbers, Shape, Strings
+from .strings import string_texts
+from .terms import Term, Terms
+
+
+class Writer:
+    """Gives each formula one rule, so that recursion in the schema is recursion in the grammar."""
+
+    def __init__(self, algebra: Algebra, punctuation: Punctuation) -> None:
+        self.algebra = algebra
+        self.punctuation = punctuation
+        self.key_check = KEYS_FIXED
+        self._rules: dict[Term, Rule] = {}
+        self._pending: list[Term] = []
+        self._shapes: dict[tuple[str, Shape], Expr] = {}
+
+    def require_key_check(self, level: int) -> None:
+        """Note that some object needs the matcher to keep its keys distinct."""
+        self.key_check = max(self.key_check, level)
+
+    def value(self, term: Term) -> Rule:
+        """Return the rule of a formula. `finish` writes its body."""
+        if term not in self._rules:
+            self._rules[term] = Rule(NOTHING)
+            self._pending.append(term)
+        return self._rules[term]
+
+    def finish(self) -> None:
+        """Write the body of every rule."""
+        while self._pending:
+            term = self._pending.pop()
+            cases = [(kind, shape) for kind in KINDS for shape in self.algebra.cases(term, kind)]
+            for case in cases:
+                if case not in self._shapes:
+                    try:
+                        self._shapes[case] = self._texts(case[1])
+                    except ConstraintError as error:
+                        raise ConstraintError(f"at {term.where or '#'}: {error}") from None
+            self._rules[term].body = alt(*(self._shapes[case] for case in cases))
+
+    def _texts(self, shape: Shape) -> Expr:
+        check_time()
+        if isinstance(shape, Literals):
+            return alt(*map(Text, shape.texts))
+        if isinstance(shape, Numbers):
+            try:
+                return Rule(number_texts(shape))
+            except ConstraintError as error:
+                raise ConstraintError(f"`multipleOf` with these bounds is not supported: {error}") from None
+        if isinstance(shape, Strings):
+            return Rule(string_texts(shape))
+        return Rule((ArrayWriter(self, shape) if isinstance(shape, Arrays) else ObjectWriter(self, shape)).texts())
+
+
+def read_schema(text: str, compact: bool) -> tuple[Expr, int]:
+    """Return the expression of a schema's instances, and how the matcher must check their keys."""
+    terms = Terms()
+    writer = Writer(Algebra(terms), Punctuation(compact))
+    root = writer.value(Reader(Document(text), terms).root())
+    writer.finish()
+    return root, writer.key_check

@@ -1,0 +1,95 @@
+"""Sets of Unicode characters, as the sorted code points at which membership changes."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
+
+CharSet = tuple[int, ...]
+
+NONE: CharSet = ()
+ANY: CharSet = (0, 0xD800, 0xE000, 0x110000)
+"""Every character that UTF-8 can write: surrogates are left out."""
+
+
+def spans(chars: CharSet) -> Iterator[tuple[int, int]]:
+    """Yield each run as (first, one past the last)."""
+    return zip(chars[::2], chars[1::2])
+
+
+def from_spans(runs: Iterable[tuple[int, int]]) -> CharSet:
+    """Return the union of half-open runs, which may overlap and come in any order."""
+    edges: list[int] = []
+    for low, end in sorted(runs):
+        if edges and low <= edges[-1]:
+            edges[-1] = max(edges[-1], end)
+        elif low < end:
+            edges += (low, end)
+    return tuple(edges)
+
+
+def of(text: str) -> CharSet:
+    """Return the set of the characters in `text`."""
+    return intersect(from_spans((ord(char), ord(char) + 1) for char in text), ANY)
+
+
+def between(first: int, last: int) -> CharSet:
+    """Return the characters from one code point to another, inclusive."""
+    return _clip(ANY, first, last + 1) if first <= last else NONE
+
+
+def contains(chars: CharSet, code_point: int) -> bool:
+    """Tell whether a code point is in the set."""
+    return bisect_right(chars, code_point) % 2 == 1
+
+
+def size(chars: CharSet) -> int:
+    """Count the set's characters."""
+    return sum(chars[1::2]) - sum(chars[::2])
+
+
+def union(*sets: CharSet) -> CharSet:
+    """Return the characters in any of the sets."""
+    return from_spans(run for chars in sets for run in spans(chars))
+
+
+def _clip(chars: CharSet, low: int, end: int) -> CharSet:
+    first, last = bisect_right(chars, low), bisect_left(chars, end)
+    return (low,) * (first % 2) + chars[first:last] + (end,) * (last % 2)
+
+
+def intersect(left: CharSet, right: CharSet) -> CharSet:
+    """Return the characters in both sets."""
+    if len(left) < len(right):
+        left, right = right, left
+    return tuple(edge for low, end in spans(right) for edge in _clip(left, low, end))
+
+
+def complement(chars: CharSet) -> CharSet:
+    """Return the characters of ANY that are not in the set."""
+    return intersect(from_spans(spans((0, *chars, ANY[-1]))), ANY)
+
+
+def subtract(left: CharSet, right: CharSet) -> CharSet:
+    """Return the characters of `left` that are not in `right`."""
+    return intersect(left, complement(right))
+
+
+def window(chars: CharSet, low: int, width: int) -> CharSet:
+    """Return the members in a block of `width` numbers, counted from the block's start."""
+    return tuple(edge - low for edge in _clip(chars, low, low + width))
+
+
+def partition(sets: Iterable[CharSet]) -> list[CharSet]:
+    """Split ANY into the fewest blocks such that each of `sets` is a union of blocks."""
+    flips: dict[int, int] = {}
+    for index, chars in enumerate((ANY, *sets)):
+        for edge in chars:
+            flips[edge] = flips.get(edge, 0) ^ (1 << index)
+    blocks: dict[int, list[tuple[int, int]]] = {}
+    edges, inside = sorted(flips), 0
+    for low, end in zip(edges, edges[1:]):
+        inside ^= flips[low]
+        if inside & 1:
+            blocks.setdefault(inside, []).append((low, end))
+    return [from_spans(runs) for runs in blocks.values()]

@@ -1,0 +1,172 @@
+"""Finite automata over characters, for what needs intersection, complement or counting."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from ..limits import MAX_DFA_STATES, UNBOUNDED, ConstraintError, check_time
+from . import charset
+from .charset import CharSet
+
+State = TypeVar("State", bound=Hashable)
+
+
+@dataclass(frozen=True, eq=False)
+class Dfa:
+    """State 0 is the start, and every state leads to a final one. An automaton for no string has no states."""
+
+    edges: list[list[tuple[CharSet, int]]]
+    final: list[bool]
+
+    def _sources(self) -> list[list[int]]:
+        sources: list[list[int]] = [[] for _ in self.edges]
+        for source, edges in enumerate(self.edges):
+            for _, target in edges:
+                sources[target].append(source)
+        return sources
+
+    def distances(self) -> dict[int, int]:
+        """Return, for each state that leads to a final one, the fewest characters that it takes."""
+        sources = self._sources()
+        queue = [state for state, final in enumerate(self.final) if final]
+        distance = dict.fromkeys(queue, 0)
+        for state in queue:
+            for source in sources[state]:
+                if source not in distance:
+                    distance[source] = distance[state] + 1
+                    queue.append(source)
+        return distance
+
+    def viable_lengths(self, least: int, most: int) -> list[list[tuple[int, int]]]:
+        """Return for each state the lengths so far, as inclusive ranges, at which a string of a fit length remains."""
+        sources, distance = self._sources(), self.distances()
+        viable = frozenset(state for state in distance if least + distance[state] <= most)
+        open_until = {state: most if most == UNBOUNDED else most - distance[state] for state in viable}
+        found: list[list[tuple[int, int]]] = [[] for _ in self.edges]
+        for length in range(least - 1, -1, -1):
+            check_time()
+            earlier = frozenset(source for state in viable for source in sources[state])
+            if earlier == viable:
+                break
+            for state in viable - earlier:
+                found[state].append((length + 1, open_until.pop(state)))
+            open_until.update(dict.fromkeys(earlier - viable, length))
+            viable = earlier
+        for state, high in open_until.items():
+            found[state].append((0, high))
+        return found
+
+    def endless_runs(self) -> list[CharSet]:
+        """Return for each state a set whose every string it can read: the largest among the automaton's loops."""
+        loops = {chars for state, edges in enumerate(self.edges) for chars, target in edges if target == state}
+        runs = [charset.NONE] * len(self.edges)
+        sources = self._sources()
+        for run in sorted(loops, key=charset.size)[-3:]:
+            check_time()
+            overlap = {chars: charset.size(charset.intersect(chars, run)) for e in self.edges for chars, _ in e}
+            safe = set(range(len(self.edges)))
+            doubtful, whole = list(safe), charset.size(run)
+            while doubtful:
+                state = doubtful.pop()
+                if state in safe and sum(overlap[chars] for chars, to in self.edges[state] if to in safe) < whole:
+                    safe.remove(state)
+                    doubtful += sources[state]
+            for state in safe:
+                runs[state] = run
+        return runs
+
+    def count(self, least: int, most: int) -> int:
+        """Count the strings of `least` to `most` characters, up to UNBOUNDED."""
+        total, length = 0, 0
+        ways = {0: 1} if self.edges else {}
+        while ways and length <= most and total < UNBOUNDED:
+            check_time()
+            if most == UNBOUNDED and length > len(self.edges):  # a path this long has gone round a loop
+                return UNBOUNDED
+            if length >= least:
+                total += sum(number for state, number in ways.items() if self.final[state])
+            later: dict[int, int] = {}
+            for state, number in ways.items():
+                for chars, target in self.edges[state]:
+                    later[target] = min(later.get(target, 0) + number * charset.size(chars), UNBOUNDED)
+            ways, length = later, length + 1
+        return min(total, UNBOUNDED)
+
+
+def explore(
+    start: State, moves: Callable[[State], Iterable[tuple[CharSet, State]]], is_final: Callable[[State], bool]
+) -> Dfa:
+    """Return the automaton of the states that `moves` reaches, less those that lead to no final state."""
+    states, numbers = [start], {start: 0}
+    all_edges = []
+    for state in states:
+        check_time()
+        targets: dict[int, list[CharSet]] = {}
+        for chars, target in moves(state):
+            if target not in numbers:
+                numbers[target] = len(states)
+                states.append(target)
+            targets.setdefault(numbers[target], []).append(chars)
+        if len(states) > MAX_DFA_STATES:
+            raise ConstraintError(f"it needs an automaton of over {MAX_DFA_STATES:,} states")
+        all_edges.append([(sets[0] if len(sets) == 1 else charset.union(*sets), to) for to, sets in targets.items()])
+    whole = Dfa(all_edges, [is_final(state) for state in states])
+    kept = {old: new for new, old in enumerate(sorted(whole.distances()))}
+    return Dfa(
+        [[(chars, kept[to]) for chars, to in all_edges[old] if to in kept] for old in kept],
+        [whole.final[old] for old in kept],
+    )
+
+
+def combine(wanted: Sequence[Dfa], unwanted: Sequence[Dfa] = ()) -> Dfa:
+    """Return the automaton of the strings that all of `wanted` accept and none of `unwanted` does."""
+    if len(wanted) == 1 and not unwanted:
+        return wanted[0]
+    if not all(dfa.edges for dfa in wanted):
+        return Dfa([], [])
+    parts = [*wanted, *(dfa for dfa in unwanted if dfa.edges)]
+
+    def moves(states: tuple[int, ...]) -> list[tuple[CharSet, tuple[int, ...]]]:
+        options: list[tuple[CharSet, tuple[int, ...]]] = [(charset.ANY, ())]
+        for index, (dfa, state) in enumerate(zip(parts, states)):
+            edges = dfa.edges[state] if state >= 0 else []
+            if index >= len(wanted):  # -1: this one has already refused the string
+                edges = [*edges, (charset.complement(charset.union(*(chars for chars, _ in edges))), -1)]
+            options = [
+                (both, (*targets, target))
+                for chars, targets in options
+                for more, target in edges
+                if (both := charset.intersect(chars, more))
+            ]
+        return options
+
+    def is_final(states: tuple[int, ...]) -> bool:
+        ends = [state >= 0 and dfa.final[state] for dfa, state in zip(parts, states)]
+        return all(ends[: len(wanted)]) and not any(ends[len(wanted) :])
+
+    return explore((0,) * len(parts), moves, is_final)
+
+
+def of_strings(strings: Iterable[str]) -> Dfa:
+    """Return the automaton of exactly these strings."""
+    ends = set(strings)
+    following: dict[str, set[str]] = {}
+    for string in ends:
+        if len(string) > MAX_DFA_STATES:
+            raise ConstraintError(f"it needs an automaton of over {MAX_DFA_STATES:,} states")
+        check_time()
+        for index, char in enumerate(string):
+            following.setdefault(string[:index], set()).add(char)
+
+    def moves(prefix: str) -> list[tuple[CharSet, str]]:
+        return [(chars, prefix + char) for char in sorted(following.get(prefix, ())) if (chars := charset.of(char))]
+
+    return explore("", moves, ends.__contains__)
+
+
+def of_lengths(least: int, most: int) -> Dfa:
+    """Return the automaton of all strings of `least` to `most` characters."""
+    ceiling = least if most == UNBOUNDED else UNBOUNDED
+    return explore(0, lambda n: [(charset.ANY, min(n + 1, ceiling))] if n < most else [], lambda n: n >= least)

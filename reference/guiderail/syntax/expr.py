@@ -1,0 +1,154 @@
+"""The one language that regexes, grammars and schemas all compile to. Expressions compare by identity."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import TYPE_CHECKING
+
+from ..limits import UNBOUNDED, ConstraintError
+from .charset import ANY, CharSet
+
+if TYPE_CHECKING:
+    from .dfa import Dfa
+
+
+class Spelling(Enum):
+    """How a character becomes bytes."""
+
+    UTF8 = "as itself"
+    JSON = "in any way that a JSON string may hold it"
+    JSON_PATTERN = "the same, but printable ASCII is never written by number"
+    JSON_KEY = "in the one way that json.dumps(ensure_ascii=False) writes it"
+
+
+class Expr:
+    """A set of strings."""
+
+
+@dataclass(eq=False)
+class Text(Expr):
+    """Exactly this text."""
+
+    text: str
+
+
+@dataclass(eq=False)
+class Chars(Expr):
+    """One character of a set."""
+
+    chars: CharSet
+
+
+@dataclass(eq=False)
+class Seq(Expr):
+    """Each part in turn."""
+
+    parts: tuple[Expr, ...]
+
+
+@dataclass(eq=False)
+class Alt(Expr):
+    """Any one option."""
+
+    options: tuple[Expr, ...]
+
+
+@dataclass(eq=False)
+class Repeat(Expr):
+    """From `least` to `most` rounds of a body."""
+
+    body: Expr
+    least: int
+    most: int
+
+
+@dataclass(eq=False)
+class Rule(Expr):
+    """A body that is assembled once and may refer to itself."""
+
+    body: Expr
+    if_empty: str = ""
+    """If set, the reason for refusing the whole constraint when the body turns out to match nothing."""
+
+
+@dataclass(eq=False)
+class Spelled(Expr):
+    """A body whose characters are written in a given way."""
+
+    body: Expr
+    spelling: Spelling
+
+
+@dataclass(eq=False)
+class Graph(Expr):
+    """The paths from state 0 to the exit, None. Each state lists its edges."""
+
+    edges: list[list[tuple[Expr, int | None]]]
+
+
+@dataclass(eq=False)
+class Automaton(Expr):
+    """The strings of a finite automaton that have from `least` to `most` characters."""
+
+    dfa: Dfa
+    least: int = 0
+    most: int = UNBOUNDED
+
+
+@dataclass(eq=False)
+class OtherKey(Expr):
+    """Any JSON key but those taken, from after its opening quote through its closing one."""
+
+    taken: tuple[str, ...]
+
+
+@dataclass(eq=False)
+class Look(Expr):
+    """A regex assertion on what comes before or after. `regex.resolved` replaces these with an automaton."""
+
+    body: Expr
+    ahead: bool
+    positive: bool
+
+
+@dataclass(eq=False)
+class Anchor(Expr):
+    """The assertion that the text starts, or ends, here."""
+
+    at_start: bool
+    before_newline: bool = False
+    """Whether an end may also lie before one last line feed, as Python's `$` does."""
+
+
+EMPTY = Seq(())
+NOTHING = Alt(())
+ANY_CHAR = Chars(ANY)
+ANYTHING = Repeat(ANY_CHAR, 0, UNBOUNDED)
+
+
+def seq(*parts: Expr) -> Expr:
+    """Return a Seq, or its only part."""
+    kept = tuple(part for part in parts if part is not EMPTY)
+    return EMPTY if not kept else kept[0] if len(kept) == 1 else Seq(kept)
+
+
+def alt(*options: Expr) -> Expr:
+    """Return an Alt, or its only option."""
+    return NOTHING if not options else options[0] if len(options) == 1 else Alt(options)
+
+
+def repeat(body: Expr, least: int, most: int = UNBOUNDED) -> Expr:
+    """Return a Repeat, or something simpler that means the same."""
+    if least >= UNBOUNDED:
+        raise ConstraintError(f"a repeat count of {least:,} is too large: the limit is {UNBOUNDED - 1:,}")
+    if least > most:
+        return NOTHING
+    if most == 0:
+        return EMPTY
+    return body if least == most == 1 else Repeat(body, least, min(most, UNBOUNDED))
+
+
+def optional(body: Expr) -> Expr:
+    """Return the body or nothing."""
+    return Repeat(body, 0, 1)

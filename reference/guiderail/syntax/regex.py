@@ -1,0 +1,188 @@
+"""Read a regex with Python's own parser."""
+
+from __future__ import annotations
+
+import importlib
+import re
+import sys
+import warnings
+from functools import cache
+from typing import Any
+
+from ..limits import UNBOUNDED, ConstraintError, check_nesting, check_source, check_time
+from . import charset, classes
+from .charset import CharSet
+from .determinize import Nfa
+from .expr import ANY_CHAR, ANYTHING, EMPTY, Alt, Anchor, Automaton, Chars, Expr, Look, Repeat, Seq, alt, repeat, seq
+
+_parser: Any = importlib.import_module("re._parser" if sys.version_info >= (3, 11) else "sre_parse")
+
+_REFUSED = {
+    "GROUPREF": "a backreference",
+    "GROUPREF_EXISTS": "a conditional group",
+    "ATOMIC_GROUP": "an atomic group",
+    "POSSESSIVE_REPEAT": "a possessive repeat",
+}
+_SHORTHANDS = {"DIGIT": "d", "SPACE": "s", "WORD": "w"}
+_NEWLINE = charset.of("\n")
+
+
+class RegexReader:
+    """Turns a pattern into an expression with the meaning that `re` gives it. Other dialects override the classes."""
+
+    def __init__(self) -> None:
+        self._depth = 0
+        self._word: dict[CharSet, Chars] = {}
+
+    def read(self, pattern: str, flags: int = 0) -> Expr:
+        """Return the expression, which may hold assertions."""
+        check_source(pattern, "regex")
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                tree = _parser.parse(pattern, flags)
+        except (re.error, OverflowError, ValueError) as error:
+            raise ConstraintError(f"malformed regex: {error}") from None
+        return self.sequence(tree, tree.state.flags)
+
+    def sequence(self, items: Any, flags: int) -> Expr:
+        """Translate a list of the parser's (operation, argument) pairs."""
+        self._depth += 1
+        check_nesting(self._depth, "the regex")
+        parts = [self._item(str(operation), argument, flags) for operation, argument in items]
+        self._depth -= 1
+        return seq(*parts)
+
+    def _item(self, operation: str, argument: Any, flags: int) -> Expr:
+        check_time()
+        if operation in ("LITERAL", "NOT_LITERAL"):
+            return Chars(self._class([("LITERAL", argument)], operation == "NOT_LITERAL", flags))
+        if operation == "IN":
+            members = [(str(kind), value) for kind, value in argument]
+            negated = members[0][0] == "NEGATE"
+            return Chars(self._class(members[negated:], negated, flags))
+        if operation == "ANY":
+            return ANY_CHAR if flags & re.S else Chars(self.dot())
+        if operation == "BRANCH":
+            return alt(*(self.sequence(option, flags) for option in argument[1]))
+        if operation == "SUBPATTERN":
+            _, added, removed, body = argument
+            return self.sequence(body, (flags & ~(re.A if added & re.U else 0) | added) & ~removed)
+        if operation in ("MAX_REPEAT", "MIN_REPEAT"):
+            return repeat(self.sequence(argument[2], flags), int(argument[0]), min(int(argument[1]), UNBOUNDED))
+        if operation in ("ASSERT", "ASSERT_NOT"):
+            direction, body = argument
+            if direction < 0 and len(set(body.getwidth())) > 1:
+                raise ConstraintError("malformed regex: look-behind requires fixed-width pattern")
+            return self.look(body, flags, direction > 0, operation == "ASSERT")
+        if operation == "AT":
+            return self._anchor(str(argument), flags)
+        if operation == "FAILURE":
+            return alt()
+        raise ConstraintError(f"{_REFUSED.get(operation, operation)} is not supported in a regex")
+
+    def look(self, body: Any, flags: int, ahead: bool, positive: bool) -> Expr:
+        """Translate a lookaround."""
+        return Look(self.sequence(body, flags), ahead, positive)
+
+    def dot(self) -> CharSet:
+        """Return the set of `.`."""
+        return charset.complement(_NEWLINE)
+
+    def dollar(self) -> Expr:
+        """Return the meaning of `$` outside multi-line mode."""
+        return Anchor(at_start=False, before_newline=True)
+
+    def shorthand(self, letter: str, flags: int, inverted: bool) -> CharSet:
+        r"""Return the set of `\d`, `\s` or `\w`. `inverted` says that the class will hold what is outside it."""
+        return classes.shorthand(letter, bool(flags & re.A))
+
+    def _class(self, members: list[tuple[str, Any]], negated: bool, flags: int) -> CharSet:
+        sets, source = [], []
+        for kind, value in members:
+            if kind == "CATEGORY":
+                outside, letter = "_NOT_" in str(value), _SHORTHANDS[str(value).rpartition("_")[2]]
+                chars = self.shorthand(letter, flags, outside != negated)
+                sets.append(charset.complement(chars) if outside else chars)
+                source.append("\\" + (letter.upper() if outside else letter))
+            else:
+                ends = value if kind == "RANGE" else (value,)
+                sets.append(charset.between(ends[0], ends[-1]))
+                source.append("-".join(f"\\U{end:08x}" for end in ends))
+        chars = charset.union(*sets)
+        if negated:
+            chars = charset.complement(chars)
+        if flags & re.I:
+            return classes.ignoring_case(chars, f"[{'^' * negated}{''.join(source)}]", bool(flags & re.A))
+        return chars
+
+    def _anchor(self, name: str, flags: int) -> Expr:
+        if name.endswith("BOUNDARY"):
+            return self.boundary(name == "AT_BOUNDARY", flags)
+        at_start = "BEGINNING" in name
+        if flags & re.M and not name.endswith("STRING"):
+            return Look(Chars(charset.complement(_NEWLINE)), ahead=not at_start, positive=False)
+        return self.dollar() if name == "AT_END" else Anchor(at_start)
+
+    def boundary(self, wanted: bool, flags: int) -> Expr:
+        r"""Return the meaning of `\b`, or of `\B` if a boundary is not `wanted`."""
+        return self.boundary_of(classes.shorthand("w", bool(flags & re.A)), wanted)
+
+    def boundary_of(self, word: CharSet, wanted: bool) -> Expr:
+        """Return the assertion that a run of `word` characters starts or ends here, or that none does."""
+        char = self._word.setdefault(word, Chars(word))
+        either = alt(*(seq(Look(char, False, before), Look(char, True, before != wanted)) for before in (True, False)))
+        if wanted or re.fullmatch(r"\B", ""):  # before Python 3.14, `\B` fails on the empty text
+            return either
+        return seq(Look(seq(Anchor(True), Anchor(False)), ahead=True, positive=False), either)
+
+
+def has_assertions(expr: Expr) -> bool:
+    """Tell whether an expression must go through `Nfa` before assembly."""
+
+    @cache
+    def visit(each: Expr) -> bool:
+        if isinstance(each, (Seq, Alt)):
+            return any(map(visit, each.parts if isinstance(each, Seq) else each.options))
+        return visit(each.body) if isinstance(each, Repeat) else isinstance(each, (Look, Anchor))
+
+    return visit(expr)
+
+
+def _trim(expr: Expr, at_start: bool, padding: Expr) -> Expr:
+    """Drop the anchors at one end of an expression, and put `padding` there wherever there is none."""
+    check_time()
+    if isinstance(expr, Anchor) and expr.at_start == at_start and not (expr.before_newline and padding is ANYTHING):
+        return EMPTY
+    if isinstance(expr, Alt) and has_assertions(expr):
+        return alt(*(_trim(option, at_start, padding) for option in expr.options))
+    if isinstance(expr, Seq) and expr.parts:
+        if at_start:
+            return seq(_trim(expr.parts[0], at_start, padding), *expr.parts[1:])
+        return seq(*expr.parts[:-1], _trim(expr.parts[-1], at_start, padding))
+    return seq(padding, expr) if at_start else seq(expr, padding)
+
+
+def whole(expr: Expr) -> Expr:
+    """Return the expression of the texts that `expr` matches from start to end."""
+    return _trim(_trim(expr, True, EMPTY), False, EMPTY)
+
+
+def anywhere(expr: Expr) -> Expr:
+    """Return the expression of the texts in which a search finds `expr`."""
+    return _trim(_trim(expr, True, ANYTHING), False, ANYTHING)
+
+
+def resolved(expr: Expr, what: str) -> Expr:
+    """Return an equal expression that is free of assertions."""
+    if not has_assertions(expr):
+        return expr
+    try:
+        return Automaton(Nfa(expr).dfa())
+    except ConstraintError as error:
+        raise ConstraintError(f"{what} has a lookaround or an inner anchor, and {error}") from None
+
+
+def read_regex(pattern: str) -> Expr:
+    """Return the language of `re.fullmatch(pattern, text)`."""
+    return resolved(whole(RegexReader().read(pattern)), "the regex")

@@ -1,0 +1,57 @@
+"""The tokens of a model, as bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .engine.jit import Array
+from .engine.tokens import TokenTable
+from .token_bytes import read_tokenizer
+
+
+class Vocabulary:
+    """Each token's bytes, and the tokens that end an output. Make one per model and share it."""
+
+    def __init__(self, tokens: Sequence[bytes | None], stop_tokens: Iterable[int]) -> None:
+        """`tokens` is indexed by token id. A special token is None or empty, and is never allowed."""
+        self.stop_tokens = tuple(sorted(set(stop_tokens)))
+        if not self.stop_tokens:
+            raise ValueError("a vocabulary needs at least one stop token")
+        for stop in self.stop_tokens:
+            if not 0 <= stop < len(tokens):
+                raise ValueError(f"the stop token {stop} is outside the vocabulary of {len(tokens)} tokens")
+        spelled = [token or b"" for token in tokens]
+        if not all(isinstance(token, bytes) for token in spelled):
+            raise TypeError("each token must be bytes or None")
+        for stop in self.stop_tokens:
+            spelled[stop] = b""
+        self.tokens = tuple(spelled)
+        self.mask_words = (len(spelled) + 31) // 32
+
+    @classmethod
+    def from_tokenizer(cls, tokenizer: Any, stop_tokens: Iterable[int] | None = None) -> Vocabulary:
+        """Read a transformers or `tokenizers` tokenizer. By default its end-of-sequence token is the stop token."""
+        if stop_tokens is None:
+            if getattr(tokenizer, "eos_token_id", None) is None:
+                raise ValueError("the tokenizer names no end-of-sequence token: pass stop_tokens")
+            stop_tokens = [tokenizer.eos_token_id]
+        return cls(read_tokenizer(tokenizer), stop_tokens)
+
+    @cached_property
+    def table(self) -> TokenTable:
+        """The tries that the kernels walk, built on first use."""
+        return TokenTable(self.tokens, self.stop_tokens)
+
+    def new_mask(self) -> Array:
+        """Return an array for `Matcher.fill_mask`."""
+        return np.zeros(self.mask_words, np.int32)
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Vocabulary, (self.tokens, self.stop_tokens)

@@ -1,0 +1,35 @@
+"""``guidecheck diagnose``."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..diagnose import diagnose_files
+from ..diagnose.findings import show
+from ..errors import EXIT_FOUND, UsageError
+
+
+def command(
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            help="Logs, package lists, issues, or a request and its reply. Standard input if none, or for -."
+        ),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Find the cause of a failure, and a fix, from its log. Works offline. Exits 1 if something is wrong."""
+    if not files and (sys.stdin is None or sys.stdin.isatty()):
+        raise UsageError(
+            "nothing to read", "Name a file, or pipe a log in: docker logs NAME 2>&1 | guidecheck diagnose"
+        )
+    diagnosis = diagnose_files(files or [Path("-")])
+    show(diagnosis.to_json() if as_json else diagnosis.to_text())
+    if not diagnosis.judged:
+        raise UsageError(
+            "nothing could be judged: the input has no error, log line, package version, or request with its reply"
+        )
+    if diagnosis.findings:
+        raise typer.Exit(EXIT_FOUND)

@@ -1,0 +1,71 @@
+"""From a log, a package list or a request with its reply to the cause and a fix. See docs/doctor.md."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import UsageError
+from . import reader, rules
+from .digest import Digest, shipped
+from .facts import Facts
+from .findings import Diagnosis, Finding
+from .installation import Installation
+from .matching import Hit, finding_for
+from .scan import Scan
+from .verdict import judge
+
+__all__ = ["Diagnosis", "Finding", "KnownFailure", "diagnose_files", "diagnose_text", "diagnosis_of", "known_failures"]
+
+
+@dataclass(frozen=True)
+class KnownFailure:
+    """One rule, for a reader. ``error`` is an example of the message, and ``source`` a public report, if any."""
+
+    id: str
+    error: str
+    cause: str
+    fix: str
+    packages: tuple[str, ...]
+    confidence: str
+    source: str
+
+
+def diagnosis_of(text: str, digest: Digest | None = None) -> Diagnosis:
+    """The findings, facts and notes for a text."""
+    scan = Scan()
+    scan.read([text])
+    return judge(scan, digest or shipped())
+
+
+def diagnose_text(text: str) -> list[Finding]:
+    """The findings for a text, best first."""
+    return diagnosis_of(text).findings
+
+
+def diagnose_files(paths: Sequence[Path], digest: Digest | None = None) -> Diagnosis:
+    """One diagnosis of several files of any size. ``-`` is standard input."""
+    scan = Scan()
+    for path in paths:
+        try:
+            if str(path) == "-":
+                scan.read(reader.decoded(sys.stdin.buffer, "standard input"))
+            else:
+                with path.open("rb") as stream:
+                    scan.read(reader.decoded(stream, str(path)))
+        except OSError as error:
+            raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    return judge(scan, digest or shipped())
+
+
+def known_failures(digest: Digest | None = None) -> list[KnownFailure]:
+    """Every rule, as it reads for its own example."""
+    here = Installation(Facts(), digest or shipped())
+    found = []
+    for rule in rules.load().values():
+        match = rule.search(rule.error)
+        item = finding_for(here, Hit(rule, match.groupdict("") if match else {}), ())
+        found.append(
+            KnownFailure(rule.id, rule.error, item.cause, item.fix, item.packages, item.confidence, rule.source)
+        )
+    return found

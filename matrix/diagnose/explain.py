@@ -1,0 +1,140 @@
+"""Explaining each error in a text: by a rule if one knows it, else by reasoning."""
+
+import re
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from . import installers
+from .blame import blame
+from .failures import Failure
+from .findings import Finding
+from .installation import Installation
+from .lines import Frame
+from .matching import Hit, finding_for, first_hit, is_covered
+from .reasoning import reasoned
+from .scan import Message, Scan
+
+_SERIOUS = ("ERROR", "CRITICAL", "FATAL")
+_WENT_WRONG = re.compile(
+    r"(?i)error|fail|cannot|can't|could not|unable|not support|unsupported|invalid|no attribute|no module|undefined"
+    r"|mismatch|must be|only support|too (?:large|many|complex|old)|unimplemented|unexpected|not allowed|timed out"
+)
+_NO_CAUSE_GIVEN = re.compile(r'" 50[0-4]\b|Internal Server Error|Engine(?:Dead|Core)|^Killed$|died', re.IGNORECASE)
+
+
+class Rank(IntEnum):
+    """How likely a finding is to be what the user came about, likeliest first."""
+
+    TRACED = 0
+    LOGGED = 1
+    HINTED = 2
+    AFTERMATH = 3
+    QUOTED = 4
+    WARNING = 5
+
+
+@dataclass
+class Errors:
+    """``explained`` in order of rank. ``symptoms`` say only that something failed.
+
+    ``suspects`` are the packages near any error, whether or not they are blamed.
+    """
+
+    explained: list[tuple[Rank, Finding]] = field(default_factory=list)
+    unexplained: list[tuple[str, ...]] = field(default_factory=list)
+    symptoms: list[str] = field(default_factory=list)
+    suspects: set[str] = field(default_factory=set)
+
+
+def _frames(chain: list[Failure]) -> list[Frame]:
+    """One stack for a chain. A cause's traceback starts where it was caught, so the later ones supply the callers."""
+    if len(chain[0].frames) == 0:
+        return [frame for failure in reversed(chain) for frame in failure.frames]
+    return [*(frame for failure in reversed(chain[1:]) for frame in failure.frames), *chain[0].frames]
+
+
+class _Explainer:
+    def __init__(self, here: Installation, scan: Scan) -> None:
+        self.here = here
+        self.errors = Errors()
+        self.hits: list[Hit] = []
+        lines = [*(message.body for message in scan.messages), *(failure.text for failure in scan.failures)]
+        self.everything = "\n".join(lines)
+
+    def _by_rule(self, text: str, traceback: str, evidence: tuple[str, ...], rank: Rank) -> bool:
+        hit = first_hit(self.here, text, traceback, self.everything)
+        if hit is not None:
+            own = {"cause": rank, "aftermath": Rank.AFTERMATH, "warning": Rank.WARNING}[hit.rule.rank]
+            self.hits.append(hit)
+            self.errors.suspects.update(hit.rule.packages, hit.rule.suspects)
+            self.errors.explained.append((max(rank, own), finding_for(self.here, hit, evidence)))
+        return hit is not None
+
+    def _by_reasoning(self, root: Failure, frames: list[Frame], rank: Rank, origin: str = "") -> bool:
+        found = blame(root, frames, origin)
+        shown = [frame.text for frame in (found.frame, *frames[-1:]) if frame is not None]
+        finding = reasoned(self.here, found, root.text, (*shown, *root.lines))
+        self.errors.suspects.update(found.packages)
+        if finding is not None:
+            self.errors.explained.append((rank, finding))
+        return finding is not None
+
+    def failure(self, last: Failure) -> None:
+        chain = last.chain()
+        frames = _frames(chain)
+        traceback = "\n".join([*(f"{frame.path} {frame.function}" for frame in frames), *(item.text for item in chain)])
+        rank = Rank.TRACED if frames else Rank.LOGGED
+        if last.level.startswith("WARN") or last.kind.endswith("Warning"):
+            rank = Rank.HINTED
+        for item in chain:
+            evidence = (*(frame.text for frame in item.frames[-1:]), *item.lines)
+            if self._by_rule(item.text, traceback if frames else "", evidence, rank):
+                return
+        real = [item for item in chain if not item.is_wrapper]
+        if not real:
+            # Where a wrapper was raised says nothing, but where the user had to interrupt a hang does.
+            hung = frames if last.kind == "KeyboardInterrupt" else []
+            if not self._by_reasoning(chain[0], hung, Rank.HINTED):
+                self.errors.symptoms.append(last.lines[0])
+        elif not any(self._by_reasoning(item, _frames(chain[chain.index(item) :]), rank) for item in real):
+            self.errors.unexplained.append((*(frame.text for frame in real[0].frames[-2:]), *real[0].lines))
+
+    def message(self, message: Message) -> bool:
+        return self._by_rule(message.body, "", (message.body,), Rank.QUOTED if message.prose else Rank.LOGGED)
+
+    def last_resort(self, message: Message, *, alone: bool) -> None:
+        """Reason from a line that is no exception. Unless it was logged as an error, only when it is all there is."""
+        serious = message.level in _SERIOUS
+        line = Failure("", message.body, [message.body])
+        if line.is_wrapper or _NO_CAUSE_GIVEN.search(message.body):
+            self.errors.symptoms.append(message.body)
+        elif serious or (alone and _WENT_WRONG.search(message.body)):
+            rank = Rank.WARNING if message.level.startswith("WARN") else Rank.HINTED
+            if not self._by_reasoning(line, [], rank, message.origin) and not message.level.startswith("WARN"):
+                self.errors.unexplained.append((message.body,))
+
+
+def explain(here: Installation, scan: Scan) -> Errors:
+    """Every error of a scan, explained as far as it can be."""
+    explainer = _Explainer(here, scan)
+    errors = explainer.errors
+    for failure in sorted(scan.failures, key=lambda failure: not failure.frames):
+        explainer.failure(failure)
+    unmatched = [message for message in scan.messages if not explainer.message(message) and not message.prose]
+    blamed = {name for _, finding in errors.explained for name in finding.packages}
+    for finding in installers.findings(here, [message.body for message in scan.messages if not message.prose]):
+        if not blamed.intersection(finding.packages):
+            errors.explained.append((Rank.LOGGED, finding))
+    if not any(rank <= Rank.HINTED for rank, _ in errors.explained):
+        alone = not errors.unexplained and not errors.explained
+        for message in unmatched[:500]:
+            if message.level in _SERIOUS and errors.unexplained and len(errors.unexplained[0]) > 1:
+                continue  # a traceback says more than the lines logged around it
+            explainer.last_resort(message, alone=alone)
+    covering = {hit.rule.id for hit in explainer.hits if hit.rule.covers}
+    errors.explained = [
+        (rank, finding)
+        for rank, finding in sorted(errors.explained, key=lambda item: item[0])
+        if finding.id in covering or not is_covered("\n".join(finding.evidence), explainer.hits)
+    ]
+    return errors

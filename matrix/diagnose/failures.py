@@ -1,0 +1,163 @@
+"""Tracebacks put back together, one process at a time, and followed to their root."""
+
+import re
+from collections import deque
+from dataclasses import dataclass, field
+
+from .lines import Frame, Raised
+
+MAX_FAILURES = 400
+MAX_FRAMES = 60
+_MAX_PROCESSES = 256
+_MAX_CONTINUATION = 6
+_MAX_CHAIN = 8
+
+_WRAPPER = re.compile(
+    r"EngineDead|EngineGenerateError|Engine (?:core|process|loop).{0,30}(?:failed|died|dead|not running)|EngineCore "
+    r"(?:failed|encountered)|Background loop|Engine background task failed|WorkerProc (?:init|failed|hit)|died unexp"
+    r"|Worker .{0,40}(?:died|failed)|ActorDiedError|RayActorError|ChildFailedError|CancelledError|KeyboardInterrupt"
+    r"|Internal ?Server ?Error|Error code: 50[023]|APIConnectionError|RemoteProtocolError|ClientClosedError"
+    r"|Exception in (?:ASGI|callback|thread|worker)|[Ss]ee (?:root cause|stack trace|the logs?)|Task finished unexp"
+    r"|Task exception was never|Error in (?:chat )?completion|Error in preprocessing|Dumping (?:input|scheduler)"
+)
+_CONTROL_FLOW = re.compile(
+    r"(?:KeyError|StopIteration|StopAsyncIteration|Empty|CancelledError|TimeoutError|WouldBlock)$"
+)
+_VARIABLE = re.compile(r"\b[\w-]*\d[\w-]*")
+
+
+def shape(text: str) -> str:
+    """``text`` without the numbers and ids that differ between repeats of one message."""
+    return _VARIABLE.sub("", text[:240])
+
+
+@dataclass(eq=False)
+class Failure:
+    """One exception or error line. ``cause`` is the one that led to it."""
+
+    kind: str
+    message: str
+    lines: list[str]
+    level: str = ""
+    frames: tuple[Frame, ...] = ()
+    source: str = ""
+    """The line of code in the last frame."""
+    cause: "Failure | None" = None
+    depth: int = 0
+
+    @property
+    def text(self) -> str:
+        """The error, with any lines that continue it."""
+        return "\n".join(self.lines)
+
+    @property
+    def is_wrapper(self) -> bool:
+        """Whether it says only that something else went wrong."""
+        return _WRAPPER.search(f"{self.kind}: {self.message[:300]}") is not None
+
+    def chain(self) -> list["Failure"]:
+        """The exceptions that ended in this one, root first."""
+        return [*(self.cause.chain() if self.cause else ()), self]
+
+
+@dataclass
+class _Process:
+    """What one process has written of a traceback so far."""
+
+    frames: deque[Frame] = field(default_factory=lambda: deque(maxlen=MAX_FRAMES))
+    source: str = ""
+    last: Failure | None = None
+    cause: Failure | None = None
+    continuing: int = 0
+
+
+class Tracebacks:
+    """Collects distinct failures from lines that several processes may have interleaved."""
+
+    def __init__(self) -> None:
+        self._processes: dict[str, _Process] = {}
+        self._found: dict[tuple[str, ...], Failure] = {}
+        self._alike: dict[tuple[str, ...], int] = {}
+
+    def _state(self, process: str) -> _Process:
+        if process not in self._processes:
+            if len(self._processes) >= _MAX_PROCESSES:
+                del self._processes[next(iter(self._processes))]
+            self._processes[process] = _Process()
+        return self._processes[process]
+
+    def frame(self, process: str, frame: Frame) -> None:
+        """Take a frame."""
+        state = self._state(process)
+        state.frames.append(frame)
+        state.source, state.continuing = "", 0
+
+    def raised(self, process: str, raised: Raised, body: str, level: str) -> None:
+        """Take an error, which ends the traceback before it."""
+        state = self._state(process)
+        failure = Failure(raised.kind, raised.message, [body], level)
+        if raised.kind or not level:  # a logged error between two frames does not end them
+            failure.frames, failure.source = tuple(state.frames), state.source
+            if state.cause is not None and state.cause.depth < _MAX_CHAIN:
+                failure.cause, failure.depth = state.cause, state.cause.depth + 1
+            state.frames.clear()
+            state.source, state.cause, state.last = "", None, failure
+            introduces = raised.message.endswith(":") or "panicked at" in body or body.endswith(":")
+            state.continuing = _MAX_CONTINUATION if introduces else 0
+        self._keep(failure)
+
+    def other(self, process: str, body: str) -> bool:
+        """Take any other line. True if it was part of a traceback."""
+        state = self._state(process)
+        if "Traceback (most recent" in body:
+            state.frames.clear()
+            state.continuing = 0
+        elif body.startswith("The above exception was"):
+            state.cause, state.continuing = state.last, 0
+        elif body.startswith("During handling of"):
+            handled = state.last is None or _CONTROL_FLOW.search(state.last.kind)
+            if handled and state.last is not None:
+                state.last.level = "HANDLED"
+            state.cause, state.continuing = None if handled else state.last, 0
+        elif state.continuing and state.last is not None:
+            ended = body.startswith("```") or (not body and len(state.last.lines) > 1)
+            state.continuing = 0 if ended else state.continuing - 1
+            if state.continuing and body:
+                state.last.lines.append(body)
+            return False
+        elif state.frames and not state.source:
+            state.source = body or " "
+        else:
+            return False
+        return True
+
+    def _keep(self, failure: Failure) -> None:
+        place = failure.frames[-1].path if failure.frames else ""
+        key = (failure.kind, shape(failure.message), place, failure.cause.kind if failure.cause else "")
+        if key in self._found:
+            return
+        # Errors that differ only in what they quote must not crowd out a different one.
+        family = (failure.kind, key[1][:16], place)
+        if self._alike.get(family, 0) >= 8:
+            return
+        if len(self._alike) < 100 * MAX_FAILURES:
+            self._alike[family] = self._alike.get(family, 0) + 1
+        if len(self._found) >= MAX_FAILURES:
+            del self._found[list(self._found)[MAX_FAILURES // 2]]
+        self._found[key] = failure
+
+    def finish(self) -> list[Failure]:
+        """The last failure of each chain, in order. A traceback that was cut off counts as one."""
+        for process, state in self._processes.items():
+            if state.frames and state.last is None:
+                self.raised(process, Raised("", ""), state.frames[-1].text, "")
+        kept = list(self._found.values())
+        inner = {(item.kind, item.message) for failure in kept for item in failure.chain()[:-1]}
+        traced = {failure.message for failure in kept if failure.frames}
+        return [
+            failure
+            for failure in kept
+            if failure.level != "HANDLED"
+            and (failure.cause or (failure.kind, failure.message) not in inner)
+            and (failure.frames or failure.message not in traced)
+        ]

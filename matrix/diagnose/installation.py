@@ -1,0 +1,143 @@
+"""The user's installation beside what its vLLM release asks for."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from .digest import Digest
+from .facts import Facts, Trust, parse_version
+from .summary import Release, Server
+
+NEW_FLAGS = Version("0.11.0")
+"""From here on the backend is chosen with ``--structured-outputs-config``."""
+
+
+def backend_flag(backend: str, vllm: Version | None) -> str:
+    """The server flag that chooses a backend. Both forms, when the release is not known."""
+    old, new = f"--guided-decoding-backend {backend}", f"""--structured-outputs-config '{{"backend": "{backend}"}}'"""
+    if vllm is None:
+        return f"{new}  # vLLM {NEW_FLAGS} and later\n{old}  # before that"
+    return new if Version(vllm.base_version) >= NEW_FLAGS else old
+
+
+@dataclass
+class Installation:
+    """What the facts and the digest say together."""
+
+    facts: Facts
+    digest: Digest
+
+    @cached_property
+    def vllm(self) -> Version | None:
+        """vLLM's version from any source. A build from a clone without tags calls itself 0.1.dev, and has none."""
+        version = self.facts.version("vllm", Trust.PROSE)
+        return None if version is None or (version.is_devrelease and version.release[:2] <= (0, 1)) else version
+
+    @cached_property
+    def neighbours(self) -> list[Release]:
+        """The release itself, or the two between which a development build lies."""
+        if self.vllm is None:
+            return []
+        known = {version: item for name, item in self.digest.releases.items() if (version := parse_version(name))}
+        public = Version(self.vllm.public)
+        if public in known:
+            return [known[public]]
+        before, after = [v for v in known if v < public], [v for v in known if v > public]
+        return [known[max(before)], known[min(after)]] if public.is_prerelease and before and after else []
+
+    @property
+    def release(self) -> Release | None:
+        """The release, when it is exactly one that the matrix knows."""
+        return self.neighbours[0] if len(self.neighbours) == 1 else None
+
+    @property
+    def server(self) -> Server | None:
+        """The matrix's server with the engine and backend in use, or else the release's default."""
+        engine, backend = self.facts.get("engine"), self.facts.get("backend")
+        suited = (
+            server
+            for server in (self.release.working() if self.release else ())
+            if engine in (None, server.engine) and (server.backend == backend if backend else server.default)
+        )
+        return next(suited, None)
+
+    @property
+    def cpu_arch(self) -> str:
+        """The CPU architecture, x86_64 unless another is stated."""
+        return self.facts.get("cpu_arch") or "x86_64"
+
+    @property
+    def is_official_build(self) -> bool:
+        """Whether this looks like the CUDA wheel from the index, whose torch and kernels are known."""
+        torch = self.facts.version("torch")
+        foreign = torch is not None and torch.local is not None and not torch.local.startswith("cu")
+        other_vendor = foreign or self.facts.get("rocm") or (self.facts.gpu(Trust.LIST) or "").startswith("gfx")
+        return self.release is not None and self.vllm is not None and not self.vllm.local and not other_vendor
+
+    def _requirements_of(self, release: Release) -> dict[str, SpecifierSet]:
+        python = self.facts.get("python")
+        machine = {"platform_machine": self.cpu_arch, "sys_platform": "linux", "platform_system": "Linux"}
+        machine |= {"python_version": python, "python_full_version": f"{python}.0"} if python else {}
+        found: dict[str, SpecifierSet] = {}
+        for line in release.requires:
+            try:
+                item = Requirement(line)
+            except InvalidRequirement:
+                continue
+            if item.marker is None or ((python or "python" not in str(item.marker)) and item.marker.evaluate(machine)):
+                name = canonicalize_name(item.name)
+                found[name] = found.get(name, SpecifierSet()) & item.specifier
+        return found
+
+    @cached_property
+    def _requirements(self) -> list[dict[str, SpecifierSet]]:
+        return [self._requirements_of(release) for release in self.neighbours]
+
+    @property
+    def requirements(self) -> dict[str, SpecifierSet]:
+        """What vLLM requires. For a development build, what the next release requires of the packages both need."""
+        if not self._requirements:
+            return {}
+        return {name: wanted for name, wanted in self._requirements[-1].items() if name in self._requirements[0]}
+
+    def violation(self, name: str) -> str | None:
+        """How a package's version breaks vLLM's requirement, if it does."""
+        version = self.facts.version(name)
+        if version is None or self.facts.version("vllm") is None or name not in self.requirements:
+            return None
+        if not self.is_official_build and name.startswith(("torch", "triton", "xformers", "flashinfer", "nvidia")):
+            return None  # builds for other devices bring their own
+        if any(wanted[name].contains(version, prereleases=True) for wanted in self._requirements):
+            return None
+        return f"vLLM {self.vllm} requires {name}{self.requirements[name]}, but {version} is installed."
+
+    def on_release_day(self, name: str) -> Version | None:
+        """The version of a package that came with vLLM when it was released."""
+        return parse_version(self.neighbours[-1].pins.get(name, "")) if self.neighbours else None
+
+    def drift(self, name: str) -> str | None:
+        """How a package is newer than any that vLLM can have been tested with, if it is."""
+        version, then = self.facts.version(name), self.on_release_day(name)
+        if version is None or then is None or Version(version.base_version) <= then:
+            return None
+        return f"{name} {version} is newer than the {then} that came with vLLM {self.vllm} on its release day."
+
+    def restore(self, name: str) -> str | None:
+        """The requirement that puts a package back to what this vLLM was made with."""
+        wanted, then = self.requirements.get(name), self.on_release_day(name)
+        if name == "pyairports":
+            return None  # the name now belongs to an unrelated package
+        if then is not None and (wanted is None or wanted.contains(then, prereleases=True)):
+            return f"{name}=={then}"
+        return None if wanted is None else f"{name}{wanted}"
+
+    def placeholders(self) -> dict[str, str]:
+        """Values for the ``{names}`` in a fix."""
+        return {
+            "vllm": self.neighbours[-1].name if self.neighbours else "VERSION",
+            "gpu": self.facts.gpu() or "GPU_NAME",
+        }

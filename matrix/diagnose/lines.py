@@ -1,0 +1,116 @@
+"""What one line of a log is: its prefix taken off, and the rest recognised as a frame, an exception or neither."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+_TIME = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
+_PREFIX = re.compile(
+    rf"""[\s>│|]*+(?:(?:
+        (?P<level>INFO|DEBUG|WARNING|WARN|ERROR|CRITICAL|FATAL)(?::[\w.]+:(?=\S)|:|(?=[\s\[]|$))
+      | (?:\d{{4}}[-/])?\d\d[-/]\d\d[T ]{_TIME}(?:Z|[+-]\d\d:?\d\d)?(?:[ ]-(?=[ ]))?
+      | \[?(?P<origin>[\w./]{{1,120}}\.py):\d+\]
+      | \[[^\]\[]{{1,80}}\]:?(?=\s|$)
+      | \((?P<process>[^()]{{0,60}}pid=\d+)[^()]{{0,60}}\)
+      | [A-Z][a-z][a-z][ ]+\d+[ ]{_TIME}[ ]\S+[ ]\S+:     # syslog
+      | std(?:out|err)[ ][FP](?=\s)                       # a container runtime
+      | \#\d+[ ]\d+\.\d+(?=\s)                            # docker build
+      | [\w.-]{{1,60}}[ ]+\|(?=[ ]|$)                     # docker compose
+      | E(?=[ ]{{3}})                                     # pytest
+    )[\s>│|]*+){{0,10}}""",
+    re.VERBOSE,
+)
+_RANK = re.compile(r"\[rank\d+\]")
+_FRAMES = (
+    re.compile(r'File "(?P<path>[^"]{1,400})", line \d+(?:, in (?P<function>\S+))?'),
+    re.compile(r'File "(?P<path>[^"]{1,400}\.py)"(?:,? in (?P<function>\S+))?'),
+    # IPython, Colab, rich and pytest
+    re.compile(r"^(?:File )?(?P<path>[^\s\"']{1,400}\.py)(?::\d+[,:]?)? in (?P<function>[\w.<>]+)"),
+)
+_KIND = r"(?:[A-Za-z_]\w{0,60}\.){0,8}(?:[A-Z]\w{0,60})?(?:Error|Exception)(?:\(\w+\))?"
+_EXCEPTION = re.compile(rf"(?<![\w.])(?P<kind>{_KIND})(?::(?:\s+|$)|\((?=['\"])|$)")
+_OTHER_EXCEPTION = re.compile(
+    r"(?P<kind>(?:[a-z_]\w*\.){1,8}[A-Z]\w*[a-z]\w*(?=: )|KeyboardInterrupt|StopIteration|_?queue\.Empty)(?:: |$)"
+)
+_CODE = re.compile(r"(?:raise|except|assert|class|with|return|logger\.\w+\()[ (\"']|(?:-*> ?|❱ +)?\d+ {2,}\S|-+> ?\d")
+_NATIVE = re.compile(
+    r"Assertion .{1,400} failed|what\(\): |panicked at|Check failed|LLVM ERROR|Fatal Python error|\.(?:cc|cpp|cu):\d+: "
+    r"|Segmentation fault|Illegal instruction|symbol lookup error|ptxas (?:fatal|.{0,200}error)|Error code: [45]\d\d"
+    r"""|["'](?:object|type)["']: ?["']\w*[eE]rror["']|^\{["']error["']:"""
+)
+_TROUBLE = re.compile(
+    r"error|exception|fail|cannot|can't|could not|couldn't|unable|not supp|unsupp|n't supp|only supp|no longer"
+    r"|not comp|invalid|unknown|unexpected|unimpl|unrecog|undefined|missing|no module|no matching|no solution"
+    r"|not found|no attrib|no such|not avail|not allowed|not defined|must |too |fault|abort|killed|died|dead|timed out"
+    r"|out of |conflict|reject|depends on|requires|incompat|mismatch|because|falling back|ignored|warning"
+    r"|compiling fsm|did not|does not|illegal|no version|wheel"
+)
+_PROSE = re.compile(
+    r"\b(?:I|[Ww]e|[Mm]y|[Oo]ur|[Aa]nyone|[Mm]aybe|[Tt]hanks)\b|\?$|^#{1,4} |^[-*] |[\u0400-\u04ff\u3040-\ud7af]"
+)
+ROUTINE = ("INFO", "DEBUG")
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One step of a traceback."""
+
+    path: str
+    function: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Raised:
+    """An error message. ``kind`` is the exception's class, and empty for any other error."""
+
+    kind: str
+    message: str
+
+
+def split_prefix(line: str) -> tuple[str, str, str, str]:
+    """A line's log level, the process and the source file that wrote it, and the rest."""
+    match = _PREFIX.match(line)
+    assert match is not None  # every part is optional
+    process = match["process"] or ""
+    if "[rank" in line and (rank := _RANK.search(line, 0, match.end())):
+        process += rank[0]
+    return match["level"] or "", process, match["origin"] or "", line[match.end() :].rstrip(" \t│")
+
+
+def is_code(body: str) -> bool:
+    """Whether the line is source code, whose error messages need not have been raised."""
+    return _CODE.match(body) is not None
+
+
+def is_prose(body: str) -> bool:
+    """Whether a person seems to have written the line."""
+    return _PROSE.search(body) is not None
+
+
+def is_trouble(body: str) -> bool:
+    """Whether the line has one of the words that errors and warnings are made of."""
+    return _TROUBLE.search(body.lower()) is not None
+
+
+def _raised(body: str) -> Raised | None:
+    if "Error" in body or "Exception" in body:
+        for match in _EXCEPTION.finditer(body):
+            bare = match["kind"] in ("Error", "Exception") or not match[0].rstrip().endswith((":", "("))
+            if match.start() == 0 or not bare:
+                return Raised(match["kind"], body[match.end() :].strip("` "))
+    if other := _OTHER_EXCEPTION.match(body):
+        return Raised(other["kind"], body[other.end() :])
+    return None
+
+
+@lru_cache(maxsize=2048)
+def recognise(body: str) -> Frame | Raised | None:
+    """The frame or the error that a line without its prefix holds."""
+    if "File " in body or ".py" in body:
+        for pattern in _FRAMES:
+            if match := pattern.search(body):
+                return Frame(match["path"].replace("\\", "/"), match["function"] or "", body)
+    if is_code(body):
+        return None
+    return _raised(body) or (Raised("", body) if _NATIVE.search(body) else None)

@@ -1,0 +1,110 @@
+"""A stream of bytes of any size as clean lines, in bounded memory."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+
+from ..errors import UsageError
+from ..textio import sniff_encoding, strip_colour
+
+CHUNK = 1 << 20
+MAX_LINE = 1 << 16
+"""Of a longer line, the start and the end are read."""
+
+_CONTROL = re.compile(r"[\x00-\x06\x0e-\x1a\x1c-\x1f]")
+_PASTED_COLOUR = re.compile(r"(?:\\x1b|\\u001b|\\033|\^\[|#033|[␛\ufffd])?\[\d{1,2}(?:;\d{1,3}){0,4}m")
+_LOOKALIKES = {"\u00a0": " ", "\u202f": " ", "\u3000": " ", "“": '"', "”": '"', "‘": "'", "’": "'"}
+_INVISIBLE = "\ufeff\u200b\x00\x1a"
+_ENTITIES = {"&quot;": '"', "&#39;": "'", "&#x27;": "'", "&lt;": "<", "&gt;": ">", "&nbsp;": " "}
+_LINE_ENDS = {"\r\n": "\n", "\r": "\n"}
+_REPLACEMENTS = {**_LOOKALIKES, **dict.fromkeys(_INVISIBLE, ""), **_ENTITIES, **_LINE_ENDS}
+_LOG_FIELDS = ("log", "message", "msg", "textPayload", "MESSAGE", "exc_info", "exception", "stack_trace")
+_RUN_TOGETHER = re.compile(
+    r' (?=File "[^"]{1,300}", line \d|[\w.]{0,80}(?:Error|Exception): |During handling |The above )'
+)
+
+
+def _refuse_binary(text: str, name: str) -> None:
+    sample = text.lstrip("\x00")[:8192]  # a log that was rotated in place starts with zero bytes
+    if len(_CONTROL.findall(sample)) > max(1, len(sample) // 50):
+        raise UsageError(
+            f"{name} is binary, not text", "If it is compressed, unpack it: zcat FILE | guidecheck diagnose"
+        )
+
+
+def decoded(stream: BinaryIO, name: str) -> Iterator[str]:
+    """The stream's text in pieces. Stray bytes are replaced, since a log with one is still a log."""
+    data = stream.read(CHUNK)
+    if not data:
+        raise UsageError(f"{name} is empty")
+    decoder = codecs.getincrementaldecoder(sniff_encoding(data))(errors="replace")
+    started = False
+    while data:
+        text = decoder.decode(data)
+        if not started and text.strip("\x00 \t\r\n"):
+            _refuse_binary(text, name)
+            started = True
+        yield text
+        last, data = data, stream.read(CHUNK)
+    if not started:
+        raise UsageError(f"{name} is {'binary, not text' if not last.strip(bytes(1)) else 'empty'}")
+
+
+def clean(text: str, *, lookalikes: bool = True) -> str:
+    """``text`` without colour codes or the characters that editors and browsers put in."""
+    text = strip_colour(text)
+    if "[0m" in text:
+        text = _PASTED_COLOUR.sub("", text)
+    for odd, plain in (_REPLACEMENTS if lookalikes else _LINE_ENDS).items():
+        if odd[0] in text:
+            text = text.replace(odd, plain)
+    return text
+
+
+def _shorten(line: str) -> str:
+    return line if len(line) <= MAX_LINE else f"{line[: MAX_LINE // 2]} ... {line[-MAX_LINE // 2 :]}"
+
+
+def _json_log(line: str) -> str | None:
+    """The text inside one record of a JSON log, as Docker and cloud log viewers write them."""
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    if "code" in record or "object" in record:  # an API's error reply, which is read as it stands
+        return None
+    text = "\n".join(record[name] for name in _LOG_FIELDS if isinstance(record.get(name), str))
+    level = record.get("level") or record.get("levelname") or record.get("severity")
+    return clean(f"{level.upper()} {text}" if isinstance(level, str) else text).rstrip("\n") if text else None
+
+
+def _unfolded(line: str) -> list[str]:
+    """The lines of a traceback that was pasted as one, or quoted inside a string."""
+    line = line.replace("\\\\", "\\").replace("\\n", "\n").replace('\\"', '"').replace("\\'", "'")
+    return _RUN_TOGETHER.sub("\n", line).split("\n")
+
+
+def _split(text: str) -> Iterator[str]:
+    for line in clean(text).split("\n"):
+        if len(line) > MAX_LINE:
+            line = _shorten(line)
+        if line.startswith('{"') and (inner := _json_log(line)) is not None:
+            yield from inner.split("\n")
+        elif '", line ' in line and (line.count('", line ') > 1 or "Error: " in line or "Traceback (" in line):
+            yield from _unfolded(line)
+        else:
+            yield line
+
+
+def lines(pieces: Iterable[str]) -> Iterator[str]:
+    """Clean lines, wherever the pieces were cut."""
+    rest = ""
+    for piece in pieces:
+        text = rest + piece
+        end = max(text.rfind("\n"), text.rfind("\r", 0, -1))  # a last \r may be half of \r\n
+        if end >= 0:
+            yield from _split(text[:end].removesuffix("\r"))
+        rest = _shorten(text[end + 1 :])
+    yield from _split(rest)

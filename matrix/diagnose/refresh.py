@@ -1,0 +1,52 @@
+"""Make the shipped digest from a results folder: ``python -m guidecheck.diagnose.refresh [REPORTS] [--check]``."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .. import records, store, textio
+from ..errors import EXIT_FOUND, EXIT_USAGE, GuidecheckError
+from .digest import PATH, Digest
+from .summary import summarise
+
+OUTCOMES = "outcomes.json"
+
+
+def _reproduced(folder: Path) -> dict[str, str]:
+    path = folder / "reproduce" / OUTCOMES
+    outcomes = json.loads(textio.read_text(path)) if path.is_file() else {}
+    return {item["rule"]: item["remedy"] for item in outcomes.values() if item["outcome"] == "reproduced"}
+
+
+def build(results: Path) -> Digest:
+    """The digest of a results folder or file."""
+    found = records.read(results)
+    folder = records.results_file(results).parent
+    named = {record.environment for record in found if record.environment}
+    environments = {name: loaded for name in named if (loaded := store.load_environment(folder, name))}
+    date = max((record.date[:10] for record in found), default=None)
+    return Digest(date, summarise(found, environments), _reproduced(folder))
+
+
+def main(
+    reports: Annotated[Path, typer.Argument(help="The results folder.")] = Path("reports"),
+    check: Annotated[bool, typer.Option("--check", help="Change nothing, and exit 1 if the digest is stale.")] = False,
+) -> None:
+    """Make the digest that diagnose and recommend ship."""
+    try:
+        text = build(reports).to_text()
+    except GuidecheckError as error:
+        print(f"error: {error.cause}", file=sys.stderr)
+        raise typer.Exit(EXIT_USAGE) from None
+    if not check:
+        textio.write_atomic(PATH, text)
+    elif not PATH.is_file() or textio.read_text(PATH) != text:
+        print(f"{PATH.name} does not match {reports}. Run: python -m guidecheck.diagnose.refresh", file=sys.stderr)
+        raise typer.Exit(EXIT_FOUND)
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,128 @@
+"""One pass over any amount of text, keeping only what a diagnosis needs."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+
+from . import reader
+from .facts import Facts
+from .failures import Failure, Tracebacks, shape
+from .lines import ROUTINE, Frame, Raised, is_code, is_prose, is_trouble, recognise, split_prefix
+
+MAX_MESSAGES = 4000
+MAX_BODY = 2000
+"""Characters of a line that are matched against; more for a banner, which lists every setting."""
+MAX_BANNER = 8000
+MAX_HEAD = 1 << 20
+"""Characters at the start of each input in which requests and replies are looked for."""
+MAX_PROSE_LINES = 5000
+"""Lines at the start of each input in which a person's sentences are read for versions."""
+_QUOTES_A_PROMPT = ("Received request", "Generated response", "Request ")
+_ROUTINE_SIGNS = ("ersion", "onfig", "args", "Volta", '" 50', "Error")
+
+
+@dataclass(frozen=True)
+class Message:
+    """A line that speaks of trouble but is not an exception. ``prose`` is whether a person seems to have written it."""
+
+    body: str
+    level: str
+    origin: str
+    prose: bool
+
+
+@dataclass
+class Scan:
+    """What the inputs hold. ``log_lines`` counts the lines that a logger wrote."""
+
+    facts: Facts = field(default_factory=Facts)
+    failures: list[Failure] = field(default_factory=list)
+    messages: list[Message] = field(default_factory=list)
+    heads: list[str] = field(default_factory=list)
+    log_lines: int = 0
+
+    def read(self, pieces: Iterable[str]) -> None:
+        """Add one input."""
+        head: list[str] = []
+        one = _Input(self.facts)
+        for number, line in enumerate(reader.lines(_keeping_head(pieces, head))):
+            one.take(line, early=number < MAX_PROSE_LINES)
+        self.failures += one.tracebacks.finish()
+        self.messages += one.messages()
+        self.log_lines += one.log_lines
+        self.heads.append("".join(head))
+
+
+def _keeping_head(pieces: Iterable[str], head: list[str]) -> Iterator[str]:
+    room = MAX_HEAD
+    for piece in pieces:
+        if room > 0:
+            head.append(piece[:room])
+            room -= len(piece)
+        yield piece
+
+
+class _Input:
+    """The state of the pass over one input."""
+
+    def __init__(self, facts: Facts) -> None:
+        self.facts = facts
+        self.tracebacks = Tracebacks()
+        self.log_lines = 0
+        self._fences = 0
+        self._seen: set[str] = set()
+        self._families: dict[str, int] = {}
+        self._first: dict[str, Message] = {}
+        self._latest: dict[str, Message] = {}
+
+    def take(self, line: str, *, early: bool) -> None:
+        level, process, origin, body = split_prefix(line)
+        if level:
+            self.log_lines += 1
+            if level in ROUTINE and (
+                body.startswith(_QUOTES_A_PROMPT) or not any(map(body.__contains__, _ROUTINE_SIGNS))
+            ):
+                return
+        elif body.startswith(("```", "~~~")) and body.count("```") < 2:
+            self._fences += 1
+        if level in ROUTINE and "=" in body:  # settings, which may name an error without there being one
+            self.facts.read(body[:MAX_BANNER], logged=True)
+            return
+        fresh = self._is_fresh(body := body[:MAX_BODY] if "Successfully installed" not in body else body)
+        found = recognise(body[:MAX_BODY])
+        if fresh:
+            self.facts.read(body, logged=bool(level or found))
+        if isinstance(found, Frame):
+            self.tracebacks.frame(process, found)
+        elif isinstance(found, Raised):
+            self.tracebacks.raised(process, found, body, level)
+        elif not self.tracebacks.other(process, body) and fresh and not is_code(body):
+            if early and not level:
+                self.facts.read_prose(body)
+            if (level and level not in ROUTINE) or is_trouble(body):
+                self._keep(Message(body, level, origin, not level and self._fences % 2 == 0))
+
+    def _is_fresh(self, body: str) -> bool:
+        if body in self._seen:
+            return body.startswith("Version: ")
+        if len(self._seen) >= MAX_MESSAGES:
+            self._seen.clear()
+        self._seen.add(body)
+        return True
+
+    def _keep(self, message: Message) -> None:
+        """Keep the first and the latest distinct lines, and few of any that start alike."""
+        key = shape(message.body)
+        alike = self._families.get(key[:24], 0)
+        if alike >= 20 or key in self._first or key in self._latest:
+            return
+        if len(self._families) < 10 * MAX_MESSAGES:
+            self._families[key[:24]] = alike + 1
+        kept = self._first if len(self._first) < MAX_MESSAGES // 2 else self._latest
+        kept[key] = message
+        if len(self._latest) > MAX_MESSAGES // 2:
+            del self._latest[next(iter(self._latest))]
+
+    def messages(self) -> list[Message]:
+        """In Markdown, whatever is outside the code blocks is prose. Elsewhere, only what reads like it."""
+        kept = (*self._first.values(), *self._latest.values())
+        return [replace(item, prose=item.prose and (self._fences > 1 or is_prose(item.body))) for item in kept]

@@ -1,0 +1,141 @@
+"""The matrix's records, boiled down to what advice needs. Only official releases count."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..records import FAILURES, NO_VERDICT, Record, merge, worst
+from .stack import BACKENDS
+
+REFERENCE = "guiderail"
+SILENT = ("leaks", "ignored", "crash")
+"""The outcomes of a conformance case that a client cannot guard against."""
+_PROBES = ("serve", "regex", "json", "cfg", "choice", "malformed", "other-fields", "serving")
+_PLACE = ("engine", "backend", "vendor", "cpu_arch", "python", "install", "evidence", "gpu_arch")
+_MAX_DETAIL = 160
+
+
+@dataclass
+class Server:
+    """One engine and backend of one install. ``gpu_arch`` is set only for a run on hardware."""
+
+    engine: str
+    backend: str
+    vendor: str
+    cpu_arch: str
+    python: str
+    install: str
+    evidence: str
+    gpu_arch: str = ""
+    default: bool = False
+    environment: str = ""
+    env: dict[str, str] = field(default_factory=dict)
+    request_field: str = ""
+    outcomes: dict[str, str] = field(default_factory=dict)
+    """By ``probe`` or ``probe/variant``."""
+    cases: dict[str, list[int]] = field(default_factory=dict)
+    """For each kind of constraint, how many conformance cases ran, passed and failed silently."""
+    faults: dict[str, str] = field(default_factory=dict)
+    """The worst outcome of each feature of the corpus that did not wholly pass."""
+    whole_corpus: bool = False
+
+    def of(self, prefix: str) -> list[str]:
+        """The outcomes of a probe (``cfg``), or of some of its variants (``cfg/lark``)."""
+        return [outcome for name, outcome in self.outcomes.items() if f"{name}/".startswith(f"{prefix}/")]
+
+
+@dataclass
+class Release:
+    """What is known of one release."""
+
+    name: str
+    requires: list[str] = field(default_factory=list)
+    pins: dict[str, str] = field(default_factory=dict)
+    """What resolved on its release day."""
+    blockers: dict[str, str] = field(default_factory=dict)
+    """By ``cpu_arch/python``, what stops a plain install from resolving today. Empty where nothing does."""
+    kernels: dict[str, list[str]] = field(default_factory=dict)
+    """By ``gpu_arch/variant/cpu_arch``: the outcome, then the least driver for a pass or the reason for another."""
+    servers: list[Server] = field(default_factory=list)
+    environments: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def kernel(self, gpu_arch: str, variant: str, cpu_arch: str) -> list[str] | None:
+        """One ``kernels`` verdict, if there is one."""
+        return self.kernels.get(f"{gpu_arch}/{variant}/{cpu_arch}") or self.kernels.get(f"{gpu_arch}/{variant}/")
+
+    def working(self) -> list[Server]:
+        """The servers that started, those of a plain install and the default one first."""
+        started = [server for server in self.servers if server.outcomes.get("serve") == "pass"]
+        return sorted(started, key=lambda server: (server.install != "today", not server.default))
+
+
+def _slim(environment: Mapping[str, Any]) -> dict[str, Any]:
+    kept = ("python", "requirements", "overrides", "exclude_newer", "stubs", "mends")
+    packages = environment.get("packages", {})
+    tested = {name: packages[name] for name in sorted({*BACKENDS, "transformers"} - {REFERENCE}) if name in packages}
+    return {**{name: environment[name] for name in kept if environment.get(name)}, "packages": tested}
+
+
+def _count_cases(server: Server, record: Record, corpus: Mapping[str, tuple[str, str]]) -> None:
+    server.whole_corpus = record.data.get("scope") == "full"
+    for case, result in sorted(record.cases.items()):
+        if case not in corpus or result["outcome"] in NO_VERDICT:
+            continue
+        (kind, feature), outcome = corpus[case], result["outcome"]
+        ran, passed, silent = server.cases.get(kind, (0, 0, 0))
+        server.cases[kind] = [ran + 1, passed + (outcome == "pass"), silent + (outcome in SILENT)]
+        if outcome != "pass" and kind == "json":
+            server.faults[feature] = worst([outcome, server.faults.get(feature, outcome)])
+
+
+def _add_served(release: Release, record: Record, corpus: Mapping[str, tuple[str, str]]) -> None:
+    place: dict[str, Any] = {name: getattr(record, name) or "" for name in _PLACE}
+    server = next((item for item in release.servers if place.items() <= vars(item).items()), None)
+    if server is None:
+        release.servers.append(server := Server(**place))
+    if record.probe == "conformance":
+        _count_cases(server, record, corpus)
+        return
+    server.outcomes["/".join(filter(None, (record.probe, record.variant)))] = record.outcome
+    if record.probe == "serve":
+        server.default, server.environment = record.data.get("default") is True, record.environment or ""
+        server.env = {name: str(value) for name, value in record.data.get("env", {}).items()}
+    elif record.probe == "regex":
+        server.request_field = str(record.data.get("field", server.request_field))
+
+
+def _add_surveyed(release: Release, record: Record) -> None:
+    if record.probe == "kernels":
+        said = str(record.data.get("driver", "")) if record.outcome == "pass" else record.detail[:_MAX_DETAIL]
+        release.kernels[f"{record.gpu_arch}/{record.variant}/{record.cpu_arch or ''}"] = [record.outcome, said]
+    elif record.vendor == "cuda":
+        if "requires" in record.data:
+            release.requires = [item for item in record.data["requires"] if "extra ==" not in item]
+        if record.data.get("pins") and record.install == "release-day":
+            release.pins = dict(record.data["pins"])
+        if record.install == "today":
+            blocker = str(record.data.get("blocker", "a conflict")) if record.outcome in FAILURES else ""
+            release.blockers[f"{record.cpu_arch}/{record.python}"] = blocker
+
+
+def summarise(
+    records: Iterable[Record], environments: Mapping[str, Mapping[str, Any]] | None = None
+) -> dict[str, Release]:
+    """Each release that has records, oldest first. ``environments`` gives those that the records name, by id."""
+    from ..corpus import load  # the digest's readers have no use for it
+
+    corpus = {case["id"]: (case["kind"], case["feature"]) for case in load()}
+    releases: dict[str, Release] = {}
+    for record in merge(records):
+        if record.build or record.backend == REFERENCE:
+            continue
+        release = releases.setdefault(record.vllm, Release(record.vllm))
+        if record.probe in ("resolve", "kernels"):
+            if record.outcome not in NO_VERDICT:
+                _add_surveyed(release, record)
+        elif record.probe in (*_PROBES, "conformance") and record.evidence in ("served", "hardware"):
+            _add_served(release, record, corpus)
+    for release in releases.values():
+        for name in sorted({server.environment for server in release.working()} & set(environments or ())):
+            release.environments[name] = _slim((environments or {})[name])
+    return releases

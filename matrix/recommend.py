@@ -1,0 +1,247 @@
+"""The newest release, backend and flags that the results support for a GPU and some kinds of constraint."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from .diagnose import gpus, rules
+from .diagnose.facts import parse_version
+from .diagnose.installation import backend_flag
+from .diagnose.summary import SILENT, Release, Server, summarise
+from .errors import UsageError, nearest
+from .records import FAILURES, version_order
+
+__all__ = ["FEATURES", "Advice", "Choice", "Need", "install_command", "recommend", "summarise"]
+
+FEATURES = {
+    "regex": ("regex",),
+    "json": ("json",),
+    "choice": ("choice",),
+    "cfg": ("cfg/lark", "cfg/gbnf"),
+    "lark": ("cfg/lark",),
+    "gbnf": ("cfg/gbnf",),
+}
+"""What can be asked for, and the probes of which one must pass on every endpoint."""
+_V1_ON_OLD_GPUS = (0, 10, 2)
+_FIRST_ROCM_IMAGE = (0, 14)
+
+
+@dataclass(frozen=True)
+class Need:
+    """What the user has and wants. ``vllm`` holds the advice to one release."""
+
+    gpu_arch: str | None = None
+    features: tuple[str, ...] = ("regex", "json", "cfg")
+    python: str | None = None
+    cpu_arch: str = "x86_64"
+    vllm: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in self.features:
+            if name not in FEATURES:
+                raise UsageError(f"unknown need {name!r}", nearest(name, FEATURES))
+
+
+@dataclass(frozen=True)
+class Choice:
+    """``evidence`` is the weakest level that the advice rests on, and ``notes`` say what was and was not shown."""
+
+    vllm: str
+    engine: str
+    backend: str
+    evidence: str
+    python: str
+    install: str
+    serve: str
+    flags: list[str]
+    request_field: str
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Advice:
+    """The choice, if any release will do, and why each newer release that was served will not."""
+
+    choice: Choice | None
+    passed_over: list[tuple[str, str]] = field(default_factory=list)
+
+
+class _Unsuitable(Exception):
+    """Why a release will not do."""
+
+
+def install_command(environment: Mapping[str, Any], python: str | None = None) -> str:
+    """The shell lines that make an environment of the results, with the versions that were tested.
+
+    For another ``python`` than its own, those versions are left to the resolver.
+    """
+    own = ".".join(str(environment.get("python", "")).split(".")[:2])
+    overrides = list(environment.get("overrides", ()))
+    overridden = {canonicalize_name(Requirement(item).name) for item in overrides}
+    tested = environment.get("packages", {}) if python in (None, own) else {}
+    names = ("outlines", "outlines-core", "xgrammar", "llguidance", "lm-format-enforcer", "transformers")
+    pins = {name: f"{name}=={tested[name]}" for name in names if name in tested and name not in overridden}
+    wanted = [
+        item for item in environment.get("requirements", ()) if canonicalize_name(Requirement(item).name) not in pins
+    ]
+    install = shlex.join(["uv", "pip", "install", *wanted, *pins.values()])
+    if day := environment.get("exclude_newer"):
+        install += " " + shlex.join(
+            ["--exclude-newer", day, *(f"--exclude-newer-package={n}=false" for n in sorted(overridden))]
+        )
+    if overrides:
+        install += rf" --override <(printf '%s\n' {shlex.join(overrides)})"
+    venv = shlex.join(["uv", "venv", *(["--python", python or own] if python or own else [])])
+    stubs = [rule.paste for name in environment.get("stubs", ()) if (rule := rules.load().get(f"{name}-missing"))]
+    return "\n".join([f"{venv} && . .venv/bin/activate", install, *stubs])
+
+
+def _passing(server: Server, feature: str) -> list[str]:
+    return [probe for probe in FEATURES[feature] if set(server.of(probe)) == {"pass"}]
+
+
+def _is_old_gpu(need: Need) -> bool:
+    return (gpus.capability(need.gpu_arch or "") or 8) < 8
+
+
+def _check_gpu(release: Release, need: Need) -> list[str]:
+    """Notes on what the inspection of the release's files showed for the GPU."""
+    gpu = str(need.gpu_arch)
+    outcome, said = release.kernel(gpu, "binaries", need.cpu_arch) or ("", "it was not inspected for this GPU")
+    if outcome != "pass":
+        raise _Unsuitable(f"{gpu}: {said}")
+    mask = release.kernel(gpu, "mask", need.cpu_arch)
+    if mask and mask[0] in FAILURES:
+        raise _Unsuitable(f"its mask kernel does not compile for {gpu}")
+    has = f"Its source builds for {gpu}" if gpu.startswith("gfx") else f"Its wheel has code for {gpu}"
+    compiles = ", and its mask kernel compiles for it" if mask and mask[0] == "pass" else ""
+    driver = [f"It needs NVIDIA driver {said} or later."] if said else []
+    return [f"{has}{compiles} (inspected). It was not run on that GPU.", *driver]
+
+
+def _check_platform(release: Release, server: Server, need: Need) -> list[str]:
+    """Notes for a Python or CPU other than the one that was served."""
+    python = need.python or server.python
+    if (python, need.cpu_arch) == (server.python, server.cpu_arch):
+        return []
+    blocker = release.blockers.get(f"{need.cpu_arch}/{python}")
+    where = f"Python {python} on {need.cpu_arch}"
+    if blocker is None:
+        raise _Unsuitable(f"it was not resolved for {where}")
+    if blocker:
+        raise _Unsuitable(f"a plain install does not resolve for {where}, because of {blocker}")
+    return [f"It was served with Python {server.python} on {server.cpu_arch}. For {where} it is only known to resolve."]
+
+
+def _prefill_fails(release: Release, need: Need) -> bool:
+    found = release.kernel(need.gpu_arch or "", "prefill", need.cpu_arch)
+    return found is not None and found[0] in FAILURES
+
+
+def _suits_gpu(release: Release, server: Server, need: Need) -> bool:
+    if server.evidence == "hardware":
+        return server.gpu_arch == need.gpu_arch
+    on_it = [item for item in release.servers if item.evidence == "hardware" and item.gpu_arch == need.gpu_arch]
+    if any((item.engine, item.backend) == (server.engine, server.backend) for item in on_it):
+        return False  # the run on that GPU speaks for itself
+    if server.engine == "V1" and _is_old_gpu(need):  # and V1 cannot turn chunked prefill off
+        return version_order(release.name)[0].release >= _V1_ON_OLD_GPUS and not _prefill_fails(release, need)
+    return True
+
+
+def _counts(server: Server, need: Need) -> tuple[int, int, int]:
+    """How many conformance cases of the wanted kinds ran, passed and failed silently."""
+    kinds = {probe.rpartition("/")[2] for feature in need.features for probe in _passing(server, feature)}
+    ran, passed, silent = (sum(server.cases.get(kind, (0, 0, 0))[part] for kind in kinds) for part in range(3))
+    return ran, passed, silent
+
+
+def _merit(server: Server, need: Need) -> tuple[object, ...]:
+    """Lower is better: seen on the GPU, not killed by a bad request, and seldom wrong without saying so."""
+    ran, passed, silent = _counts(server, need)
+    dies = "crash" in server.outcomes.values()
+    shares = (silent / ran, -passed / ran) if ran else (1, 0)
+    exact = (server.python, server.cpu_arch) == (need.python or server.python, need.cpu_arch)
+    return server.evidence != "hardware", not exact, dies, not server.whole_corpus, *shares, not server.default
+
+
+def _best_server(release: Release, need: Need) -> Server:
+    started = [server for server in release.working() if server.environment in release.environments]
+    suited = [server for server in started if _suits_gpu(release, server, need)]
+    able = [server for server in suited if all(_passing(server, feature) for feature in need.features)]
+    if able:
+        return min(able, key=lambda server: _merit(server, need))
+    if not suited:
+        raise _Unsuitable(f"no engine that was served runs on {need.gpu_arch}" if started else "no server started")
+    lacking = [feature for feature in need.features if not any(_passing(server, feature) for server in suited)]
+    raise _Unsuitable(f"no backend passed {' or '.join(lacking) or 'all of ' + ', '.join(need.features)}")
+
+
+def _server_notes(server: Server, need: Need) -> list[str]:
+    passed = [probe.replace("cfg/", "cfg in ") for feature in need.features for probe in _passing(server, feature)]
+    how = f"on {server.gpu_arch}" if server.evidence == "hardware" else "with a stand-in for the GPU (served)"
+    notes = [f"Passed {', '.join(dict.fromkeys(passed)) or 'start-up'} {how}."]
+    ran, good, silent = _counts(server, need)
+    if ran:
+        notes.append(f"Of {ran} conformance cases of these kinds, {good} passed and {silent} leaked or crashed.")
+    risks = [f"{name} ({outcome})" for name, outcome in server.outcomes.items() if outcome in SILENT]
+    return [*notes, f"It failed: {', '.join(risks)}."] if risks else notes
+
+
+def _rocm_install(release: Release) -> str:
+    if version_order(release.name)[0].release >= _FIRST_ROCM_IMAGE:
+        return f"docker pull vllm/vllm-openai-rocm:v{release.name}  # pip would take the CUDA wheel"
+    return f"guidecheck images --select '{release.name}-rocm-*'  # built from source; pip would take the CUDA wheel"
+
+
+def _choose(release: Release, need: Need) -> Choice:
+    server = _best_server(release, need)
+    notes, evidence = _server_notes(server, need), server.evidence
+    if need.gpu_arch and server.evidence != "hardware":
+        notes, evidence = notes + _check_gpu(release, need), "inspected"
+    if platform := _check_platform(release, server, need):
+        notes, evidence = notes + platform, "resolved"
+    flags = [] if server.default else [backend_flag(server.backend, parse_version(release.name))]
+    if _is_old_gpu(need):
+        flags.append("--dtype half")
+    if _prefill_fails(release, need):
+        flags += ["--enable-chunked-prefill=False"] if server.engine == "V0" else []
+        notes.append(f"Its Triton prefill kernel does not compile for {need.gpu_arch}: leave prefix caching off.")
+    is_rocm = (need.gpu_arch or "").startswith("gfx")
+    several = len({item.engine for item in release.servers}) > 1
+    env = [f"{name}={shlex.quote(value)}" for name, value in server.env.items() if several and name == "VLLM_USE_V1"]
+    has_serve = version_order(release.name)[0].release >= (0, 5, 2)
+    program = "vllm serve MODEL" if has_serve else "python -m vllm.entrypoints.openai.api_server --model MODEL"
+    environment = release.environments[server.environment]
+    if is_rocm and server.vendor != "rocm":
+        notes.append("The CUDA wheel was served. A ROCm build has the same guided-decoding code and pins.")
+    return Choice(
+        vllm=release.name,
+        engine=server.engine,
+        backend=server.backend,
+        evidence=evidence,
+        python=need.python or server.python,
+        install=_rocm_install(release) if is_rocm else install_command(environment, need.python),
+        serve=" ".join([*env, program, *flags]),
+        flags=flags,
+        request_field="guided_*" if server.request_field.startswith("guided_") else server.request_field.split(".")[0],
+        notes=notes,
+    )
+
+
+def recommend(releases: Mapping[str, Release], need: Need) -> Advice:
+    """The newest served release that meets the need."""
+    served = [name for name, release in releases.items() if release.servers]
+    if need.vllm is not None and need.vllm not in served:
+        raise UsageError(f"the results have no server of vLLM {need.vllm}", nearest(need.vllm, served))
+    passed_over: list[tuple[str, str]] = []
+    for name in [need.vllm] if need.vllm else sorted(served, key=version_order, reverse=True):
+        try:
+            return Advice(_choose(releases[name], need), passed_over)
+        except _Unsuitable as why:
+            passed_over.append((name, str(why)))
+    return Advice(None, passed_over)

@@ -26,9 +26,9 @@ _PACKAGE = r"(?P<name>[A-Za-z0-9][\w.-]*)(?P<versions>[<>=!~][^\s]*)?"
 _BLOCKERS = (
     (rf"there (?:is no version|are no versions) of {_PACKAGE}", "{} is not on this index"),
     (rf"{_PACKAGE} was not found in the (?:package registry|provided package locations)", "{} is not on this index"),
-    (rf"{_PACKAGE} (?:has|have) no usable wheels", "{} has no usable wheel on this index"),
     (rf"{_PACKAGE} (?:has|have) no wheels with a matching platform", "{} has no wheel for this platform"),
     (rf"{_PACKAGE} (?:has|have) no wheels", "{} has no wheel for this Python"),
+    (rf"{_PACKAGE} (?:has|have) no usable wheels", "{} has no wheel for this platform and Python, only source"),
     (rf"does not satisfy Python\S+ and (?:all versions of )?{_PACKAGE} depends? on", "{} does not support this Python"),
     (rf"{_PACKAGE} (?:was|were) yanked", "{} was yanked"),
     (rf"only {_PACKAGE} (?:is|are) available", "of the versions needed, none is on this index: it has only {}"),

@@ -44,7 +44,7 @@ def test_tags_and_a_python_cap_decide_without_uv(index, run):
         (["gone"], "gone", "gone is not on this index"),
         (["arm-only"], "arm-only", "no wheel for this platform"),
         (["old-only"], "old-only", "no wheel for this Python"),
-        (["source-only"], "source-only", "no usable wheel"),
+        (["source-only"], "source-only", "only source"),
         (["future"], "future", "does not support this Python"),
         (["dep==1", "picky"], "dep", "conflict"),
     ],

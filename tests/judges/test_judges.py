@@ -3,11 +3,10 @@ import json
 import re
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
 from guidecheck.errors import UsageError
 from guidecheck.judges import base, unreadable, verdict
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 DRAFT7 = "http://json-schema.org/draft-07/schema#"
 

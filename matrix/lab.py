@@ -7,6 +7,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from . import judges
 from .channel import Channel
 from .paths import cache_dir
 
@@ -72,18 +73,19 @@ class Lab:
         return Verdict(**self.call(op, timeout, **arguments))
 
     def facts(self) -> dict[str, Any]:
-        """The cell's ``python``, ``cpu_arch`` and ``packages`` (name to version)."""
+        """The cell's ``python``, ``cpu_arch``, ``packages`` (name to version), ``imports`` and ``setups``."""
         found: dict[str, Any] = self.call("facts", 120)
         return found
 
     def setups(self) -> list[Setup]:
-        """Each engine and backend that the release offers, its default first. Empty if vLLM does not import."""
-        return [Setup(item["engine"], item["backend"]) for item in self.call("setups", 900)]
+        """Each engine and backend that the release offers, its default first."""
+        return [Setup(*pair) for pair in self.facts()["setups"]]
 
     @contextmanager
     def serve(self, setup: Setup) -> Iterator[Verdict]:
         """Run a server for the length of the block. Its verdict is ``pass`` if it started and answers."""
-        self.call("prepare", 900, engine=setup.engine)
+        if not setup.hardware:
+            self.call("prepare", 900)
         with one_server_at_a_time():
             try:
                 yield self.verdict("start", 1800, setup=asdict(setup))
@@ -99,7 +101,8 @@ class Lab:
         """
         strings = sum(len(case.get(part, ())) for part in ("valid", "invalid", "unsure"))
         limit = 1800 + 8 * strings * timeout
-        return self.verdict("judge", limit, case=dict(case), endpoint=endpoint, seconds=timeout, each=each)
+        verdict = self.verdict("judge", limit, case=dict(case), endpoint=endpoint, seconds=timeout, each=each)
+        return _with_strays_judged(case, verdict)
 
     def wander(self, case: Case, seeds: Sequence[int], *, max_tokens: int = 200, timeout: float = 30) -> list[Reply]:
         """One output per seed, of random allowed tokens leaning towards closing. Stops at the first failure."""
@@ -121,6 +124,20 @@ class Lab:
     ) -> list[Reply]:
         """Several requests at once, so that the engine batches them."""
         return [_reply(item) for item in self.call("requests", 1800 + timeout, requests=requests, seconds=timeout)]
+
+
+def _with_strays_judged(case: Case, verdict: Verdict) -> Verdict:
+    """Output that had to leave its target and then finished must still be valid."""
+    strays = verdict.data.pop("strays", ())
+    if verdict.outcome in ("pass", "too-strict", "inconclusive") and "kind" in case:
+        for text in strays:
+            judgement = judges.verdict(case["kind"], case.get("constraint"), text)
+            if judgement.valid is False and not judgement.format_only:
+                if "leaked" in verdict.data:
+                    verdict.data["leaked"].append(text)
+                detail = f"steered off its target, it finished with the invalid {text[:80]!r}"
+                return Verdict("leaks", detail, {**verdict.data, "counterexample": text})
+    return verdict
 
 
 def _reply(raw: dict[str, Any]) -> Reply:

@@ -1,0 +1,46 @@
+"""Starting a new environment with the packages that an existing one already has, as hard links.
+
+Neighbouring releases mostly share their torch, which is most of the download, the disk and the byte-compiling.
+"""
+
+import csv
+import os
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+
+def _site_packages(environment: Path) -> Path:
+    return next(environment.glob("lib/python*/site-packages"))
+
+
+def _files(site: Path, info: Path) -> list[str]:
+    """A distribution's files relative to ``site``, with their bytecode, less scripts tied to their interpreter."""
+    with (info / "RECORD").open(encoding="utf-8", newline="") as file:
+        names = [row[0] for row in csv.reader(file) if row]
+    tag = site.parent.name.replace("python", "cpython-").replace(".", "")
+    compiled = [f"{folder}/__pycache__/{name[:-3]}.{tag}.pyc" for folder, name in map(os.path.split, names) if folder]
+    return [name for name in (*names, *compiled) if not (name.startswith("../") and _is_script(site / name))]
+
+
+def _is_script(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(2) == b"#!"
+
+
+def link_packages(donor: Path, target: Path, names: set[str]) -> None:
+    """Give ``target`` the named distributions of ``donor``. Installers replace files, so neither changes the other."""
+    source, site = _site_packages(donor), _site_packages(target)
+    made: set[str] = set()
+    for info in source.glob("*.dist-info"):
+        if canonicalize_name(info.name.partition("-")[0]) not in names:
+            continue
+        for name in _files(source, info):
+            old, new = os.path.join(source, name), os.path.join(site, name)
+            if os.path.isfile(old) and not os.path.exists(new):
+                if (folder := os.path.dirname(new)) not in made:
+                    os.makedirs(folder, exist_ok=True)
+                    made.add(folder)
+                os.link(old, new)

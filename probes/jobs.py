@@ -1,0 +1,156 @@
+"""The agent's side of the zygote: starting jobs, watching them and ending them."""
+
+from __future__ import annotations
+
+import json
+import os
+import select
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from . import exchange
+from .verdict import HarnessFault
+
+IMPORT_SECONDS = 600
+_LOG_TAIL = 200_000
+
+
+def describe_exit(status: int) -> str:
+    """How a process ended."""
+    return f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
+
+
+def _tail(path: Path, start: int = 0) -> str:
+    if not path.exists():
+        return ""
+    with path.open("rb") as file:
+        file.seek(max(start, path.stat().st_size - _LOG_TAIL))
+        return file.read().decode(errors="replace")
+
+
+class Job:
+    """A module run as a program, with a process group, a home folder and a log of its own."""
+
+    def __init__(self, folder: Path, group: int) -> None:
+        self.folder, self.group = folder, group
+        self.exchange = exchange.Exchange(folder / "exchange")
+        self.over_memory = False
+
+    def status(self) -> int | None:
+        """The exit status, negative for a signal, or None while it runs."""
+        gone = self.over_memory or not Path(f"/proc/{self.group}").exists()
+        text = _tail(self.folder / "status")
+        return int(text) if text.endswith("\n") else -signal.SIGKILL if gone else None
+
+    def wait(self, seconds: float) -> int | None:
+        """The exit status, or None if it still runs after that long."""
+        deadline = time.monotonic() + seconds
+        while self.status() is None and time.monotonic() < deadline:
+            time.sleep(0.02)
+        return self.status()
+
+    def log_size(self) -> int:
+        """Where the log ends now."""
+        path = self.folder / "log"
+        return path.stat().st_size if path.exists() else 0
+
+    def log(self, start: int = 0) -> str:
+        """The log from a byte offset on."""
+        return _tail(self.folder / "log", start)
+
+    def largest_process(self) -> int:
+        """The resident bytes of the group's largest process."""
+        sizes = [0]
+        for name in filter(str.isdigit, os.listdir("/proc")):
+            with suppress(OSError):
+                if os.getpgid(int(name)) == self.group:
+                    sizes.append(int(Path(f"/proc/{name}/statm").read_text().split()[1]))
+        return max(sizes) * os.sysconf("SC_PAGE_SIZE")
+
+    def kill(self) -> None:
+        """End every process of the job."""
+        for send in (os.killpg, os.kill):  # the second is for a job too young to have its group yet
+            with suppress(OSError):
+                send(self.group, signal.SIGKILL)
+
+    def close(self) -> None:
+        """End the job and delete its files."""
+        self.kill()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+class Launcher:
+    """A zygote. ``failure`` says how it ended if it could not start."""
+
+    def __init__(self, scratch: Path, arguments: Sequence[str], environment: Mapping[str, str]) -> None:
+        self._scratch = scratch
+        self._log = Path(tempfile.mkdtemp(dir=scratch), "log")
+        self._jobs: list[Job] = []
+        with self._log.open("wb") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, "-u", "-X", "faulthandler", "-m", "probes.zygote", *arguments],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env=environment,
+                cwd=scratch,
+                text=True,
+                start_new_session=True,
+            )
+        self._ready = False
+        self.failure: str | None = None
+
+    def _read(self, seconds: float) -> str:
+        assert self._process.stdout is not None
+        return str(self._process.stdout.readline()) if select.select([self._process.stdout], [], [], seconds)[0] else ""
+
+    def ready(self) -> bool:
+        """Wait for its imports, and say whether they succeeded."""
+        if not self._ready and self.failure is None:
+            self._ready = bool(self._read(IMPORT_SECONDS))
+            if not self._ready:
+                try:
+                    self.failure = describe_exit(self._process.wait(10))
+                except subprocess.TimeoutExpired:
+                    self.failure = f"hung for {IMPORT_SECONDS} s"
+                    self.close()
+        return self._ready
+
+    def log(self) -> str:
+        """What it printed while importing."""
+        return _tail(self._log)
+
+    def start(
+        self, module: str, arguments: Sequence[str], env: Mapping[str, str] | None = None, path: Sequence[str] = ()
+    ) -> Job:
+        """Run a module in a fresh process, with more variables and more folders on its path."""
+        if not self.ready():
+            raise HarnessFault(f"the launcher {self.failure}: {self.log()[-300:]}")
+        folder = Path(tempfile.mkdtemp(dir=self._scratch, prefix=""))
+        places = {"HOME": folder / "home", "TMPDIR": folder / "t", exchange.VARIABLE: folder / "exchange"}
+        for place in places.values():
+            place.mkdir()
+        variables = {**{name: str(place) for name, place in places.items()}, **(env or {})}
+        job = {"module": module, "arguments": arguments, "env": variables, "path": path, "folder": str(folder)}
+        with suppress(BrokenPipeError):
+            print(json.dumps(job), file=self._process.stdin, flush=True)
+        group = self._read(120)
+        if not group:
+            raise HarnessFault(f"the launcher stopped answering: {self.log()[-300:]}")
+        self._jobs = [*(job for job in self._jobs if job.folder.exists()), Job(folder, int(group))]
+        return self._jobs[-1]
+
+    def close(self) -> None:
+        """End the zygote and its jobs."""
+        for job in self._jobs:
+            if job.folder.exists():
+                job.kill()
+        with suppress(OSError):
+            os.killpg(self._process.pid, signal.SIGKILL)

@@ -1,0 +1,157 @@
+"""What the installed vLLM offers, read from its files without importing it. Every difference between eras is here."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import json
+import re
+from pathlib import Path
+
+REFERENCE = "guiderail"
+SERVER_MODULE = "vllm.entrypoints.openai.api_server"
+
+_CONFIG = ("config.py", "config/__init__.py", "config/structured_outputs.py")
+# Where each era lists its backends, newest first.
+_BACKEND_LISTS = {
+    "V1": (
+        "StructuredOutputsBackend = Literal",
+        "GuidedDecodingBackendV1 = Literal",
+        "GuidedDecodingBackend = Literal",
+        "v1_valid_guided_backends = ",
+    ),
+    "V0": ("GuidedDecodingBackendV0 = Literal", "valid_guided_backends = "),
+}
+_GUIDED_MODULES = (
+    "model_executor/guided_decoding.py",
+    "model_executor/guided_logits_processors.py",
+    "model_executor/guided_decoding/*_decoding.py",
+    "model_executor/guided_decoding/*_logits_processors.py",
+    "v1/structured_output/grammar.py",
+    "v1/structured_output/backend_*.py",
+)
+
+
+@functools.cache
+def root() -> Path:
+    """The ``vllm`` package's folder, or a path with nothing in it where vLLM is not installed."""
+    spec = importlib.util.find_spec("vllm")
+    places = list(spec.submodule_search_locations or ()) if spec else []
+    return Path(places[0] if places else "/nonexistent")
+
+
+def has(*patterns: str) -> bool:
+    """Whether the package has a file that matches any of the globs."""
+    return any(True for pattern in patterns for _ in root().glob(pattern))
+
+
+@functools.cache
+def source(*patterns: str) -> str:
+    """The text of the package's files that match the globs."""
+    paths = [path for pattern in patterns for path in sorted(root().glob(pattern))]
+    return "\n".join(path.read_text(encoding="utf-8") for path in paths)
+
+
+def server_mentions(text: str) -> bool:
+    """Whether the engine's arguments or the API server's code hold the text, such as a flag or a route."""
+    return text in source("engine/arg_utils.py", "entrypoints/**/*.py")
+
+
+def has_engine_switch() -> bool:
+    """Whether VLLM_USE_V1 chooses the engine."""
+    return '"VLLM_USE_V1"' in source("envs.py")
+
+
+def has_platform_plugins() -> bool:
+    """Whether a plugin can supply the platform."""
+    return "platform_plugins" in source("platforms/__init__.py")
+
+
+def has_v0_guidance() -> bool:
+    """Whether the V0 engine has guided-decoding code."""
+    return has("model_executor/guided_decoding.py", "model_executor/guided_decoding/__init__.py")
+
+
+def has_structured_outputs() -> bool:
+    """Whether requests use ``structured_outputs`` rather than ``guided_*``."""
+    return "class StructuredOutputsParams" in source("sampling_params.py")
+
+
+def has_batch_processors() -> bool:
+    """Whether V1's older model runner loads users' logits processors."""
+    return "def build_logitsprocs" in source("v1/sample/logits_processor/__init__.py") and has(
+        "v1/worker/gpu_model_runner.py"
+    )
+
+
+def has_slot_processors() -> bool:
+    """Whether Model Runner V2 loads users' logits processors."""
+    return has("v1/worker/gpu/sample/logits_processor/loader.py")
+
+
+def engines() -> list[str]:
+    """The engines to probe, the default first. V1 counts from the release in which it has guided decoding."""
+    found = {"V1": has("v1/structured_output/__init__.py"), "V0": has("worker/worker.py")}
+    return [name for name, present in found.items() if present]
+
+
+def backends(engine: str) -> list[str]:
+    """The backends that an engine takes, its default first."""
+    if engine == "V0" and not has_v0_guidance():
+        return ["auto"]  # still worth a run: the engine takes the request fields
+    names = ["xgrammar" if engine == "V1" else "outlines"]
+    for lead in _BACKEND_LISTS[engine]:
+        match = re.search(re.escape(lead) + r"\[([^\]]*)\]", source(*_CONFIG))
+        if match:
+            names = re.findall(r"[\"']([\w-]+)[\"']", match[1])
+            break
+    stated = re.search(r"guided_decoding_backend: str = [\"']([\w-]+)", source("engine/arg_utils.py"))
+    default = stated[1] if stated else "auto" if engine == "V1" else "xgrammar"
+    return sorted(names, key=lambda name: name != default)
+
+
+def guided_modules() -> list[str]:
+    """vLLM's own guided-decoding modules, which it imports lazily."""
+    paths = [path for pattern in _GUIDED_MODULES for path in sorted(root().glob(pattern))]
+    names = [".".join(("vllm", *path.relative_to(root()).with_suffix("").parts)) for path in paths]
+    return [name for name in names if not name.endswith("backend_types")]
+
+
+def engine_environment(engine: str) -> dict[str, str]:
+    """The variables that choose an engine. No engine leaves the choice to vLLM."""
+    return {"VLLM_USE_V1": str(int(engine == "V1"))} if engine and has_engine_switch() else {}
+
+
+def backend_arguments(backend: str) -> dict[str, object]:
+    """The engine arguments that choose a backend."""
+    if backend in ("", REFERENCE):
+        return {}
+    if has_structured_outputs():
+        return {"structured_outputs_config": {"backend": backend}}
+    return {"guided_decoding_backend": backend} if server_mentions("--guided-decoding-backend") else {}
+
+
+def stand_in_arguments() -> dict[str, object]:
+    """The engine arguments that the stand-in needs. Everything else keeps the release's default."""
+    arguments: dict[str, object] = {} if has_platform_plugins() else {"device": "cuda"}
+    if server_mentions("--swap-space"):
+        arguments["swap_space"] = 0  # the default is refused on a machine with little memory
+    return arguments
+
+
+def as_flags(arguments: dict[str, object]) -> list[str]:
+    """Engine arguments as a command line."""
+    return [
+        part
+        for name, value in arguments.items()
+        for part in ("--" + name.replace("_", "-"), value if isinstance(value, str) else json.dumps(value))
+    ]
+
+
+def server_command(backend: str, model: str) -> tuple[str, list[str]]:
+    """The module that serves a model, and its first arguments."""
+    if backend == REFERENCE:
+        return REFERENCE, ["serve", "--model", model]
+    if has("entrypoints/openai/api_server.py"):
+        return SERVER_MODULE, ["--model", model]
+    return "vllm.entrypoints.cli.main", ["serve", model]

@@ -1,0 +1,199 @@
+"""One release's own OpenAI server: starting it, and finding out after every failure what state it is in."""
+
+from __future__ import annotations
+
+import re
+import socket
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from . import blame, bodies, client, release
+from .client import Reply
+from .jobs import Job, describe_exit
+from .standin.hooks import CAPABILITY
+from .verdict import HarnessFault, Verdict
+from .workspace import Workspace
+
+START_SECONDS = 900
+WARM_UP_SECONDS = 240
+ALIVE_SECONDS = 20
+MEMORY_LIMIT = 8 << 30
+_GAVE_UP = re.compile(r"timed out|time limit|took too long|timeout", re.IGNORECASE)
+_GREETING = "hello"
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def _watch_memory(job: Job) -> None:
+    while job.folder.exists() and job.status() is None:
+        if job.largest_process() > MEMORY_LIMIT:
+            job.over_memory = True
+            job.kill()
+        time.sleep(0.5)
+
+
+class Server:
+    """A server for one setup. After a crash or a time-out the next request starts a new one."""
+
+    def __init__(self, workspace: Workspace, setup: Mapping[str, Any], model: str | None = None) -> None:
+        self.workspace, self.setup = workspace, setup
+        self.model = model or workspace.model
+        self.stand_in = not setup.get("hardware")
+        self.engine: str = setup["engine"]
+        self.writable: dict[tuple[str, str], bool] = {}
+        """For each endpoint and text, whether an unconstrained request could write it."""
+        self._job: Job | None = None
+        self._port = 0
+        self._banner = ""
+        self._warm_up = self.stand_in
+        self._warm = False
+
+    @property
+    def job(self) -> Job:
+        """The running server, started again if need be."""
+        if self._job is None:
+            verdict = self.start()
+            if self._job is None:
+                raise HarnessFault(f"the server did not start again: {verdict.detail}")
+        return self._job
+
+    def start(self) -> Verdict:
+        """Start the server. It passes once it has answered an unconstrained request rightly."""
+        self.stop()
+        launcher = self.workspace.stand_in() if self.stand_in else self.workspace.bare()
+        if not launcher.ready():
+            return blame.start_failure(f"importing vLLM's server {launcher.failure}", launcher.log())
+        backend, self._port = self.setup["backend"], _free_port()
+        module, arguments = release.server_command(backend, self.model)
+        flags = [*release.as_flags(release.backend_arguments(backend)), *self.setup.get("flags", ())]
+        ours = release.as_flags(release.stand_in_arguments()) if self.stand_in else []
+        ours += ["--served-model-name", bodies.MODEL_NAME, "--host", "127.0.0.1", "--port", str(self._port)]
+        env = release.engine_environment(self.engine)
+        path = [self.workspace.reference] if backend == release.REFERENCE else []
+        job = self._job = launcher.start(module, [*arguments, *flags, *ours], env, path)
+        self._warm = False
+        if self.stand_in:
+            threading.Thread(target=_watch_memory, args=(job,), daemon=True).start()
+        verdict = self._come_up(job)
+        verdict.data.update(flags=flags, env=env)
+        if self.stand_in:
+            verdict.data["capability"] = ".".join(map(str, CAPABILITY))
+        self._banner = "".join(line for line in job.log().splitlines(True) if re.search(r"(?i)vllm.* version \d", line))
+        if verdict.outcome != "pass":
+            self.stop()
+        return verdict
+
+    def stop(self) -> None:
+        """End the server, if it runs."""
+        if self._job is not None:
+            self._job.close()
+            self._job = None
+
+    def _come_up(self, job: Job) -> Verdict:
+        deadline = time.monotonic() + START_SECONDS
+        while client.exchange(self._port, "/health", None, 5).status != 200:
+            status = job.wait(0.1)
+            if status is not None:
+                return self._not_up(job, f"the server {describe_exit(status)} while starting")
+            if time.monotonic() > deadline:
+                return self._not_up(job, f"the server hung for {START_SECONDS} s while starting")
+        reply, notes = self._greet(job, WARM_UP_SECONDS)
+        if reply.status != 200 or not reply.texts:
+            job.wait(1)
+            return self._not_up(job, f"the server is up but fails a plain request (HTTP {reply.status or 'none'})")
+        if self.stand_in and (
+            reply.texts != [_GREETING] or notes.get("engine") != (self.engine or notes.get("engine"))
+        ):
+            seen = f"{reply.texts} on {notes.get('engine')}"
+            return Verdict("harness-error", f"the stand-in was told {_GREETING!r} and wrote {seen}", log=job.log())
+        self.engine = notes.get("engine", self.engine)
+        return Verdict("pass")
+
+    def _not_up(self, job: Job, what: str) -> Verdict:
+        log = job.log()
+        if fault := job.exchange.fault():
+            return Verdict("harness-error", f"the stand-in failed: {fault.strip().splitlines()[-1]}", log=log + fault)
+        if match := re.search(rf"{release.REFERENCE} cannot .*", log):
+            return Verdict("absent", match[0])
+        if job.status() == 2 and (match := re.search(r"(?m)^\S+: error: (.*)", log)):
+            return Verdict("refused", f"the server refused its flags: {match[1]}", log=log[-2000:])
+        return blame.start_failure(what, log, stand_in=self.stand_in)
+
+    def _greet(self, job: Job, seconds: float, fields: Mapping[str, Any] | None = None) -> tuple[Reply, dict[str, Any]]:
+        name = job.exchange.place({"mode": "steer", "text": _GREETING, "as_first": True})
+        body = {**bodies.plain("completions", job.exchange.prompt(name), 8), **(fields or {})}
+        return client.exchange(self._port, bodies.PATHS["completions"], body, seconds), job.exchange.collect(name)
+
+    def warm_up(self) -> None:
+        """Spend a backend's one-off costs, such as a JIT, outside any case's time limit."""
+        if self._warm_up and not (self._job and self._warm):
+            job = self.job
+            fields = bodies.constraint_fields({"kind": "choice", "constraint": [_GREETING]})[1]
+            self._warm = True
+            if self._greet(job, WARM_UP_SECONDS, fields)[0].status != 200 and not self._answers(job):
+                self._warm_up = False  # even that kills it: let each case meet the fault and report it
+                self.stop()
+
+    def seconds_to_answer(self, limit: float) -> float:
+        """How long a plain request takes just now. It judges nothing and restarts nothing."""
+        started = time.monotonic()
+        if self._job is not None:
+            self._greet(self._job, limit)
+        return time.monotonic() - started
+
+    def _answers(self, job: Job) -> bool:
+        return job.status() is None and self._greet(job, ALIVE_SECONDS)[0].status == 200
+
+    def send(self, requests: Sequence[tuple[str, dict[str, Any] | None]], seconds: float) -> list[Reply]:
+        """Send requests at once. Each reply that is not a good one gets a ``failure``."""
+        job = self.job
+        start = job.log_size()
+        with ThreadPoolExecutor(len(requests)) as pool:
+            replies = list(pool.map(lambda item: client.exchange(self._port, *item, seconds), requests))
+        failed = [
+            reply
+            for reply, (path, body) in zip(replies, requests)
+            if reply.status != 200
+            or (body is not None and path in bodies.PATHS.values() and not reply.texts)
+            or {"error", "abort"} & set(reply.reasons)
+        ]
+        if failed:
+            self._examine(job, failed, start, seconds)
+        return replies
+
+    def _examine(self, job: Job, failed: list[Reply], start: int, seconds: float) -> None:
+        timed_out = any(reply.timed_out for reply in failed)
+        alive = not timed_out and self._answers(job)
+        status = job.status() if alive or timed_out else job.wait(1)
+        log = job.log(start)
+        if fault := job.exchange.fault():
+            self.stop()
+            raise HarnessFault(f"the stand-in failed: {fault.strip().splitlines()[-1]}")
+        blame.check_machine(log)
+        cause = blame.cause(log)
+        for reply in failed:
+            said = f"HTTP {reply.status}: {reply.message()}" if reply.status else reply.body or "no answer"
+            if job.over_memory:
+                outcome, detail = "crash", f"the server passed {MEMORY_LIMIT >> 30} GiB of memory and was stopped"
+            elif timed_out and status is None:
+                outcome, detail = "timeout", f"no answer in {seconds:g} s"
+            elif not alive:
+                ended = "stopped serving" if status is None else describe_exit(status)
+                outcome, detail = "crash", f"the server {ended}: {cause or said}"
+            elif reply.status != 200 and _GAVE_UP.search(reply.message()[:200]) and "compil" in reply.message().lower():
+                outcome, detail = "timeout", said
+            elif 400 <= reply.status < 500:
+                outcome, detail = "refused", said
+            else:
+                outcome, detail = "error", f"{said[:200]} ({cause})" if cause and cause not in said else said
+            reply.failure = Verdict(outcome, detail, log=self._banner + log)
+        # After a time-out, its own or ours, it may still be compiling, and the next case would get the blame.
+        if not alive or any(reply.failure and reply.failure.outcome == "timeout" for reply in failed):
+            self.stop()

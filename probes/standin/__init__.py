@@ -1,0 +1,1 @@
+"""A worker with no GPU, behind the release's own API server, scheduler and grammar code."""

@@ -1,0 +1,83 @@
+"""Putting the stand-in into a process. No file of the release is changed."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import multiprocessing
+import sys
+import types
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from .. import release
+
+CAPABILITY = (8, 0)
+
+
+def platform_plugin() -> str:
+    """The entry point that vLLM calls to find its platform."""
+    return f"{__package__}.platform.StandInPlatform"
+
+
+def register(folder: Path) -> None:
+    """Make ``folder``, once it is on the path, offer our platform plugin."""
+    info = folder / "guidecheck_standin-1.dist-info"
+    info.mkdir(parents=True, exist_ok=True)
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: guidecheck-standin\nVersion: 1\n")
+    (info / "entry_points.txt").write_text(f"[vllm.platform_plugins]\nstandin = {__name__}:platform_plugin\n")
+
+
+def _optional(name: str) -> Any:
+    """One of vLLM's modules, if this release has it."""
+    path = name.removeprefix("vllm.").replace(".", "/")
+    return importlib.import_module(name) if release.has(f"{path}.py", f"{path}/__init__.py") else None
+
+
+def _replace_old_worker() -> None:
+    """Releases with no platform plugins import their worker by name, so a module of that name takes its place."""
+    module = sys.modules["vllm.worker.worker"] = types.ModuleType("vllm.worker.worker")
+    vars(module)["Worker"] = importlib.import_module(f"{__package__}.v0").Worker
+    if platforms := _optional("vllm.platforms"):
+        answers = importlib.import_module(f"{__package__}.platform").Answers
+        for name, method in vars(answers).items():
+            if isinstance(method, classmethod):
+                setattr(type(platforms.current_platform), name, method)
+    for name, loaded in list(sys.modules.items()):
+        if name.startswith("vllm.") and "get_ip" in vars(loaded):
+            vars(loaded)["get_ip"] = lambda: "127.0.0.1"  # the oldest ones find it by opening a route to the internet
+
+
+def _always_fork() -> None:
+    """Start the engine's process by forking, so that it keeps the hooks and the imports. Only CUDA forbids that."""
+    context = multiprocessing.get_context("fork")
+    vars(multiprocessing)["get_context"] = lambda method=None: context
+
+
+def _warm(model: str) -> None:
+    """Do once what every server would repeat. A failure here will come again in the server, where it is judged."""
+    from . import vocabulary
+
+    with suppress(Exception):
+        vocabulary.load(model)
+    with suppress(Exception):
+        for architecture in json.loads(Path(model, "config.json").read_text())["architectures"]:
+            _optional("vllm.model_executor.models.registry").ModelRegistry._try_inspect_model_cls(architecture)
+    for name in ("vllm.v1.engine.async_llm", "vllm.v1.engine.core", "vllm.entrypoints.llm"):
+        with suppress(Exception):
+            _optional(name)
+
+
+def install(model: str | None) -> None:
+    """Import the release's server, with the stand-in in place of the GPU."""
+    _always_fork()
+    importlib.import_module(release.server_command("", "")[0])
+    if not release.has_platform_plugins() and release.has("model_executor/sampling_metadata.py"):
+        _replace_old_worker()
+    if registry := _optional("vllm.model_executor.models.registry"):
+        registry._run_in_subprocess = lambda function: function()  # that too is only for CUDA's sake
+    if config := _optional("vllm.config.vllm"):
+        config.HAS_TRITON = True  # false without a driver, which would change the choice of model runner
+    if model:
+        _warm(model)

@@ -1,0 +1,67 @@
+"""The platform that the stand-in claims. vLLM loads it as a plugin where it has plugins."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from vllm import envs
+from vllm.platforms import interface
+
+from .. import release
+from .hooks import CAPABILITY
+
+# While both engines have guided decoding, the GPU chooses between them, so the stand-in must claim to be one.
+_CLAIMS_CUDA = release.has_v0_guidance()
+
+
+class Answers:
+    """What vLLM asks of a platform before it starts a worker."""
+
+    @classmethod
+    def get_device_capability(cls, device_id: int = 0) -> Any:
+        """An A100's."""
+        return getattr(interface, "DeviceCapability", lambda *parts: parts)(*CAPABILITY)
+
+    @classmethod
+    def get_device_name(cls, device_id: int = 0) -> str:
+        """A name that matches no special case."""
+        return "stand-in"
+
+    @classmethod
+    def get_device_total_memory(cls, device_id: int = 0) -> int:
+        """Decides the default batch sizes."""
+        return 40 << 30
+
+    @classmethod
+    def is_async_output_supported(cls, enforce_eager: bool | None) -> bool:
+        """As on CUDA."""
+        return not enforce_eager
+
+    @classmethod
+    def supports_v1(cls, model_config: Any) -> bool:
+        """As on CUDA."""
+        return True
+
+    @classmethod
+    def is_pin_memory_available(cls) -> bool:
+        """Pinning needs a driver."""
+        return False
+
+    @classmethod
+    def import_kernels(cls) -> None:
+        """The compiled kernels need a driver too, and none of them runs."""
+
+    @classmethod
+    def check_and_update_config(cls, vllm_config: Any) -> None:
+        """Put the stand-in in the worker's place."""
+        era = "v1" if getattr(envs, "VLLM_USE_V1", True) else "v0"
+        vllm_config.parallel_config.worker_cls = f"{__package__}.{era}.Worker"
+        if vllm_config.cache_config and vllm_config.cache_config.block_size is None:
+            vllm_config.cache_config.block_size = 16
+
+
+class StandInPlatform(Answers, interface.Platform):
+    """The plugin's platform."""
+
+    _enum = interface.PlatformEnum.CUDA if _CLAIMS_CUDA else interface.PlatformEnum.OOT
+    device_name = device_type = "cuda" if _CLAIMS_CUDA else "cpu"

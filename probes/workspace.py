@@ -1,0 +1,76 @@
+"""The agent's surroundings: its scratch folder, the environment that jobs get, and its zygotes."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import shutil
+import site
+import socket
+import struct
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from .jobs import Launcher
+from .standin import hooks
+
+_SIOCGIFFLAGS, _SIOCSIFFLAGS, _IFF_UP = 0x8913, 0x8914, 1
+
+
+def _raise_loopback() -> None:
+    """A new network namespace starts with its loopback interface down."""
+    with suppress(OSError), socket.socket() as probe:
+        flags = struct.unpack_from("16sH", fcntl.ioctl(probe, _SIOCGIFFLAGS, struct.pack("16s24x", b"lo")))[1]
+        if not flags & _IFF_UP:
+            fcntl.ioctl(probe, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", flags | _IFF_UP))
+
+
+class Workspace:
+    """Everything that a cell writes goes under ``scratch``, and nothing into the environment under test."""
+
+    def __init__(self, model: str, reference: str) -> None:
+        self.model, self.reference = model, reference
+        # Short, because the paths of vLLM's sockets start with it and may not pass 107 bytes.
+        self.scratch = Path(tempfile.mkdtemp(prefix="gc", dir="/tmp" if os.access("/tmp", os.W_OK) else None))
+        self._launchers: dict[str, Launcher] = {}
+        _raise_loopback()
+
+    def _environment(self) -> dict[str, str]:
+        return {
+            **os.environ,
+            "HOME": str(self.scratch),
+            "TMPDIR": str(self.scratch),
+            "PYTHONUSERBASE": site.getuserbase(),
+            "NUMBA_CACHE_DIR": str(self.scratch / "numba"),
+            "VLLM_HOST_IP": "127.0.0.1",
+            "VLLM_NO_USAGE_STATS": "1",
+            "DO_NOT_TRACK": "1",
+            "HF_HUB_OFFLINE": "1",
+            "TOKENIZERS_PARALLELISM": "false",
+            "NO_COLOR": "1",
+        }
+
+    def bare(self) -> Launcher:
+        """The zygote that has imported nothing."""
+        if "bare" not in self._launchers:
+            self._launchers["bare"] = Launcher(self.scratch, ["bare"], self._environment())
+        return self._launchers["bare"]
+
+    def stand_in(self) -> Launcher:
+        """The zygote that imports vLLM with the stand-in. It sees no GPU, even where there is one."""
+        if "stand-in" not in self._launchers:
+            hooks.register(self.scratch / "plugins")
+            env = self._environment()
+            env["PYTHONPATH"] = os.pathsep.join([env["PYTHONPATH"], str(self.scratch / "plugins")])
+            # Threads do not survive a fork, so torch's pools stay at one.
+            env.update(CUDA_VISIBLE_DEVICES="", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+            env.pop("HIP_VISIBLE_DEVICES", None)
+            self._launchers["stand-in"] = Launcher(self.scratch, ["stand-in", self.model], env)
+        return self._launchers["stand-in"]
+
+    def close(self) -> None:
+        """End every process and delete every file."""
+        for launcher in list(self._launchers.values()):
+            launcher.close()
+        shutil.rmtree(self.scratch, ignore_errors=True)

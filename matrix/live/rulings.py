@@ -61,8 +61,9 @@ def rule(canary: Canary, answer: Answer, control: Callable[[], Answer]) -> Rulin
     other = control()
     if other.problem:
         return Ruling("inconclusive", f"valid, but the control request failed: {other.problem}", text)
-    unaided = other.reply if other.reply.strip() else other.text
-    if not unaided.strip() or _satisfies(canary, unaided, other) is not False:
+    unaided = _satisfies(canary, other.reply if other.reply.strip() else other.text, other)
+    # A control that was cut short or empty may hide a valid text, unless that would take guessing a random word.
+    if unaided or (not canary.marker and (unaided is None or not other.text.strip())):
         return Ruling("inconclusive", "valid, but the model might have written it unaided", text)
     if text != answer.text:
         return Ruling("pass", "after a block of thinking, which is left in the content", text)

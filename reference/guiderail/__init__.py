@@ -8,13 +8,18 @@ from typing import Any
 from .constraint import Constraint
 from .guide import Guide, Matcher
 from .limits import ConstraintError
+from .serving.offline import GuidedLLM
+from .serving.processors import RequestProcessor, TransformersProcessor
 from .vocabulary import Vocabulary
 
 __all__ = [
     "Constraint",
     "ConstraintError",
     "Guide",
+    "GuidedLLM",
     "Matcher",
+    "RequestProcessor",
+    "TransformersProcessor",
     "Vocabulary",
     "choice",
     "grammar",

@@ -56,7 +56,7 @@ class Guide:
     @property
     def nbytes(self) -> int:
         """The memory that the guide holds now."""
-        return int(self._code.nbytes + self._cache.array.nbytes)
+        return int(len(self.constraint.source) + self._code.nbytes + self._cache.array.nbytes)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore_guide, (self.constraint, self.vocabulary)
@@ -109,6 +109,11 @@ class Matcher:
     def is_accepting(self) -> bool:
         """Whether the text so far is complete."""
         return bool(self._cache.array[self._log[at.STATE] + at.KIND] == at.KIND_ACCEPTING)
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether the last token was a stop token. Only stop tokens may follow one."""
+        return bool(self._history) and self._history[-1] in self.guide.vocabulary.stop_tokens
 
     def __len__(self) -> int:
         """Return the number of tokens so far."""

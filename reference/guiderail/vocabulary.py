@@ -46,6 +46,11 @@ class Vocabulary:
         """The tries that the kernels walk, built on first use."""
         return TokenTable(self.tokens, self.stop_tokens)
 
+    @cached_property
+    def silent_tokens(self) -> tuple[int, ...]:
+        """The tokens that add no text."""
+        return tuple(index for index, token in enumerate(self.tokens) if not token)
+
     def new_mask(self) -> Array:
         """Return an array for `Matcher.fill_mask`."""
         return np.zeros(self.mask_words, np.int32)

@@ -73,6 +73,7 @@ def _compile(numba: Any, cache: bool) -> Kernels:
             signature = numba.int64(*(kinds[kind] for arg, kind in function.__annotations__.items() if arg != "return"))
             # No kernel allocates, so reference counting (the runtime, `_nrt`) would be pure cost.
             options = {"cache": cache, "nogil": True, "_nrt": False, "error_model": "numpy"}
+            options.update(no_cpython_wrapper=name not in _CALLED_FROM_PYTHON, no_cfunc_wrapper=True)
             scope[name] = done[name] = numba.njit(signature, **options)(clone)
     return Kernels(done, compiled=True)
 

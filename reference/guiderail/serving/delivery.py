@@ -1,0 +1,96 @@
+"""Get a constraint from an HTTP request into the engine's sampling parameters."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import json
+import os
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from ..constraint import Constraint
+from ..limits import ConstraintError
+from . import release
+from .guides import TokenizerName
+from .processors import ARGUMENT, RequestProcessor, encode
+
+SETTINGS = "_GUIDERAIL_SERVE"
+"""The variable in which `guiderail serve` tells the server's processes what it has set up."""
+
+
+@dataclass
+class Parcel:
+    """One request's constraint, and whether it has been handed to vLLM."""
+
+    constraint: Constraint | None = None
+    delivered: bool = False
+
+
+current_parcel: ContextVar[Parcel | None] = ContextVar("guiderail_parcel", default=None)
+
+
+class Delivery(Protocol):
+    """One engine's way."""
+
+    def send(self, parcel: Parcel, constraint: Constraint, body: dict[str, Any]) -> None:
+        """Arrange for the request with this body to be constrained."""
+
+
+class ByExtraArgument:
+    """V1: vLLM carries `vllm_xargs` to the engine's processors."""
+
+    def send(self, parcel: Parcel, constraint: Constraint, body: dict[str, Any]) -> None:
+        """Put the constraint in the body."""
+        source = encode(constraint)
+        try:
+            source.encode()
+        except UnicodeEncodeError:
+            raise ConstraintError("the constraint holds a lone surrogate, which vLLM cannot carry") from None
+        body["vllm_xargs"] = {**(body.get("vllm_xargs") or {}), ARGUMENT: source}
+        parcel.constraint, parcel.delivered = constraint, True
+
+
+class ByRequestProcessor:
+    """V0: no request field reaches `logits_processors` in every release, so `to_sampling_params` is wrapped."""
+
+    def __init__(self, request_classes: list[Any], tokenizer: Any, stops: list[int], prompt_logprobs: bool) -> None:
+        self._tokenizer, self._stops, self._prompt_logprobs = tokenizer, stops, prompt_logprobs
+        for request_class in request_classes:
+            request_class.to_sampling_params = self._wrapped(request_class.to_sampling_params)
+
+    def _wrapped(self, original: Any) -> Any:
+        @functools.wraps(original)
+        def to_sampling_params(*arguments: Any, **named: Any) -> Any:
+            params, parcel = original(*arguments, **named), current_parcel.get()
+            if parcel and parcel.constraint:
+                stops = [*self._stops, *(params.stop_token_ids or ())]
+                processor = RequestProcessor(parcel.constraint, self._tokenizer, stops)
+                params.logits_processors = [*(params.logits_processors or ()), processor]
+                parcel.delivered = True
+            return params
+
+        return to_sampling_params
+
+    def send(self, parcel: Parcel, constraint: Constraint, body: dict[str, Any]) -> None:
+        """Leave the constraint for `to_sampling_params` to pick up."""
+        if body.get("echo") and body.get("logprobs") is not None and not self._prompt_logprobs:
+            raise ConstraintError("this vLLM release cannot combine `echo` and `logprobs` with a constraint")
+        parcel.constraint = constraint
+
+
+def from_settings() -> Delivery:
+    """Return the delivery that `guiderail serve` chose."""
+    if SETTINGS not in os.environ:
+        raise release.Unsupported("tell whether the engine will apply constraints: start it with `guiderail serve`")
+    settings = json.loads(os.environ[SETTINGS])
+    if settings["engine"] == "V1":
+        return ByExtraArgument()
+    protocol = importlib.import_module("vllm.entrypoints.openai.protocol")
+    return ByRequestProcessor(
+        [protocol.CompletionRequest, protocol.ChatCompletionRequest],
+        TokenizerName(**settings["tokenizer"]),
+        settings["stops"],
+        release.v0_allows_prompt_logprobs(),
+    )

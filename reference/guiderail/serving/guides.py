@@ -1,0 +1,112 @@
+"""What a serving process keeps between requests: vocabularies, compiled guides and verdicts."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib
+import sys
+import threading
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from ..constraint import Constraint
+from ..guide import Guide
+from ..vocabulary import Vocabulary
+from . import release
+
+MAX_GUIDES = 256
+MAX_GUIDE_BYTES = 200_000_000
+MAX_VERDICTS = 4096
+
+
+@dataclass(frozen=True)
+class TokenizerName:
+    """Where any process can load a tokenizer, so that a pickle need not hold its vocabulary."""
+
+    name: str
+    revision: str | None = None
+    mode: str = "auto"
+    trust_remote_code: bool = False
+    digest: str = field(default="", repr=False)
+    """If set, what the vocabulary must hash to."""
+
+    @classmethod
+    def of(cls, tokenizer: Any, **options: Any) -> TokenizerName:
+        """Name a tokenizer that this process has already loaded."""
+        vocabulary = Vocabulary.from_tokenizer(tokenizer)
+        name = cls(str(tokenizer.name_or_path), digest=_digest(vocabulary), **options)
+        _vocabularies.setdefault(name, vocabulary)
+        return name
+
+    def vocabulary(self) -> Vocabulary:
+        """Return the vocabulary, loading it once in each process."""
+        if self not in _vocabularies:
+            loaded = Vocabulary.from_tokenizer(self._load())
+            if self.digest and self.digest != _digest(loaded):
+                raise ValueError(f"the tokenizer at {self.name!r} is not the one that this constraint was made for")
+            _vocabularies[self] = loaded
+        return _vocabularies[self]
+
+    def _load(self) -> Any:
+        options = {"revision": self.revision, "trust_remote_code": self.trust_remote_code}
+        if "vllm" in sys.modules:
+            return release.tokenizer_module().get_tokenizer(self.name, tokenizer_mode=self.mode, **options)
+        return importlib.import_module("transformers").AutoTokenizer.from_pretrained(self.name, **options)
+
+
+_vocabularies: dict[TokenizerName, Vocabulary] = {}
+
+
+def _digest(vocabulary: Vocabulary) -> str:
+    return hashlib.sha256(repr((vocabulary.tokens, vocabulary.stop_tokens)).encode()).hexdigest()[:16]
+
+
+_lock = threading.Lock()
+_guides: OrderedDict[tuple[Constraint, Vocabulary], Guide] = OrderedDict()
+_accepted: OrderedDict[bytes, None] = OrderedDict()
+
+
+def guide_for(constraint: Constraint, vocabulary: Vocabulary) -> Guide:
+    """Return the guide of a constraint that `check` has accepted, here or in another process."""
+    key = (constraint, vocabulary)
+    guide = _guides.get(key) or Guide(constraint, vocabulary, timed=False)
+    with _lock:
+        _guides[key] = guide
+        _guides.move_to_end(key)
+        held = sum(each.nbytes for each in _guides.values())
+        while len(_guides) > MAX_GUIDES or (held > MAX_GUIDE_BYTES and len(_guides) > 1):
+            held -= _guides.popitem(last=False)[1].nbytes
+    return guide
+
+
+@cache
+def _bytes_only() -> Vocabulary:
+    return Vocabulary([*(bytes([byte]) for byte in range(256)), None], [256])
+
+
+def _fingerprint(constraint: Constraint) -> bytes:
+    return hashlib.sha256(f"{constraint.kind}:{constraint.source}".encode(errors="surrogatepass")).digest()
+
+
+def is_accepted(constraint: Constraint) -> bool:
+    """Tell whether `check` has passed this constraint lately."""
+    return _fingerprint(constraint) in _accepted
+
+
+def check(constraint: Constraint) -> None:
+    """Raise ConstraintError if the constraint can't be enforced. No tokenizer is needed to find out."""
+    if not is_accepted(constraint):
+        Guide(constraint, _bytes_only())
+    with _lock:
+        _accepted[_fingerprint(constraint)] = None
+        if len(_accepted) > MAX_VERDICTS:
+            _accepted.popitem(last=False)
+
+
+def warm_up(vocabulary: Vocabulary | None = None) -> None:
+    """Pay at start-up for the kernels, the tries and the tables that every request would wait for."""
+    vocabulary = vocabulary or _bytes_only()
+    for constraint in (Constraint.json_schema({}), Constraint.grammar(r"start: /\w\d\s/")):
+        Guide(constraint, vocabulary, timed=False).matcher().fill_mask(vocabulary.new_mask())

@@ -88,11 +88,11 @@ def _interface(text: str, named: list[str]) -> tuple[str, str | None]:
 
 
 def _ordered(*names: str | None) -> tuple[str, ...]:
-    """The names once each, with the backend or numba before the helper that it called."""
-    found: list[str] = []
-    for name in filter(None, names):
-        user = stack.USED_BY.get(name)
-        found += [user, name] if user and user in names else [name]
+    """The names once each. A helper only does what it is asked, so the package that called it goes first."""
+    found = list(dict.fromkeys(filter(None, names)))
+    if found and found[0] in stack.USED_BY:
+        callers = (name for name in found if name in stack.BACKENDS or name == stack.USED_BY[found[0]])
+        found.insert(0, next(callers, found[0]))
     return tuple(dict.fromkeys(found))
 
 
@@ -120,6 +120,8 @@ def blame(root: Failure, frames: Sequence[Frame], origin: str = "") -> Blame:
 
     in_stack = [name for name in owners if name in stack.GUIDED] if frame else []
     helped = [stack.USED_BY[name] for name in (*stated, *in_stack) if name in stack.USED_BY]
+    if stack.BACKENDS.intersection(in_stack + adapter):  # no need to guess which backend called the helper
+        helped = [name for name in (*in_stack, *adapter) if name in stack.BACKENDS]
     if kind == "missing":
         packages = _ordered(provider) + _ordered(*in_stack, *helped, *adapter)
     elif stated or in_stack:

@@ -6,7 +6,7 @@ from enum import IntEnum
 
 from . import installers
 from .blame import blame
-from .failures import Failure
+from .failures import CUT_OFF, Failure
 from .findings import Finding
 from .installation import Installation
 from .lines import Frame
@@ -82,9 +82,11 @@ class _Explainer:
     def failure(self, last: Failure) -> None:
         chain = last.chain()
         frames = _frames(chain)
-        traceback = "\n".join([*(f"{frame.path} {frame.function}" for frame in frames), *(item.text for item in chain)])
+        traceback = "\n".join(
+            [*(frame.path.rpartition("-packages/")[2] for frame in frames), *(item.text for item in chain)]
+        )
         rank = Rank.TRACED if frames else Rank.LOGGED
-        if last.level.startswith("WARN") or last.kind.endswith("Warning"):
+        if last.level.startswith(("WARN", CUT_OFF)) or last.kind.endswith("Warning"):
             rank = Rank.HINTED
         for item in chain:
             evidence = (*(frame.text for frame in item.frames[-1:]), *item.lines)
@@ -118,7 +120,7 @@ def explain(here: Installation, scan: Scan) -> Errors:
     """Every error of a scan, explained as far as it can be."""
     explainer = _Explainer(here, scan)
     errors = explainer.errors
-    for failure in sorted(scan.failures, key=lambda failure: not failure.frames):
+    for failure in sorted(scan.failures, key=lambda failure: (failure.level == CUT_OFF, not failure.frames)):
         explainer.failure(failure)
     unmatched = [message for message in scan.messages if not explainer.message(message) and not message.prose]
     blamed = {name for _, finding in errors.explained for name in finding.packages}

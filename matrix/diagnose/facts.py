@@ -19,6 +19,7 @@ class Trust(IntEnum):
     PATH = 1
     LIST = 2
     LOG = 3
+    INSTALLED = 4
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,8 @@ class Facts:
 
     packages: dict[str, Fact] = field(default_factory=dict)
     settings: dict[str, Fact] = field(default_factory=dict)
+    requires: list[str] | None = None
+    """What the installed vLLM asks for. Set only when the environment itself was read, so ``packages`` is whole."""
     _shown: str = ""
 
     def add_package(self, name: str, version: str, line: str, trust: Trust) -> None:

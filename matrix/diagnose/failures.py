@@ -8,9 +8,14 @@ from .lines import Frame, Raised
 
 MAX_FAILURES = 400
 MAX_FRAMES = 60
+CUT_OFF = "CUT OFF"
+"""The level of a traceback that ends before its exception."""
+_HANDLED = "HANDLED"
 _MAX_PROCESSES = 256
 _MAX_CONTINUATION = 6
 _MAX_CHAIN = 8
+_MAX_GAP = 30
+"""Lines after a frame within which the next frame or the exception must come."""
 
 _WRAPPER = re.compile(
     r"EngineDead|EngineGenerateError|Engine (?:core|process|loop).{0,30}(?:failed|died|dead|not running)|EngineCore "
@@ -23,6 +28,7 @@ _WRAPPER = re.compile(
 _CONTROL_FLOW = re.compile(
     r"(?:KeyError|StopIteration|StopAsyncIteration|Empty|CancelledError|TimeoutError|WouldBlock)$"
 )
+_ANY_CLASS = re.compile(r"((?:[a-z_]\w*\.)*[A-Z][a-z]\w+)(?:: (.*))?")
 _VARIABLE = re.compile(r"\b[\w-]*\d[\w-]*")
 
 
@@ -69,6 +75,9 @@ class _Process:
     last: Failure | None = None
     cause: Failure | None = None
     continuing: int = 0
+    gap: int = 0
+    dump: str = ""
+    """In a fatal signal's dump of every thread, ``current`` for the thread that died and else ``other``."""
 
 
 class Tracebacks:
@@ -89,8 +98,11 @@ class Tracebacks:
     def frame(self, process: str, frame: Frame) -> None:
         """Take a frame."""
         state = self._state(process)
-        state.frames.append(frame)
-        state.source, state.continuing = "", 0
+        if not state.dump:
+            state.frames.append(frame)
+        elif state.dump == "current" and state.last is not None and len(state.last.frames) < MAX_FRAMES:
+            state.last.frames = (frame, *state.last.frames)  # a dump follows its error, innermost frame first
+        state.source, state.continuing, state.gap = "", 0, 0
 
     def raised(self, process: str, raised: Raised, body: str, level: str) -> None:
         """Take an error, which ends the traceback before it."""
@@ -101,23 +113,25 @@ class Tracebacks:
             if state.cause is not None and state.cause.depth < _MAX_CHAIN:
                 failure.cause, failure.depth = state.cause, state.cause.depth + 1
             state.frames.clear()
-            state.source, state.cause, state.last = "", None, failure
+            state.source, state.dump, state.cause, state.last = "", "", None, failure
             introduces = raised.message.endswith(":") or "panicked at" in body or body.endswith(":")
             state.continuing = _MAX_CONTINUATION if introduces else 0
         self._keep(failure)
 
-    def other(self, process: str, body: str) -> bool:
+    def other(self, process: str, body: str, level: str) -> bool:
         """Take any other line. True if it was part of a traceback."""
         state = self._state(process)
-        if "Traceback (most recent" in body:
+        if "most recent call first" in body:
+            state.dump, state.continuing = "other" if body.startswith("Thread") else "current", 0
+        elif "Traceback (most recent" in body:
             state.frames.clear()
-            state.continuing = 0
+            state.dump, state.continuing = "", 0
         elif body.startswith("The above exception was"):
             state.cause, state.continuing = state.last, 0
         elif body.startswith("During handling of"):
             handled = state.last is None or _CONTROL_FLOW.search(state.last.kind)
             if handled and state.last is not None:
-                state.last.level = "HANDLED"
+                state.last.level = _HANDLED
             state.cause, state.continuing = None if handled else state.last, 0
         elif state.continuing and state.last is not None:
             ended = body.startswith("```") or (not body and len(state.last.lines) > 1)
@@ -125,11 +139,28 @@ class Tracebacks:
             if state.continuing and body:
                 state.last.lines.append(body)
             return False
-        elif state.frames and not state.source:
+        else:
+            return bool(state.frames) and self._within_traceback(process, body, level)
+        return True
+
+    def _within_traceback(self, process: str, body: str, level: str) -> bool:
+        state = self._processes[process]
+        state.gap += 1
+        if (match := _ANY_CLASS.fullmatch(body)) and state.gap <= 4 and (match[2] or "." in match[1]):
+            self.raised(process, Raised(match[1], match[2] or ""), body, level)  # a class whose name does not tell
+        elif body.startswith("```") or state.gap > _MAX_GAP:
+            self._cut_off(state)
+        elif not state.source:
             state.source = body or " "
         else:
             return False
         return True
+
+    def _cut_off(self, state: _Process) -> None:
+        """Keep a traceback that has no exception. What followed its last frame may be the message or the code."""
+        lines = [state.source.strip() or state.frames[-1].text]
+        self._keep(Failure("", state.source.strip(), lines, CUT_OFF, tuple(state.frames), state.source))
+        state.frames.clear()
 
     def _keep(self, failure: Failure) -> None:
         place = failure.frames[-1].path if failure.frames else ""
@@ -148,16 +179,16 @@ class Tracebacks:
 
     def finish(self) -> list[Failure]:
         """The last failure of each chain, in order. A traceback that was cut off counts as one."""
-        for process, state in self._processes.items():
-            if state.frames and state.last is None:
-                self.raised(process, Raised("", ""), state.frames[-1].text, "")
+        for state in self._processes.values():
+            if state.frames:
+                self._cut_off(state)
         kept = list(self._found.values())
         inner = {(item.kind, item.message) for failure in kept for item in failure.chain()[:-1]}
         traced = {failure.message for failure in kept if failure.frames}
         return [
             failure
             for failure in kept
-            if failure.level != "HANDLED"
+            if failure.level != _HANDLED
             and (failure.cause or (failure.kind, failure.message) not in inner)
             and (failure.frames or failure.message not in traced)
         ]

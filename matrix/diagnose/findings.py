@@ -84,12 +84,12 @@ def with_commands(prose: str, *commands: str) -> str:
     return "\n".join([prose, *(textwrap.indent(command, _PASTE) for command in commands if command)])
 
 
-def pip_install(requirements: Iterable[str], *, no_deps: bool = False) -> str:
+def pip_install(requirements: Iterable[str]) -> str:
     """The command that installs these."""
     items = list(requirements)
     # outlines before 0.1 asks for pyairports, a name that now belongs to an unrelated package.
     unsafe = any(re.match(r"outlines(?:==0\.0\.4[3-6]|.*<0\.1(?!\d|\.[1-9]))", item) for item in items)
-    return shlex.join(["pip", "install", *(["--no-deps"] if no_deps or unsafe else []), *items])
+    return shlex.join(["pip", "install", *(["--no-deps"] if unsafe else []), *items])
 
 
 def _wrap(text: str, label: str) -> str:

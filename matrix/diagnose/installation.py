@@ -10,10 +10,12 @@ from packaging.version import Version
 
 from .digest import Digest
 from .facts import Facts, Trust, parse_version
+from .stack import backend_package
 from .summary import Release, Server
 
 NEW_FLAGS = Version("0.11.0")
 """From here on the backend is chosen with ``--structured-outputs-config``."""
+_DEVICE_PACKAGES = ("torch", "triton", "xformers", "flashinfer", "nvidia")
 
 
 def backend_flag(backend: str, vllm: Version | None) -> str:
@@ -78,12 +80,12 @@ class Installation:
         other_vendor = foreign or self.facts.get("rocm") or (self.facts.gpu(Trust.LIST) or "").startswith("gfx")
         return self.release is not None and self.vllm is not None and not self.vllm.local and not other_vendor
 
-    def _requirements_of(self, release: Release) -> dict[str, SpecifierSet]:
+    def _applicable(self, requires: list[str]) -> dict[str, SpecifierSet]:
         python = self.facts.get("python")
-        machine = {"platform_machine": self.cpu_arch, "sys_platform": "linux", "platform_system": "Linux"}
+        machine = {"platform_machine": self.cpu_arch, "sys_platform": "linux", "platform_system": "Linux", "extra": ""}
         machine |= {"python_version": python, "python_full_version": f"{python}.0"} if python else {}
         found: dict[str, SpecifierSet] = {}
-        for line in release.requires:
+        for line in requires:
             try:
                 item = Requirement(line)
             except InvalidRequirement:
@@ -95,7 +97,9 @@ class Installation:
 
     @cached_property
     def _requirements(self) -> list[dict[str, SpecifierSet]]:
-        return [self._requirements_of(release) for release in self.neighbours]
+        if self.facts.requires is not None:
+            return [self._applicable(self.facts.requires)]
+        return [self._applicable(release.requires) for release in self.neighbours if release.requires]
 
     @property
     def requirements(self) -> dict[str, SpecifierSet]:
@@ -109,11 +113,13 @@ class Installation:
         version = self.facts.version(name)
         if version is None or self.facts.version("vllm") is None or name not in self.requirements:
             return None
-        if not self.is_official_build and name.startswith(("torch", "triton", "xformers", "flashinfer", "nvidia")):
+        if self.facts.requires is None and not self.is_official_build and name.startswith(_DEVICE_PACKAGES):
             return None  # builds for other devices bring their own
         if any(wanted[name].contains(version, prereleases=True) for wanted in self._requirements):
             return None
-        return f"vLLM {self.vllm} requires {name}{self.requirements[name]}, but {version} is installed."
+        return (
+            f"vLLM {self.facts.version('vllm')} requires {name}{self.requirements[name]}, but {version} is installed."
+        )
 
     def on_release_day(self, name: str) -> Version | None:
         """The version of a package that came with vLLM when it was released."""
@@ -136,8 +142,9 @@ class Installation:
         return None if wanted is None else f"{name}{wanted}"
 
     def placeholders(self) -> dict[str, str]:
-        """Values for the ``{names}`` in a fix."""
+        """Values for the ``{names}`` in a rule. Under ``auto`` the backend is xgrammar for most requests."""
         return {
             "vllm": self.neighbours[-1].name if self.neighbours else "VERSION",
             "gpu": self.facts.gpu() or "GPU_NAME",
+            "backend": backend_package(self.facts.get("backend") or "") or "xgrammar",
         }

@@ -12,7 +12,8 @@ from .installation import Installation
 
 _NAME = r"`?([A-Za-z][\w.-]{0,60}\w)"
 _UNAVAILABLE = re.compile(
-    rf"(?:satisfies the requirement|No matching distribution found for|there (?:is no version|are no versions) of) {_NAME}"
+    rf"(?:satisfies the requirement|No matching distribution found for"
+    rf"|there (?:is no version|are no versions) of) {_NAME}"
     rf"|(?<![\w.-]){_NAME}[^\s]{{0,120}} (?:was not found in the package|ha(?:s|ve) no (?:usable )?wheels)"
     rf"|Distribution {_NAME}[^`]{{0,200}}` can't be installed"
 )

@@ -32,7 +32,7 @@ def first_hit(here: Installation, text: str, traceback: str, everything: str) ->
 def _against_pins(here: Installation, rule: Rule) -> str:
     """A warning when the fix is a version that this vLLM does not allow."""
     for item in rule.install:
-        wanted = Requirement(item) if "{" not in item else None
+        wanted = Requirement(item) if "{" not in item and item[0] != "-" else None
         pinned = here.requirements.get(wanted.name) if wanted else None
         for pin in pinned or ():
             if wanted and pin.operator == "==" and "*" not in pin.version and pin.version not in wanted.specifier:

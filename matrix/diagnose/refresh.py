@@ -3,22 +3,30 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from .. import records, store, textio
-from ..errors import EXIT_FOUND, EXIT_USAGE, GuidecheckError
+from ..errors import EXIT_FOUND, EXIT_USAGE, GuidecheckError, UsageError
 from .digest import PATH, Digest
 from .summary import summarise
 
 OUTCOMES = "outcomes.json"
 
 
-def _reproduced(folder: Path) -> dict[str, str]:
-    path = folder / "reproduce" / OUTCOMES
-    outcomes = json.loads(textio.read_text(path)) if path.is_file() else {}
-    return {item["rule"]: item["remedy"] for item in outcomes.values() if item["outcome"] == "reproduced"}
+def read_outcomes(folder: Path) -> dict[str, dict[str, Any]]:
+    """What ``guidecheck reproduce`` has stored in a folder, by rule."""
+    path = folder / OUTCOMES
+    try:
+        found = json.loads(textio.read_text(path)) if path.exists() else {}
+    except (ValueError, RecursionError):
+        found = None
+    if not isinstance(found, dict) or not all(
+        isinstance(item, dict) and item.keys() >= {"outcome", "remedy"} for item in found.values()
+    ):
+        raise UsageError(f"{path} is not a file of outcomes", "Move it away, or choose another folder.")
+    return found
 
 
 def build(results: Path) -> Digest:
@@ -28,7 +36,9 @@ def build(results: Path) -> Digest:
     named = {record.environment for record in found if record.environment}
     environments = {name: loaded for name in named if (loaded := store.load_environment(folder, name))}
     date = max((record.date[:10] for record in found), default=None)
-    return Digest(date, summarise(found, environments), _reproduced(folder))
+    outcomes = read_outcomes(folder / "reproduce")
+    reproduced = {rule: item["remedy"] for rule, item in outcomes.items() if item["outcome"] == "reproduced"}
+    return Digest(date, summarise(found, environments), reproduced)
 
 
 def main(

@@ -95,7 +95,7 @@ class _Input:
             self.tracebacks.frame(process, found)
         elif isinstance(found, Raised):
             self.tracebacks.raised(process, found, body, level)
-        elif not self.tracebacks.other(process, body) and fresh and not is_code(body):
+        elif not self.tracebacks.other(process, body, level) and fresh and not is_code(body):
             if early and not level:
                 self.facts.read_prose(body)
             if (level and level not in ROUTINE) or is_trouble(body):

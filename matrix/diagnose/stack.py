@@ -57,8 +57,10 @@ def owner(path: str) -> str | None:
 
 def is_vllm_guided(path: str, function: str = "") -> bool:
     """Whether a frame is in vLLM's own guided-decoding code."""
-    inside = _VLLM_GUIDED.search(path) or re.search(r"guided|grammar|structured_output|bitmask", function)
-    return bool(inside) and owner(path) == "vllm"
+    inside = _VLLM_GUIDED.search(path.rpartition("vllm")[2]) or re.search(
+        r"guided|grammar|structured_output|bitmask", function
+    )
+    return bool(inside) and (owner(path) or "").partition("-")[0] == "vllm"  # or a plug-in, such as vllm-ascend
 
 
 def named_in(text: str) -> list[str]:

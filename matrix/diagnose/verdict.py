@@ -26,10 +26,11 @@ def _from_versions(here: Installation) -> list[Finding]:
         for rule in rules.load().values()
         if rule.is_implied(here.facts)
     ]
-    return [*implied, *_not_yet_blamed(versions.package_findings(here), implied)]
+    return [*implied, *not_yet_blamed(versions.package_findings(here), implied)]
 
 
-def _not_yet_blamed(findings: Iterable[Finding], earlier: list[Finding]) -> list[Finding]:
+def not_yet_blamed(findings: Iterable[Finding], earlier: list[Finding]) -> list[Finding]:
+    """The findings whose first package no earlier one has blamed."""
     blamed = {name for finding in earlier for name in finding.packages}
     return [finding for finding in findings if finding.packages[0] not in blamed]
 
@@ -67,11 +68,10 @@ def _facts(here: Installation) -> dict[str, str]:
     return found | {name: value for name, value in settings.items() if value}
 
 
-def judge(scan: Scan, digest: Digest, *, whole_environment: bool = False) -> Diagnosis:
+def judge(scan: Scan, digest: Digest) -> Diagnosis:
     """Diagnose a scan.
 
     A fault that has nothing to do with the failure at hand is only noted, so that it is not taken for the cause.
-    With ``whole_environment`` there is no one failure, and every fault is a finding.
     """
     here = Installation(scan.facts, digest)
     silent = exchange.examine(here, scan.heads)  # first, since a reply may give the version
@@ -81,15 +81,13 @@ def judge(scan: Scan, digest: Digest, *, whole_environment: bool = False) -> Dia
     lesser = [finding for rank, finding in errors.explained if rank > Rank.HINTED]
     aftermath = [finding for rank, finding in errors.explained if rank in (Rank.AFTERMATH, Rank.QUOTED)]
     question = [] if causes or (aftermath and not errors.unexplained) else list(_open_question(errors))
-    latent = _not_yet_blamed(_from_versions(here), causes)
+    latent = not_yet_blamed(_from_versions(here), causes)
     if not causes and (question or not scan.log_lines):  # a server that runs has kernels, whatever its wheel had
         latent += versions.gpu_findings(here)
-    elif whole_environment:
-        latent += _not_yet_blamed(versions.gpu_findings(here), causes)
 
     elsewhere = not (causes or aftermath)[0].packages if causes or aftermath else bool(errors.unexplained)
     aside: list[Finding] = []
-    if elsewhere and not whole_environment:
+    if elsewhere:
         near = errors.suspects - {"vllm"}
         aside = [item for item in latent if not near.intersection(item.packages) and "torch" not in item.packages[1:]]
         aside += [item for item in lesser if item.packages]

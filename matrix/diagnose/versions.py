@@ -24,11 +24,12 @@ def _pins(here: Installation) -> Iterator[Finding]:
 
 def _missing(here: Installation) -> Iterator[Finding]:
     listed, wanted = here.facts.packages, here.requirements
-    if not wanted or len(wanted.keys() & listed.keys()) < _WHOLE_LIST * len(wanted):
+    whole = here.facts.requires is not None
+    if not wanted or (not whole and len(wanted.keys() & listed.keys()) < _WHOLE_LIST * len(wanted)):
         return
-    last = max(name for name, fact in listed.items() if fact.trust == Trust.LIST or name == "vllm")
+    last = max(name for name in listed if name != "vllm") if len(listed) > 1 else ""
     for name in sorted(wanted.keys() & stack.GUIDED - listed.keys()):
-        if name < last:  # a later one may have been cut off with the end of the list
+        if whole or name < last:  # a later one may have been cut off with the end of the list
             cause = f"vLLM {here.vllm} requires {name}, which is not among the installed packages."
             fix = with_commands("Install it.", pip_install([here.restore(name) or name]))
             yield Finding(f"missing-{name}", (name,), cause, fix, here.facts.lines("vllm"))

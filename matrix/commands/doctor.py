@@ -1,0 +1,65 @@
+"""``guidecheck doctor``."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .. import doctor, textio
+from ..diagnose.findings import show
+from ..doctor import render
+from ..errors import EXIT_FOUND, UsageError
+
+
+def _collect(python: str | None, image: str | None, container: str | None, saved: Path | None) -> doctor.Collected:
+    if saved == Path("-"):
+        text = textio.decode(sys.stdin.buffer.read(textio.DEFAULT_LIMIT), "standard input")
+        return doctor.parse(text, "standard input")
+    if saved is not None:
+        return doctor.parse(textio.read_text(saved), str(saved))
+    if sys.stderr.isatty():
+        print("Importing each library in a process of its own. This can take a minute or two.", file=sys.stderr)
+    if image is not None:
+        return doctor.in_image(image)
+    return doctor.in_container(container) if container is not None else doctor.in_interpreter(python or sys.executable)
+
+
+def command(
+    python: Annotated[str | None, typer.Option(help="Another interpreter, or its environment's folder.")] = None,
+    image: Annotated[str | None, typer.Option(help="A local Docker image.")] = None,
+    container: Annotated[str | None, typer.Option(help="A running Docker container.")] = None,
+    saved: Annotated[
+        Path | None, typer.Option("--from", help="The collector's output, or - for standard input.")
+    ] = None,
+    collector: Annotated[
+        bool, typer.Option("--collector", help="Print the collector, to pipe to another Python.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_markdown: Annotated[bool, typer.Option("--markdown", help="Print a bug report with nothing private.")] = False,
+) -> None:
+    """Examine an environment without installing anything into it. Exits 1 if something is wrong."""
+    places = {
+        "--python": python,
+        "--image": image,
+        "--container": container,
+        "--from": saved,
+        "--collector": collector or None,
+    }
+    for options in (places, {"--json": as_json or None, "--markdown": as_markdown or None}):
+        given = [name for name, value in options.items() if value is not None]
+        if len(given) > 1:
+            raise UsageError(f"{' and '.join(given)} cannot be used together")
+    if blank := [name for name, value in places.items() if value == ""]:
+        raise UsageError(f"{blank[0]} is empty")
+    if collector:
+        print(doctor.collector(), end="")
+        return
+    found = _collect(python, image, container, saved)
+    diagnosis = doctor.assess(found)
+    show((render.as_json if as_json else render.as_markdown if as_markdown else render.as_text)(found, diagnosis))
+    if not diagnosis.judged:
+        hint = "Name vLLM's environment with --python, --image or --container."
+        raise UsageError("nothing could be judged: neither vLLM nor any backend is installed there", hint)
+    if diagnosis.findings:
+        raise typer.Exit(EXIT_FOUND)

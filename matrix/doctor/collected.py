@@ -1,0 +1,89 @@
+"""What the collector found, read and checked."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import UsageError
+
+MARKER = '"guidecheck_collector"'
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Check:
+    """One module's import, and its mask or JIT. ``step`` is how far it got."""
+
+    package: str
+    module: str
+    step: str
+    outcome: str
+    log: str
+
+    @property
+    def failed(self) -> bool:
+        """Whether this counts against the environment."""
+        return self.outcome not in ("pass", "not-run")
+
+
+@dataclass(frozen=True)
+class Cache:
+    """A cache folder. ``problem`` is empty when it is usable."""
+
+    name: str
+    path: str
+    problem: str
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """One device."""
+
+    name: str
+    arch: str
+
+
+@dataclass(frozen=True)
+class Collected:
+    """One environment. ``requires`` is what its own vLLM asks for."""
+
+    python: str
+    system: str
+    cpu_arch: str
+    packages: dict[str, str]
+    requires: list[str]
+    gpus: list[Gpu]
+    driver: str
+    settings: dict[str, str]
+    caches: list[Cache]
+    checks: list[Check]
+
+
+def _texts(raw: Any) -> dict[str, str]:
+    if not all(isinstance(value, str) for value in raw.values()):
+        raise TypeError("a value is not text")
+    return dict(raw)
+
+
+def parse(text: str, name: str) -> Collected:
+    """The collector's output, among whatever a shell, ssh or a container's entry point printed around it."""
+    marker = text.rfind(MARKER)
+    if marker < 0:
+        raise UsageError(f"{name} holds no output of the collector", "For a log, use `guidecheck diagnose`.")
+    try:
+        raw = json.JSONDecoder().raw_decode(text, max(0, text.rfind("{", 0, marker)))[0]
+        if raw["guidecheck_collector"] != FORMAT:
+            raise UsageError(
+                f"{name} is from the collector of another guidecheck", "Use `guidecheck doctor --collector`."
+            )
+        return Collected(
+            **_texts({key: raw[key] or "" for key in ("python", "system", "cpu_arch", "driver")}),
+            packages=_texts(raw["packages"]),
+            requires=[str(item) for item in raw["requires"]],
+            gpus=[Gpu(**_texts(item)) for item in raw["gpus"]],
+            settings=_texts(raw["settings"]),
+            caches=[Cache(**_texts(item)) for item in raw["caches"]],
+            checks=[Check(**_texts(item)) for item in raw["checks"]],
+        )
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise UsageError(f"the collector's output in {name} is cut short or damaged: {error}") from None

@@ -1,0 +1,78 @@
+"""Running each known failure as a pair: the set-up must fail with its signature, and pass once it is mended."""
+
+import json
+import re
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from ..diagnose.refresh import OUTCOMES, read_outcomes
+from ..errors import HarnessError
+from ..paths import cache_dir
+from ..records import now
+from ..scrub import scrub, trim
+from ..store import brief
+from ..textio import write_atomic
+from .bench import Bench, Run
+from .scenarios import Scenario
+
+REPRODUCED = "reproduced"
+HARNESS_ERROR = "harness-error"
+
+
+def _pair(scenario: Scenario, bench: Bench) -> tuple[str, dict[str, tuple[Run, dict[str, str]]]]:
+    bench.set_up()
+    failing = bench.run()
+    halves = {"failing": (failing, bench.packages())}
+    if failing.passed:
+        return "did-not-fail", halves
+    if scenario.signature not in failing.log:
+        return "failed-otherwise", halves
+    match = scenario.rule.search(failing.log)
+    bench.mend(match.groupdict("") if match else {})
+    mended = bench.run()
+    halves["mended"] = (mended, bench.packages())
+    return REPRODUCED if mended.passed else "not-mended", halves
+
+
+def _publishable(log: str, folder: str) -> str:
+    return trim(scrub(re.sub(rf"{re.escape(folder)}/home", "~", log)).replace(Path(folder).name, "scenario"))
+
+
+def _keep(out: Path, name: str, outcome: dict[str, Any], logs: dict[str, str]) -> None:
+    out.mkdir(parents=True, exist_ok=True)
+    with FileLock(out / ".results.lock"):
+        outcomes = read_outcomes(out)
+        if outcome["outcome"] == HARNESS_ERROR and name in outcomes:
+            return  # it says nothing about the failure, so the last verdict stands
+        for half in ("failing", "mended"):
+            path = out / f"{name}.{half}.log"
+            if half in logs:
+                write_atomic(path, logs[half])
+            else:
+                path.unlink(missing_ok=True)
+        write_atomic(out / OUTCOMES, json.dumps(dict(sorted({**outcomes, name: outcome}.items())), indent=1) + "\n")
+
+
+def reproduce(scenario: Scenario, out: Path) -> dict[str, Any]:
+    """Run one pair in an environment that is removed afterwards, and store its outcome and logs in ``out``."""
+    name = scenario.rule.id
+    outcome: dict[str, Any] = {"founding": scenario.founding or None, "python": scenario.python, "date": now()}
+    logs = {}
+    root = cache_dir() / "reproduce"  # not the system's, which is often too small or on another disk than uv's cache
+    root.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=root) as folder:
+        try:
+            verdict, halves = _pair(scenario, Bench(scenario, Path(folder)))
+        except HarnessError as error:
+            verdict, halves, outcome["detail"] = HARNESS_ERROR, {}, brief(error.cause)
+    for half, (run, packages) in halves.items():
+        outcome[half] = {"ended": brief(run.summary), "packages": packages}
+        if run.log.strip() and not run.passed:
+            logs[half] = _publishable(run.log, folder)
+            outcome[half]["log"] = f"{name}.{half}.log"
+    outcome = {"outcome": verdict, "remedy": scenario.rule.remedy, **outcome}
+    _keep(out, name, outcome, logs)
+    return outcome

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import TypeVar
+from urllib.parse import urlencode
 
 from ..records import Record
 from .marks import Mark
@@ -18,7 +19,7 @@ ANY = ("*",)
 
 @dataclass(frozen=True)
 class Cell:
-    """A mark. Its records are those that meet the row's query, then the column's, then its own."""
+    """A mark. Its records are those that meet the grid's query, then the row's, the column's and its own."""
 
     mark: Mark
     query: Query = field(default_factory=dict)
@@ -48,6 +49,11 @@ class Row:
         """The row's heading."""
         return self.name or span(self.releases)
 
+    @property
+    def remark(self) -> str:
+        """What follows the heading: how many releases a range stands for, and the note."""
+        return ", ".join(filter(None, (len(self.releases) > 1 and f"{len(self.releases)} tested", self.note)))
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -57,11 +63,18 @@ class Grid:
     corner: str
     columns: Sequence[Column]
     rows: Sequence[Row]
+    query: Query = field(default_factory=dict)
 
     @property
     def groups(self) -> list[tuple[str, int]]:
         """Each shared heading and the number of columns under it."""
         return [(name, len(list(run))) for name, run in groupby(column.group for column in self.columns)]
+
+    @property
+    def edges(self) -> set[int]:
+        """The columns at which a shared heading starts."""
+        groups = ["", *(column.group for column in self.columns)]
+        return {place for place, (before, name) in enumerate(pairwise(groups)) if name != before}
 
 
 def span(releases: Sequence[str]) -> str:
@@ -92,6 +105,11 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
 def exactly(**fields: str | None) -> Query:
     """A query for one value of each field."""
     return {name: (value or "",) for name, value in fields.items()}
+
+
+def encoded(*queries: Query) -> str:
+    """Queries as one query string. Each replaces the earlier ones' conditions on its fields."""
+    return urlencode({name: values for query in queries for name, values in query.items()}, doseq=True, safe="*/")
 
 
 def worker(record: Record) -> str:

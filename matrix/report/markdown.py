@@ -30,8 +30,7 @@ def _text(cell: Cell | str | None) -> str:
 
 
 def _title(row: Row) -> str:
-    notes = [f"{len(row.releases)} tested" if len(row.releases) > 2 else "", row.note]
-    return f"{row.title} ({', '.join(filter(None, notes))})" if any(notes) else row.title
+    return f"{row.title} ({row.remark})" if row.remark else row.title
 
 
 def grid(source: Grid) -> str:

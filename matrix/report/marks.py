@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from ..records import EVIDENCE, FAILURES, NO_VERDICT, Record, worst
 
@@ -26,6 +27,23 @@ EVIDENCE_MEANS = {
     "This covers vLLM's API, scheduler and grammar code, but not the GPU's mask kernel.",
     "hardware": "The release's own worker ran a real model on the named device.",
 }
+OUTCOME_MEANS = {
+    "pass": "it did what it should",
+    "ignored": "HTTP 200, with no constraint applied",
+    "leaks": "an invalid string got through",
+    "too-strict": "a valid string did not get through",
+    "refused": "a clean 4xx",
+    "error": "a 5xx, and the server lives",
+    "crash": "the process died",
+    "timeout": "no answer in time",
+    "broken": "does not resolve, install, import or compile",
+    "absent": "the release has no such feature",
+    "inconclusive": "the case proved nothing",
+    "not-run": "not run, which says nothing about vLLM",
+    "harness-error": "our fault or the network's, never counted against vLLM",
+}
+SILENT = ("leaks", "ignored")
+"""The outcomes in which invalid output reaches the client as a success."""
 DIALECTS = {"lark": "Lark", "gbnf": "GBNF"}
 
 
@@ -43,9 +61,23 @@ class Mark:
         """The state's sign."""
         return STATES[self.state][0]
 
+    @property
+    def label(self) -> str:
+        """The word on a page, where a plain pass names its evidence level so that no two levels look alike."""
+        return self.evidence if self.word == "pass" else self.word
+
+    def to_dict(self) -> dict[str, str]:
+        """The mark as a page's scripts take it."""
+        return {"state": self.state, "sign": self.sign, "word": self.label}
+
 
 def of_outcomes(outcomes: Sequence[str], evidence: str, *, counted: bool = False) -> Mark:
     """The mark for some outcomes. With ``counted``, a pass says how many there were."""
+    return _of_outcomes(tuple(outcomes), evidence, counted)
+
+
+@lru_cache(maxsize=1024)
+def _of_outcomes(outcomes: tuple[str, ...], evidence: str, counted: bool) -> Mark:
     outcome = worst(outcomes)
     passed = outcomes.count("pass")
     share = f"{passed}/{len(outcomes) - outcomes.count('absent')}"

@@ -1,15 +1,17 @@
 """Records grouped as a reader thinks of them: a release on a platform, and the servers started there."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cache, cached_property
 
 from ..records import FAILURES, NO_VERDICT, Record, version_order
 from . import marks
 from .grid import ANY, Cell, Query, exactly, grouped, worker
 
 REFERENCE = "guiderail"
+UNLISTED = "other"
+"""The feature of a case that this guidecheck's corpus does not have."""
 NEEDS = {"regex": "regex", "json": "JSON", "cfg": "CFG", "choice": "choice"}
 INSTALL_PROBES = ("resolve", "install", "import")
 _BACKEND_ORDER = ("auto", "xgrammar", "guidance", "outlines", "lm-format-enforcer")
@@ -40,9 +42,9 @@ class Platform:
     def of(cls, record: Record) -> "Platform":
         """The platform of a record."""
         axes = (record.vendor, record.gpu_arch or "", record.cpu_arch or "", record.python or "")
-        return cls(record.build or "", worker(record), *axes)
+        return _platform(record.build or "", worker(record), *axes)
 
-    @property
+    @cached_property
     def label(self) -> str:
         """Such as ``cuda, x86_64, Python 3.11``."""
         parts = [self.vendor, self.gpu_arch, self.cpu_arch, self.python and f"Python {self.python}"]
@@ -52,7 +54,10 @@ class Platform:
     @property
     def query(self) -> Query:
         """Matches this platform's records."""
-        return exactly(**vars(self))
+        return exactly(**asdict(self))
+
+
+_platform = cache(Platform)  # thousands of records share a few platforms, and so their labels
 
 
 @dataclass(frozen=True)
@@ -85,11 +90,34 @@ class Server:
         return ", ".join(sorted({field_family(name) for name in used if isinstance(name, str)}))
 
     @property
+    def records(self) -> list[Record]:
+        """All of this server's records."""
+        return [record for records in self.probes.values() for record in records]
+
+    @cached_property
+    def cases(self) -> dict[str, str]:
+        """The outcome of each conformance case."""
+        records = self.probes.get("conformance", ())
+        return {name: case["outcome"] for record in records for name, case in record.cases.items()}
+
+    def by_feature(self, feature_of: Mapping[str, str]) -> dict[str, list[str]]:
+        """The outcomes of each feature's cases."""
+        found: dict[str, list[str]] = {}
+        for name, outcome in self.cases.items():
+            found.setdefault(feature_of.get(name, UNLISTED), []).append(outcome)
+        return found
+
+    @cached_property
     def evidence(self) -> str:
         """The weakest level among this server's records."""
-        return marks.weakest(record for records in self.probes.values() for record in records)
+        return marks.weakest(self.records)
 
-    def cell(self, probe: str, variants: Sequence[str] | None = None) -> Cell | None:
+    @property
+    def environment(self) -> str | None:
+        """The id of the environment in which this server was last probed."""
+        return max(((it.date, it.environment) for it in self.records if it.environment), default=("", None))[1]
+
+    def cell(self, probe: str, variants: Sequence[str | None] | None = None) -> Cell | None:
         """The cell for a probe. If it never ran because the server did not start, the cell says that."""
         found = [record for record in self.probes.get(probe, ()) if variants is None or record.variant in variants]
         down = [record for record in self.probes.get("serve", ()) if record.outcome in FAILURES]

@@ -1,6 +1,10 @@
 """Invented records, for tests only."""
 
-from guidecheck.records import Record
+import json
+
+from guidecheck.cli import main
+from guidecheck.records import Record, worst
+from guidecheck.store import digest
 
 DATE = "2026-01-02T03:04:05Z"
 
@@ -40,3 +44,76 @@ def write(folder, records):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "results.jsonl").write_text("".join(item.to_line() for item in records))
     return folder
+
+
+HOSTILE = (
+    '</script></pre><img src=x onerror="document.title=1"><script>document.title=2</script>{{7*7}} [a](b) | [bold]'
+)
+CRASH = "AttributeError: 'int' object has no attribute 'parser_state'"
+ENVIRONMENT = {
+    "packages": {"vllm": "0.35.0", "xgrammar": "0.2.9"}, "requirements": ["vllm==0.35.0"], "overrides": [],
+    "exclude_newer": None, "stubs": [], "mends": [], "base_image": None, "python": "3.11",
+}  # fmt: skip
+
+
+def conformance(passed, others=None, **fields):
+    """``others`` maps a case to its outcome."""
+    cases = {case: {"outcome": outcome, "counterexample": "{}"} for case, outcome in (others or {}).items()}
+    outcome = worst([*(others or {}).values(), "pass"])
+    return record(
+        probe="conformance", variant=None, outcome=outcome, data={"passed": passed, "others": cases}, **fields
+    )
+
+
+def kernels(vllm, gpu_arch, outcome="pass", variant="binaries", vendor="cuda"):
+    place = {"cpu_arch": "x86_64" if variant == "binaries" else None, "python": None, "install": None, "runner": None}
+    return step("kernels", outcome, vllm=vllm, vendor=vendor, gpu_arch=gpu_arch, variant=variant, **place)
+
+
+def field(folder):
+    """A small results folder with something for every view."""
+    old = {"vllm": "0.6.0", "engine": "V0", "backend": "outlines", "install": "mended", "environment": "e2"}
+    log = f"Traceback (most recent call last):\n{HOSTILE}\n{CRASH}\n"
+    log_name = f"logs/{digest(log)}.log"
+    found = [
+        *server("0.35.0", default=True, environment="e1"),
+        *server("0.35.0", "outlines", outcomes={"cfg": "refused"}, environment="e1"),
+        *server("0.35.0", "guidance", outcomes={"json": "not-run"}, environment="e1"),
+        *server("0.35.0", gpu_arch="sm90", evidence="hardware", default=True),
+        *server("0.35.0", vendor="rocm", build="substitute base", default=True),
+        record(probe="other-fields", variant="guided_regex", outcome="ignored"),
+        conformance(["json-type-null"], {"json-type-boolean": "leaks"}),
+        *(item for name in ("0.34.0", "0.33.0") for item in server(name, default=True)),
+        *(conformance(["json-type-null", "json-type-boolean"], vllm=name) for name in ("0.34.0", "0.33.0")),
+        step("import", "broken", vllm="0.6.0", variant="outlines", detail=f"OddError: {HOSTILE}"),
+        *server(default=True, field="guided_", **old),
+        record(probe="cfg", variant="lark-imports/chat", outcome="crash", detail=CRASH, log=log_name, **old),
+        kernels("0.35.0", "sm70", "absent"),
+        kernels("0.35.0", "sm70", variant="mask"),
+        kernels("0.35.0", "sm80"),
+        kernels("0.35.0", "gfx942", vendor="rocm"),
+        kernels("0.6.0", "sm70"),
+        kernels("0.6.0", "sm70", "broken", variant="prefill"),
+        step("resolve", vllm="0.34.1", runner=None),
+        step("resolve", "broken", vllm="0.6.0", python="3.12", runner=None, data={"blocker": "pyairports"}),
+    ]
+    write(folder, found)
+    older = {**ENVIRONMENT, "packages": {"vllm": "0.6.0", "outlines": "0.1.1"}, "requirements": ["vllm==0.6.0"]}
+    files = {
+        log_name: log,
+        "environments/e1.json": json.dumps(ENVIRONMENT, indent=1) + "\n",
+        "environments/e2.json": json.dumps(older, indent=1) + "\n",
+    }
+    for name, text in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
+    return folder
+
+
+def run(*arguments):
+    """Run guidecheck in this process, and return its exit status."""
+    try:
+        main([str(argument) for argument in arguments])
+    except SystemExit as stop:
+        return stop.code or 0
+    return 0

@@ -1,0 +1,93 @@
+"""The doctor's explanation of each failed record, and where in the results each failure was seen."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from ..diagnose import diagnose_text
+from ..diagnose.findings import UNKNOWN, Finding
+from ..records import FAILURES, Record
+from . import marks
+from .grid import Cell, exactly, grouped, worker
+from .sources import Results
+
+MAX_FINDINGS = 2
+_LOUD = ("crash", "broken", "error", "harness-error")
+"""The outcomes that come with an error to search for."""
+_NUMBER = re.compile(r"\d+")
+_RUN_NOISE = re.compile(r"\bpid=\d+|\b\d\d-\d\d \d\d:\d\d:\d\d\S*|\b0x[0-9a-f]+|127\.0\.0\.1:\d+")
+
+
+class Diagnoses:
+    """Diagnoses each distinct log once."""
+
+    def __init__(self, results: Results) -> None:
+        self._results = results
+        self._plain = {name: _RUN_NOISE.sub("", text) for name, text in results.logs.items()}
+        self._known: dict[tuple[str, str, str], list[Finding]] = {}
+
+    def of(self, record: Record) -> list[Finding]:
+        """The known causes of a record's failure, best first."""
+        if record.outcome not in FAILURES or not record.log:
+            return []
+        key = (record.environment or record.vllm, self._plain.get(record.log, ""), record.detail)
+        if key not in self._known:
+            text = f"{self._results.logs.get(record.log, '')}\n{record.detail}"
+            packages = self._results.environments.get(record.environment or "", {}).get("packages", {})
+            pins = "".join(f"{name}=={version}\n" for name, version in ({"vllm": record.vllm} | packages).items())
+            self._known[key] = [found for found in diagnose_text(pins + text) if found.id != UNKNOWN][:MAX_FINDINGS]
+        return self._known[key]
+
+
+def cell_of(record: Record) -> Cell:
+    """A cell that opens this record alone."""
+    names = (
+        "vllm",
+        "vendor",
+        "gpu_arch",
+        "cpu_arch",
+        "python",
+        "build",
+        "install",
+        "engine",
+        "backend",
+        "probe",
+        "variant",
+    )
+    query = exactly(worker=worker(record), **{name: getattr(record, name) for name in names})
+    return Cell(marks.of_outcomes([record.outcome], record.evidence), query)
+
+
+def _one_a_release(records: Iterable[Record]) -> list[Cell]:
+    first = (own[0] for own in grouped(records, lambda record: (record.vllm, record.build)).values())
+    named = (
+        (cell_of(record), f"{record.vllm}{' (other build)' * bool(record.build)} {record.outcome}") for record in first
+    )
+    return [replace(cell, mark=replace(cell.mark, word=word)) for cell, word in named]
+
+
+@dataclass(frozen=True)
+class Sightings:
+    """One cell for each release: ``known`` by failure id, and ``unexplained`` by error text."""
+
+    known: dict[str, list[Cell]]
+    unexplained: dict[str, list[Cell]]
+
+
+def sightings(records: Sequence[Record], diagnoses: Diagnoses, listed: set[str]) -> Sightings:
+    """Where each failure with an id in ``listed`` was seen, and the other errors of installs and servers."""
+
+    def cause(record: Record) -> str | None:
+        return next((found.id for found in diagnoses.of(record) if found.id in listed), None)
+
+    by_cause = grouped(reversed(records), cause)
+    others = (
+        record
+        for record in by_cause.get(None, ())
+        if record.outcome in _LOUD and record.detail and not record.cases and record.probe not in ("resolve", "kernels")
+    )
+    alike = grouped(others, lambda record: _NUMBER.sub("", record.detail))
+    return Sightings(
+        {name: _one_a_release(own) for name, own in by_cause.items() if name},
+        {own[0].detail: _one_a_release(own) for own in alike.values()},
+    )

@@ -1,0 +1,76 @@
+"""One release in full: every probe, and every feature of the conformance corpus, by backend."""
+
+from collections.abc import Mapping, Sequence
+
+from . import marks
+from .grid import Cell, Column, Grid, Row, exactly, grouped
+from .subjects import INSTALL_PROBES, NEEDS, REFERENCE, Server, Subject, backend_order
+
+_PROBE_ORDER = (*INSTALL_PROBES, "serve", *NEEDS, "other-fields", "malformed", "conformance", "suite", "serving")
+
+
+def _probe_order(name: tuple[str, str]) -> tuple[int, tuple[str, str]]:
+    return [*_PROBE_ORDER, name[0]].index(name[0]), name
+
+
+def _columns(servers: Sequence[Server]) -> list[Column]:
+    def title(server: Server) -> str:
+        return server.backend + " (default)" * server.is_default + " (reference)" * (server.backend == REFERENCE)
+
+    return [Column(title(server), server.query, server.engine) for server in servers]
+
+
+def by_feature(subject: Subject, feature_of: Mapping[str, str]) -> Grid | None:
+    """Features by backends, counting the cases that passed. None if no case was run."""
+    servers = [server for server in subject.servers if server.cases]
+    found: dict[str, list[Cell | None]] = {}
+    for place, server in enumerate(servers):
+        for feature, outcomes in server.by_feature(feature_of).items():
+            mark = marks.of_outcomes(outcomes, server.evidence, counted=True)
+            found.setdefault(feature, [None] * len(servers))[place] = Cell(mark)
+    rows = [Row((), tuple(found[name]), exactly(feature=name), name=name) for name in sorted(found, key=str.casefold)]
+    query = {**subject.query, **exactly(vllm=subject.vllm, probe="conformance")}
+    return Grid(subject.platform.label, "Feature", _columns(servers), rows, query) if rows else None
+
+
+def by_probe(subject: Subject) -> Grid | None:
+    """Every probe of every server."""
+    found: dict[tuple[str, str], list[Cell | None]] = {}
+    for place, server in enumerate(subject.servers):
+        for record in server.records:
+            cells = found.setdefault((record.probe, record.variant or ""), [None] * len(subject.servers))
+            cells[place] = Cell(marks.of_records([record]))
+    rows = [
+        Row((), tuple(found[name]), exactly(probe=name[0], variant=name[1]), name=" ".join(name).strip())
+        for name in sorted(found, key=_probe_order)
+    ]
+    query = {**subject.query, **exactly(vllm=subject.vllm)}
+    return Grid(subject.platform.label, "Probe", _columns(subject.servers), rows, query) if rows else None
+
+
+def by_install(subject: Subject) -> Grid | None:
+    """The steps of each install, and any server of an install that was given up."""
+    steps = [r for r in subject.records if r.probe in INSTALL_PROBES or (r.install or "") != subject.install]
+    installs = sorted({record.install or "" for record in steps}, reverse=True)
+    found = grouped(steps, lambda record: (record.probe, record.variant or ""))
+    rows = []
+    for name in sorted(found, key=_probe_order):
+        own = grouped(found[name], lambda record: record.install or "")
+        cells = tuple(Cell(marks.of_records(own[install])) if install in own else None for install in installs)
+        rows.append(Row((), cells, exactly(probe=name[0], variant=name[1]), name=" ".join(name).strip()))
+    columns = [Column(install or "as given", exactly(install=install)) for install in installs]
+    query = {**subject.platform.query, **exactly(vllm=subject.vllm)}
+    return Grid(subject.platform.label, "Step", columns, rows, query) if rows else None
+
+
+def by_release(line: Sequence[Subject]) -> Grid | None:
+    """Releases by backends, counting the cases that passed."""
+    tested = [(subject, server) for subject in line for server in subject.servers if "conformance" in server.probes]
+    backends = sorted({server.backend for _, server in tested}, key=backend_order)
+    rows = []
+    for (release, engine), own in grouped(tested, lambda pair: (pair[0].vllm, pair[1].engine)).items():
+        cells = {server.backend: server.cell("conformance") for _, server in own}
+        query = {**own[0][0].query, **exactly(engine=engine, probe="conformance")}
+        rows.append(Row((release,), tuple(map(cells.get, backends)), query, note=engine))
+    columns = [Column(name, exactly(backend=name)) for name in backends]
+    return Grid(line[0].platform.label, "vLLM", columns, rows) if rows else None

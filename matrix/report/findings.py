@@ -1,0 +1,153 @@
+"""The main findings, each computed from the records and left out when they do not show it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from ..records import FAILURES, NO_VERDICT, Record
+from .grid import grouped, spans
+from .marks import SILENT
+from .platforms import arch_order
+from .subjects import NEEDS, REFERENCE, Server, Subject, field_family
+from .support import MAIN_NEEDS, evidence_label
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A claim, what bears it out, and the view that shows it."""
+
+    claim: str
+    detail: str
+    view: str
+
+
+def _listed(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def _where(line: Sequence[Subject], holds: Callable[[Record], bool]) -> list[str]:
+    """The releases on which one of vLLM's own backends gave such a record."""
+    return [
+        subject.vllm
+        for subject in line
+        for server in subject.servers
+        if server.backend != REFERENCE and any(map(holds, server.records))
+    ]
+
+
+def _newest(line: Sequence[Subject]) -> Iterator[Finding]:
+    for subject in line:
+        if server := subject.default:
+            cells = {NEEDS[need]: cell.mark for need in MAIN_NEEDS if (cell := server.cell(need))}
+            working = [name for name, mark in cells.items() if mark.outcome == "pass"]
+            rest = "".join(f" {name}: {mark.word}." for name, mark in cells.items() if name not in working)
+            if working:
+                through = server.fields and f" through {server.fields}"
+                yield Finding(
+                    f"vLLM {subject.vllm} enforces basic {_listed(working)} constraints{through}.",
+                    f"With its default backend, {server.backend}.{rest} Evidence: {evidence_label(server.evidence)}.",
+                    "support",
+                )
+            return
+
+
+def _ignored_fields(line: Sequence[Subject]) -> Iterator[Finding]:
+    def ignored(record: Record) -> bool:
+        return record.probe == "other-fields" and record.outcome == "ignored"
+
+    releases = [subject.vllm for subject in line]
+    families = {field_family(r.variant or "") for subject in line for r in subject.records if ignored(r)}
+    parts = []
+    for family in sorted(families):
+        found = _where(line, lambda r, family=family: ignored(r) and field_family(r.variant or "") == family)  # type: ignore[misc]
+        parts += [f"{family} on {spans(found, releases)}"] if found else []
+    if parts:
+        detail = f"The answer is HTTP 200 with unconstrained text: {'; '.join(parts)}."
+        yield Finding("The other era's request fields are silently ignored.", detail, "support")
+
+
+def _leaks(line: Sequence[Subject]) -> Iterator[Finding]:
+    def tally(server: Server) -> tuple[int, int, int]:
+        judged = [outcome for outcome in server.cases.values() if outcome not in NO_VERDICT]
+        return sum(outcome in SILENT for outcome in judged), judged.count("pass"), len(judged)
+
+    for subject in line:
+        if subject.default and (counts := tally(subject.default))[2]:
+            others = [(it.backend, *tally(it)) for it in subject.servers if it.engine == subject.default.engine]
+            listed = "; ".join(
+                f"{name}{' (the reference)' * (name == REFERENCE)} leaks {leaks} and passes {passed} of {total}"
+                for name, leaks, passed, total in others
+                if total
+            )
+            yield Finding(
+                f"On {subject.vllm}, the default backend lets invalid output through in {counts[0]} of {counts[2]} "
+                "conformance cases.",
+                f"By backend: {listed}.",
+                "conformance",
+            )
+            return
+
+
+def _installs(line: Sequence[Subject]) -> Iterator[Finding]:
+    marks = {subject.vllm: subject.install_cell.mark for subject in line if subject.install_cell}
+    judged = [name for name, mark in marks.items() if mark.outcome not in NO_VERDICT]
+    broken = [name for name in judged if marks[name].outcome in FAILURES]
+    if broken:
+        mended = sum(marks[name].state == "mended" for name in broken)
+        yield Finding(
+            f"A plain install is broken today for {len(broken)} of the {len(judged)} releases installed.",
+            f"They are {spans(broken, list(marks))}. The known mends get a server running on {mended} of them.",
+            "support",
+        )
+
+
+def _crashes(line: Sequence[Subject]) -> Iterator[Finding]:
+    def killed(record: Record) -> bool:
+        return record.probe not in ("serve", "offline", "logits-processor") and record.outcome == "crash"
+
+    if found := set(_where(line, killed)):
+        served = [subject.vllm for subject in line if subject.servers]
+        yield Finding(
+            f"A request can kill the server on {len(found)} of the {len(served)} releases served.",
+            f"Seen with at least one backend on {spans(found, served)}.",
+            "failures",
+        )
+
+
+def _dropped_gpus(records: Sequence[Record]) -> Iterator[Finding]:
+    wheels = (
+        record
+        for record in records
+        if (record.probe, record.variant, record.vendor, record.cpu_arch) == ("kernels", "binaries", "cuda", "x86_64")
+        and not record.build
+        and record.outcome not in NO_VERDICT
+    )
+    by_arch = grouped(wheels, lambda record: record.gpu_arch or "")
+    for arch in sorted(by_arch, key=arch_order):
+        built = [record.vllm for record in by_arch[arch] if record.outcome == "pass"]
+        if built and by_arch[arch][-1].outcome != "pass":
+            detail = f"{built[-1]} is the last release inspected whose x86_64 wheel and torch have code for it."
+            yield Finding(f"Newer wheels do not run on {arch}.", detail, "platforms")
+
+
+def _coverage(records: Sequence[Record]) -> Iterator[Finding]:
+    ran = (r for r in records if r.evidence == "hardware" and r.outcome not in NO_VERDICT)
+    if devices := sorted({f"{record.vendor} {record.gpu_arch or ''}".strip() for record in ran}):
+        detail = "Every other result comes from a stand-in worker, or from reading the release's files."
+        yield Finding(f"Results on real hardware: {_listed(devices)}.", detail, "platforms")
+    else:
+        detail = (
+            "Servers ran with a stand-in worker, which covers the API, scheduler and grammar code but not the GPU's "
+        )
+        yield Finding("Nothing here has run on a GPU.", detail + "mask kernel.", "platforms")
+    if faults := Counter(record.outcome for record in records)["harness-error"]:
+        yield Finding(f"Harness errors: {faults:,}.", "They are ours or the network's, not vLLM's.", "failures")
+
+
+def find(line: Sequence[Subject], records: Sequence[Record]) -> list[Finding]:
+    """The findings about the official releases on the main platform, most useful first."""
+    official = [subject for subject in line if not subject.platform.build]
+    about_servers = (
+        found for rule in (_newest, _ignored_fields, _leaks, _installs, _crashes) for found in rule(official)
+    )
+    return [*about_servers, *_dropped_gpus(records), *_coverage(records)]

@@ -1,0 +1,118 @@
+"""The data that a page loads when a cell is opened: one script for each release, and one that they share."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from .. import corpus
+from ..records import EVIDENCE, OUTCOMES, Record, worst
+from ..store import digest
+from . import changes, marks, reproduce
+from .failures import Diagnoses
+from .grid import grouped
+from .sources import Results
+from .subjects import UNLISTED, Platform, Subject
+from .support import evidence_label
+
+STACK = (
+    "vllm", "xgrammar", "llguidance", "outlines", "outlines-core", "lm-format-enforcer", "lark", "numba", "numpy",
+    "torch", "transformers",
+)  # fmt: skip
+"""The packages whose versions are shown without asking."""
+
+
+def slug(release: str) -> str:
+    """A release's name in file names."""
+    return f"vllm-{release if re.fullmatch(r'[0-9a-z.+]{0,60}[0-9a-z]', release) else digest(release)}"
+
+
+def _severity() -> list[str]:
+    """The outcomes, worst first."""
+    return sorted(OUTCOMES, key=lambda outcome: sum(worst((outcome, other)) != outcome for other in OUTCOMES))
+
+
+def _constraint(case: Mapping[str, Any]) -> str:
+    value = case.get("constraint")
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def about(releases: Sequence[str]) -> dict[str, object]:
+    """What the scripts need to know of the format, so that each rule is written once, here in Python."""
+    return {
+        "releases": {name: slug(name) for name in releases},
+        "marks": {level: {it: marks.of_outcomes([it], level).to_dict() for it in OUTCOMES} for level in EVIDENCE},
+        "levels": {level: evidence_label(level) for level in EVIDENCE},
+        "evidence": marks.EVIDENCE_MEANS,
+        "outcomes": marks.OUTCOME_MEANS,
+        "severity": _severity(),
+        "kinds": changes.KINDS,
+        "changes": {old: {new: changes.kind_of(old, new) for new in OUTCOMES} for old in OUTCOMES},
+        "stack": STACK,
+        "unlisted": UNLISTED,
+        "cases": {
+            case["id"]: {"feature": case["feature"], "kind": case["kind"], "constraint": _constraint(case)}
+            for case in corpus.load()
+        },
+    }
+
+
+def _questions(subjects: Sequence[Subject]) -> dict[int, list[tuple[str, ...]]]:
+    """By each served record's ``id``, the questions it answers. Two releases are compared question by question.
+
+    The install is no part of a question, since a user compares whichever install works. A default server answers
+    for "the default" too, which is what an upgrade with no flags changes.
+    """
+    found = {}
+    for subject in subjects:
+        for server in subject.servers:
+            names = [server.name, *["(default)"] * server.is_default]
+            for record in server.records:
+                found[id(record)] = [(subject.platform.label, it, record.probe, record.variant or "") for it in names]
+    return found
+
+
+def _facts(subject: Subject, environments: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
+    if not subject.servers:
+        return {}
+    server = subject.default or subject.servers[0]
+    packages = environments.get(server.environment or "", {}).get("packages", {})
+    versions = {name.lower().replace("_", "-"): str(version) for name, version in packages.items()}
+    return {
+        "Install": subject.install_cell.mark.word if subject.install_cell else subject.install,
+        "Request fields": server.fields,
+        "Default": subject.default.name if subject.default else "not probed",
+        "Backends probed": ", ".join(it.name for it in subject.servers),
+        **{name: versions[name] for name in STACK[1:] if name in versions},
+    }
+
+
+def _entry(record: Record, questions: list[tuple[str, ...]] | None, diagnoses: Diagnoses) -> dict[str, object]:
+    where = ", ".join(filter(None, (Platform.of(record).label, record.install and f"install: {record.install}")))
+    name = changes.check_name(record)
+    if questions is None:
+        questions = [] if record.backend or record.install == "mended" else [(where, name)]
+    entry = record.to_dict() | {"name": name, "where": where, "answers": questions}
+    entry.pop("fingerprint", None)
+    found = [{"cause": it.cause, "fix": it.fix, "confidence": it.confidence} for it in diagnoses.of(record)]
+    return entry | {"reproduce": reproduce.command(record), "caveat": reproduce.caveat(record), "diagnosis": found}
+
+
+def by_release(
+    results: Results, subjects: Sequence[Subject], diagnoses: Diagnoses
+) -> Iterator[tuple[str, dict[str, object]]]:
+    """Each release's script name and data."""
+    questions = _questions(subjects)
+    first = {subject.vllm: subject for subject in reversed(subjects) if subject.servers and not subject.platform.build}
+    for release, own in grouped(results.records, lambda record: record.vllm).items():
+        logs = (record.log for record in own if record.log in results.logs)
+        environments = (record.environment for record in own if record.environment in results.environments)
+        yield (
+            slug(release),
+            {
+                "records": [_entry(record, questions.get(id(record)), diagnoses) for record in own],
+                "logs": {name: results.logs[name] for name in logs if name},
+                "environments": {name: results.environments[name] for name in environments if name},
+                "facts": _facts(first[release], results.environments) if release in first else {},
+            },
+        )

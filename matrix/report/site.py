@@ -1,0 +1,185 @@
+"""The whole report as files, made in memory so that a fault leaves the old one as it was."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup
+
+from .. import axes, corpus
+from ..diagnose import known_failures
+from ..paths import PACKAGE
+from . import (
+    answers,
+    chart,
+    failures,
+    features,
+    findings,
+    marks,
+    overview,
+    packed,
+    platforms,
+    programs,
+    shards,
+    support,
+)
+from .grid import Cell, encoded, grouped
+from .publish import NOTICE
+from .sources import Results
+from .subjects import NEEDS, Subject, backend_order, main_line, subjects
+
+HERE = Path(__file__).parent
+
+
+@dataclass(frozen=True)
+class View:
+    """A page that the navigation bar lists."""
+
+    title: str
+    path: str
+
+
+VIEWS = {
+    "support": View("Support", "index.html"),
+    "conformance": View("Features", "site/features.html"),
+    "platforms": View("Platforms", "site/platforms.html"),
+    "failures": View("Failures", "site/failures.html"),
+    "changes": View("Changes", "site/changes.html"),
+}
+
+
+@dataclass(frozen=True)
+class Report:
+    """``files`` gives each text by its path in the report's folder. ``headline`` is the table for a README."""
+
+    files: dict[str, str]
+    headline: str
+
+
+@cache
+def _cell_markup(mark: marks.Mark, query: str, edge: bool) -> Markup:
+    attribute = Markup(' data-q="{}"').format(query) if query else ""
+    button = Markup('<button class="mark {}"{}><b>{}</b> {}</button>').format(
+        mark.state, attribute, mark.sign, mark.label
+    )
+    return Markup('<td class="edge">{}</td>' if edge else "<td>{}</td>").format(button)
+
+
+def _table_cell(cell: Cell | str | None, edge: bool) -> Markup:
+    """Not a macro: a report has tens of thousands of cells but few distinct ones."""
+    if isinstance(cell, Cell):
+        return _cell_markup(cell.mark, encoded(cell.query) if cell.query else "", edge)
+    return Markup('<td class="text edge">{}</td>' if edge else '<td class="text">{}</td>').format(cell or "")
+
+
+def _backends(found: Iterable[Subject]) -> list[str]:
+    return sorted({server.backend for subject in found for server in subject.servers} - {""}, key=backend_order)
+
+
+class _Pages:
+    """The HTML pages."""
+
+    def __init__(self, results: Results, found: Sequence[Subject], date: str) -> None:
+        self.results = results
+        self.subjects = found
+        self.line = main_line(found)
+        self.served = [subject.vllm for subject in self.line if subject.servers] or results.releases
+        installed = {subject.vllm for subject in found}
+        self.pages = {name: f"site/{shards.slug(name)}.html" for name in results.releases if name in installed}
+        self.templates = jinja2.Environment(
+            loader=jinja2.FileSystemLoader(HERE / "templates"),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            keep_trailing_newline=True,
+        )
+        self.templates.globals.update(
+            notice=NOTICE, views=VIEWS, states=marks.STATES, evidence=marks.EVIDENCE_MEANS, frame=chart,
+            count=len(results.records), date=date, releases=results.releases, pages=self.pages,
+            encoded=encoded, table_cell=_table_cell,
+        )  # fmt: skip
+
+    def _page(self, name: str, path: str | None = None, **values: object) -> tuple[str, str]:
+        path = path or VIEWS[name].path
+        return path, self.templates.get_template(f"{name}.html").render(
+            current=name, root="../" * path.count("/"), **values
+        )
+
+    def support(self, found: Sequence[findings.Finding]) -> tuple[str, str]:
+        return self._page(
+            "support",
+            findings=found,
+            newest=self.served[0],
+            gpus=answers.gpus(self.results.records),
+            needs={name: need.title for name, need in answers.NEEDS.items()},
+            installed=list(self.pages),
+            backends=_backends(self.subjects),
+            probes={need: NEEDS[need] for need in support.MAIN_NEEDS},
+            by_backend=support.by_backend(self.subjects),
+            headline=support.headline(self.line),
+        )
+
+    def conformance(self, feature_of: Mapping[str, str]) -> tuple[str, str]:
+        tables = ((subject, features.by_feature(subject, feature_of)) for subject in self.line)
+        latest, by_feature = next(((subject, grid) for subject, grid in tables if grid), (None, None))
+        return self._page(
+            "conformance",
+            charts=chart.over_releases(self.line),
+            common=len(chart.common_cases(self.line)),
+            by_release=features.by_release(self.line),
+            latest=latest and latest.vllm,
+            by_feature=by_feature,
+            backends=_backends([latest] if latest else []),
+        )
+
+    def releases(self, feature_of: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+        for release, own in grouped(self.subjects, lambda subject: subject.vllm).items():
+            sections = {
+                "Requests": [grid for subject in own if (grid := features.by_probe(subject))],
+                "Features": [grid for subject in own if (grid := features.by_feature(subject, feature_of))],
+                "Install and import": [grid for subject in own if (grid := features.by_install(subject))],
+            }
+            yield self._page(
+                "release", self.pages[release], release=release, sections=sections, backends=_backends(own)
+            )
+
+    def platforms(self) -> tuple[str, str]:
+        records = self.results.records
+        return self._page(
+            "platforms", architectures=platforms.architectures(records), pythons=platforms.pythons(records)
+        )
+
+    def failures(self, diagnoses: failures.Diagnoses) -> tuple[str, str]:
+        known = known_failures()
+        seen = failures.sightings(self.results.records, diagnoses, {failure.id for failure in known})
+        known = sorted(known, key=lambda failure: failure.id not in seen.known)
+        return self._page("failures", known=known, sightings=seen.known, unexplained=seen.unexplained)
+
+    def changes(self) -> tuple[str, str]:
+        return self._page("changes", old=self.served[:2][-1], new=self.served[0])
+
+
+def build(results: Results) -> Report:
+    """Everything that ``guidecheck report`` writes. The same results give the same text."""
+    records = results.records
+    found = subjects(records)
+    date = max(record.date for record in records)
+    feature_of = corpus.features()
+    diagnoses = failures.Diagnoses(results)
+    main_findings = findings.find(main_line(found), records)
+    data = {"about": shards.about(results.releases), "answers": answers.build(results, found)}
+    data |= shards.by_release(results, found, diagnoses)
+    files = {f"site/data/{name}.js": packed.script(name, value) for name, value in data.items()}
+    for path in sorted(HERE.glob("static/*.*s")):
+        files[f"site/{path.name}"] = path.read_text(encoding="utf-8")
+    for path in (HERE / "support.schema.json", PACKAGE / "record.schema.json"):
+        files[path.name] = path.read_text(encoding="utf-8")
+    files |= {"support.json": programs.summary(found, date, feature_of), "junit.xml": programs.junit_xml(records)}
+    pages = _Pages(results, found, date)
+    files |= pages.releases(feature_of)
+    files |= [pages.conformance(feature_of), pages.platforms(), pages.failures(diagnoses), pages.changes()]
+    files |= [pages.support(main_findings), (".nojekyll", "")]
+    files["README.md"] = overview.page(records, found, main_findings, date, axes.load().default_releases, feature_of)
+    return Report(files, overview.headline(found, date))

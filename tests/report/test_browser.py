@@ -1,0 +1,190 @@
+"""The site, used as a reader would use it."""
+
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+from .samples import CRASH, HOSTILE
+
+MAIN = "table.grid >> nth=0"
+
+
+def shown(page, selector):
+    """The text of an element, once whatever it waits for has loaded."""
+    return page.locator(f"{selector}:not([aria-busy])").inner_text()
+
+
+def opened(page):
+    page.locator("dialog[open]").wait_for()
+    return shown(page, "dialog .content")
+
+
+def test_the_picker_answers_and_its_link_can_be_shared(visit):
+    page = visit()
+    answer = shown(page, "#answer")
+    assert answer.startswith("Yes, with a stand-in for the GPU: vLLM 0.35.0")
+    for part in ("vllm==0.35.0", '{"structured_outputs": {"json"', "guided_* fields are silently ignored", "1 of 2"):
+        assert part in answer
+    page.select_option("[name=gpu]", "sm70")
+    assert shown(page, "#answer").startswith("No: vLLM 0.35.0 does not run on sm70")
+    page.get_by_role("button", name="Show 0.6.0").click()
+    answer = shown(visit(page.url), "#answer")
+    assert "vLLM 0.6.0 enforces" in answer
+    assert "guided_json" in answer
+    assert "prefill broken" in answer
+
+
+def test_the_picker_never_borrows_another_platforms_or_releases_verdict(visit):
+    page = visit()
+    for choice, start in {
+        "gpu=sm90": "Yes, on real sm90 hardware",
+        "gpu=sm80": "Yes, with a stand-in",
+        "gpu=gfx942": "Not served on rocm",
+        "vllm=0.34.1": "Unknown: vLLM 0.34.1 was not served",
+        "vllm=0.6.0&need=lark": "Partly",
+        "need=choice": "Unknown",
+        "vllm=9.9": "This report has no records of vLLM 9.9",
+    }.items():
+        page.goto(f"{page.url.partition('#')[0]}#{choice}")
+        page.locator("#answer", has_text=start).wait_for()
+        assert ("request body" in shown(page, "#answer")) == start.startswith(("Yes", "Not served"))
+
+
+def test_filters_hide_rows_and_columns_and_survive_in_a_link(visit):
+    page = visit()
+    page.select_option("[name=backend]", "outlines")
+    page.select_option("[name=release]", "0.35.0")
+    table = visit(page.url).locator(MAIN)
+    assert table.locator("tbody tr:visible").count() == 1
+    assert table.locator("[scope=colgroup]:visible").all_inner_texts() == ["outlines"]
+    assert [text.split()[-1] for text in table.locator(".mark:visible").all_inner_texts()] == [
+        "plain", "served", "served", "refused",
+    ]  # fmt: skip
+
+
+def test_a_cell_opens_to_its_evidence_and_its_link_opens_it_again(visit):
+    page = visit()
+    page.locator(MAIN).locator("tbody tr").first.locator("button").nth(1).click()
+    text = opened(page)
+    for part in ("stand-in worker", "2026-01-02", "xgrammar 0.2.9", '"structured_outputs.regex": "a+"'):
+        assert part in text
+    assert "guidecheck run --select '0.35.0-cuda-*-x86_64-py3.11' --engine V1 --backend auto --probe regex" in text
+    assert page.locator(".record").count() == 2  # not the hardware run's, nor the substitute build's
+    link = page.url
+    page.go_back()
+    page.locator("dialog").wait_for(state="hidden")
+    assert opened(visit(link)) == text
+
+
+def test_a_folded_cell_offers_each_of_its_releases(visit):
+    page = visit()
+    page.locator(MAIN).locator("tr", has_text="0.33.0 to 0.34.0").locator("button").nth(1).click()
+    assert "--select '0.34.0-" in opened(page)
+    page.select_option("dialog select", "0.33.0")
+    assert "--select '0.33.0-" in opened(page)
+
+
+def test_every_cell_of_every_page_has_records_whose_worst_outcome_it_shows(visit, site):
+    script = """async () => {
+      const faults = [], buttons = [...document.querySelectorAll("button.mark")];
+      const content = document.querySelector("dialog .content");
+      document.body.hidden = true; // nothing need be drawn
+      for (const button of buttons) {
+        button.click();
+        await new Promise((done) => {
+          new MutationObserver(done).observe(content, { attributeFilter: ["aria-busy"] });
+          if (!content.hasAttribute("aria-busy")) done();
+        });
+        const worst = content.querySelector(".record .mark");
+        if (!worst || (button.matches(".pass, .hardware") && !worst.matches(`.${button.classList[1]}`))) {
+          faults.push(location.hash);
+        }
+      }
+      return [buttons.length, faults];
+    }"""
+    page = visit()
+    for path in [site / "index.html", *(site / "site").glob("*.html")]:
+        page.goto(path.as_uri())
+        page.locator("button.mark").first.wait_for(state="attached")
+        count, faults = page.evaluate(script)
+        assert count
+        assert faults == []
+
+
+def test_hostile_text_is_shown_as_text_beside_the_diagnosis(visit):
+    page = visit()
+    page.locator(MAIN).get_by_text("crash").click()
+    assert HOSTILE in opened(page)
+    assert "outlines" in page.locator(".diagnosis").first.inner_text()
+    assert page.locator("img").count() == 0
+    page.goto(page.url.replace("index.html", "site/failures.html").partition("#")[0])
+    assert HOSTILE in page.locator("main").inner_text()
+    assert page.locator("img").count() == 0
+    assert page.title().startswith("Known failures")
+
+
+def test_a_feature_opens_to_its_cases(visit):
+    page = visit("site/features.html#name=TYPE&trouble=1")
+    page.locator("section table.grid button.mark:visible").first.click()
+    text = opened(page)
+    for part in ('{"type": "boolean"}', "Counterexample\n{}", "--case json-type-boolean"):
+        assert part in text
+    assert page.locator("svg.chart").count() == 2
+
+
+def test_failures_are_found_by_a_pasted_traceback(visit):
+    page = visit("site/failures.html")
+    everything = page.locator(".failure:visible").count()
+    page.fill("[name=q]", f'ERROR 01-02 03:04:05 File "x.py", line 3, in step\nERROR 01-02 03:04:05 {CRASH}')
+    assert 0 < page.locator(".failure:visible").count() < everything
+    assert "parser_state" in page.locator(".failure:visible").first.inner_text()
+    page.fill("[name=q]", "zzzzzz")
+    assert page.locator(".failure:visible").count() == 0
+
+
+def test_what_changed_between_two_releases(visit):
+    page = visit("site/changes.html#old=0.34.0&new=0.35.0")
+    assert "regressions: 1, fixes: 0" in shown(page, "#changes")
+    assert "json-type-boolean" in page.locator("#regression").inner_text()
+    page.select_option("[name=old]", "0.6.0")
+    text = shown(page, "#changes")
+    assert "Request fields\tguided_*\tstructured_outputs" in text
+    assert "Verdicts compared: 0" not in text
+
+
+def test_the_main_table_shows_without_javascript_and_tells_its_states_apart(visit):
+    page = visit(java_script_enabled=False)
+    assert not page.locator("#pick").is_visible()
+    texts = {" ".join(text.split()) for text in page.locator("table .mark:visible").all_inner_texts()}
+    assert {"✓ served", "★ hardware", "? not run", "⊘ refused", "◐ 2/3, crash"} <= texts
+
+
+def test_by_keyboard(visit):
+    page = visit()
+    page.focus("[name=trouble]")
+    for key in ("Tab", "ArrowRight", "ArrowRight", "Enter"):
+        page.keyboard.press(key)
+    opened(page)
+    assert page.locator("dialog h2").inner_text() == "vLLM 0.35.0 · V1 · auto · json"
+    page.keyboard.press("Escape")
+    page.wait_for_url(lambda url: "cell." not in url)
+    assert page.locator("table button:focus").count() == 1
+
+
+def test_no_page_is_wider_than_a_phone(visit, site):
+    page = visit(viewport={"width": 360, "height": 700}, color_scheme="dark")
+    for path in [site / "index.html", *(site / "site").glob("*.html")]:
+        page.goto(path.as_uri())
+        page.locator("[aria-busy]").wait_for(state="detached")
+        assert page.evaluate("document.documentElement.scrollWidth") == 360, path.name
+
+
+def test_it_works_from_a_web_server_under_a_prefix(visit, site):
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=site.parent)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            page = visit(f"http://127.0.0.1:{server.server_port}/{site.name}/site/platforms.html")
+            page.get_by_text("pyairports").click()
+            assert "guidecheck survey --select" in opened(page)
+        finally:
+            server.shutdown()

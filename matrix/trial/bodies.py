@@ -10,6 +10,7 @@ Found = tuple[str, Any, str]
 """A constraint's kind, its value, and the request field that carries it."""
 
 _FORMS = ("json", "regex", "choice", "grammar", "json_object")
+_ENDINGS = ("max_completion_tokens", "min_tokens", "stop", "stop_token_ids", "ignore_eos")
 _NO_PARAMETERS = {"type": "object", "properties": {}}
 _NEW_FIELDS_SINCE = Version("0.11.0.dev0")
 _OLD_FIELDS_UNTIL = Version("0.12.0.dev0")
@@ -76,6 +77,12 @@ def constraint_of(body: Mapping[str, Any]) -> Found | None:
     ``tool_choice``. Structural tags and ``tool_choice: "required"`` give None: their text depends on the model.
     """
     return next(_constraints(body), None)
+
+
+def with_room(body: Mapping[str, Any], tokens: int) -> dict[str, Any]:
+    """A request less what would end its output early or late, with room for ``tokens`` tokens."""
+    limit = "max_output_tokens" if "input" in body else "max_tokens"
+    return {**{name: value for name, value in body.items() if name not in _ENDINGS}, limit: tokens}
 
 
 def replacement_for(field: str | None, release: str) -> str | None:

@@ -173,7 +173,7 @@ def _model_schema(module: str, attribute: str) -> Any:
             if module.endswith(".py") and not Path(module).samefile(loaded.__file__ or ""):
                 raise ImportError(f"another module named {loaded.__name__} is already loaded")
             model = reduce(getattr, attribute.split("."), loaded)
-            if hasattr(model, "__fields__") and not hasattr(model, "model_json_schema"):  # Pydantic 1
+            if not hasattr(model, "model_json_schema") and hasattr(model, "__fields__"):  # Pydantic 1
                 schema = getattr(model, "schema")()  # noqa: B009
             else:
                 schema = importlib.import_module("pydantic").TypeAdapter(model).json_schema()

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -30,14 +30,15 @@ _SEVERITY = (*FAILURES, *NO_VERDICT, "pass", "absent")
 _KEY_FIELDS = (
     "vllm", "vendor", "cpu_arch", "python", "gpu_arch", "build", "install", "engine", "backend", "probe", "variant",
 )  # fmt: skip
-_JSON_TYPES = {"string": str, "null": type(None), "integer": int, "object": dict, "array": list}
+_JSON_TYPES = {str: "string", type(None): "null", int: "integer", float: "number", dict: "object", list: "array"}
+_Rule = tuple[Sequence[object] | None, list[str]]
 
 Key = tuple[str, ...]
 
 
 def now() -> str:
-    """The time as records give it."""
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    """The time as records give it: to the millisecond, since the newer of two records wins."""
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,19 +106,40 @@ def version_order(text: str) -> tuple[Version, str]:
         return Version("0"), text
 
 
+def _rules(properties: dict[str, Any]) -> dict[str, _Rule]:
+    """Each property's allowed values and type names, where the schema limits them."""
+    found = {}
+    for name, rule in properties.items():
+        kinds = rule.get("type", [])
+        found[name] = (
+            OUTCOMES if name == "outcome" else rule.get("enum"),
+            [kinds] if isinstance(kinds, str) else kinds,
+        )
+    return found
+
+
+_RULES = _rules(SCHEMA["properties"])
+_DATA_RULES = _rules(SCHEMA["properties"]["data"]["properties"])
+
+
+def _wrong_value(values: dict[str, Any], rules: dict[str, _Rule], prefix: str) -> str | None:
+    for name, value in values.items():
+        allowed, kinds = rules.get(name, (None, []))
+        if allowed is not None and value not in allowed:
+            return f"{prefix}{name} is {value!r}, not one of {', '.join(map(str, allowed))}"
+        kind = _JSON_TYPES.get(type(value))
+        if kinds and kind not in kinds and not (kind == "integer" and "number" in kinds):
+            return f"{prefix}{name} must be of type {' or '.join(kinds)}"
+    return None
+
+
 def _fault(raw: dict[str, Any]) -> str | None:
     """What is wrong with a stored record. Reads the schema directly: a full validator is too slow for big files."""
     for name in SCHEMA["required"]:
         if name not in raw:
             return f"the field {name!r} is missing"
-    for name, value in raw.items():
-        rule = SCHEMA["properties"].get(name, {})
-        allowed = OUTCOMES if name == "outcome" else rule.get("enum")
-        if allowed is not None and value not in allowed:
-            return f"{name} is {value!r}, not one of {', '.join(map(str, allowed))}"
-        kinds = [rule["type"]] if isinstance(rule.get("type"), str) else rule.get("type")
-        if kinds and not any(type(value) is _JSON_TYPES[kind] for kind in kinds):
-            return f"{name} must be of type {' or '.join(kinds)}"
+    if fault := _wrong_value(raw, _RULES, "") or _wrong_value(raw.get("data", {}), _DATA_RULES, "data."):
+        return fault
     try:
         datetime.fromisoformat(raw["date"])
     except ValueError:
@@ -126,11 +148,9 @@ def _fault(raw: dict[str, Any]) -> str | None:
     if log is not None and (log.startswith("/") or ".." in log.split("/") or "\\" in log or ":" in log):
         return f"log is {log!r}, not a path under the results folder"
     passed, others = (raw.get("data", {}).get(name, empty) for name, empty in (("passed", []), ("others", {})))
-    if not isinstance(passed, list) or not all(isinstance(case, str) for case in passed):
+    if not all(isinstance(case, str) for case in passed):
         return "data.passed must be a list of case ids"
-    if not isinstance(others, dict) or not all(
-        isinstance(case, dict) and case.get("outcome") in OUTCOMES for case in others.values()
-    ):
+    if not all(isinstance(case, dict) and case.get("outcome") in OUTCOMES for case in others.values()):
         return "data.others must give each case an outcome"
     return None
 

@@ -73,10 +73,28 @@ class Store:
         write_atomic(self.folder / "environments" / f"{name}.json", json.dumps(description, indent=1) + "\n")
         return name
 
-    def compact(self, drop: Iterable[Record] = ()) -> None:
-        """Keep one record per key, less those in ``drop``, and delete the logs that no record names any more."""
+    def absorb(self, sources: Iterable[Path]) -> None:
+        """Merge other results into this folder, with the logs and environments that they name."""
+        read = [(records.results_file(source).parent, records.read(source)) for source in sources]
         with self._lock:
-            self._rewrite(drop)
+            for folder, found in read:
+                logs = {record.log for record in found if record.log}
+                names = {record.environment for record in found if record.environment and record.environment.isalnum()}
+                for name in (*logs, *(f"environments/{name}.json" for name in names)):
+                    if (folder / name).is_file() and not (folder / name).is_symlink():
+                        write_atomic(self.folder / name, (folder / name).read_text(encoding="utf-8", errors="replace"))
+            self._rewrite(add=[record for _, found in read for record in found])
+            self.compact()
+
+    def forget(self, drop: Iterable[Record | None]) -> None:
+        """Remove records that later ones have made untrue."""
+        if gone := [record for record in drop if record is not None]:
+            self._rewrite(gone)
+
+    def compact(self) -> None:
+        """Keep one record per key, and delete the logs that no record names any more."""
+        with self._lock:
+            self._rewrite()
             used = {record.log for record in self._known.values()}
             for log in (self.folder / "logs").glob("*.log"):
                 if _OUR_LOG.fullmatch(log.name) and f"logs/{log.name}" not in used:
@@ -89,10 +107,10 @@ class Store:
             file.seek(-1, os.SEEK_END)
             return file.read() == b"\n"
 
-    def _rewrite(self, drop: Iterable[Record] = ()) -> None:
+    def _rewrite(self, drop: Iterable[Record] = (), add: Iterable[Record] = ()) -> None:
         gone = {record.to_line() for record in drop}
         with self._lock:
-            merged = records.merge(records.read(self.path) if self.path.exists() else ())
+            merged = records.merge([*(records.read(self.path) if self.path.exists() else ()), *add])
             lines = {record.key: record.to_line() for record in merged}
             self._known = {record.key: record for record in merged if lines[record.key] not in gone}
             write_atomic(self.path, "".join(lines[key] for key in self._known))

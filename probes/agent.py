@@ -46,7 +46,9 @@ class Agent:
             "python": ".".join(platform.python_version_tuple()[:2]),
             "cpu_arch": platform.machine(),
             "packages": imports.packages(),
+            "source": release.source_digest(),
             "imports": imports.names(),
+            "structured_outputs": release.has_structured_outputs(),
             "setups": [[engine, backend] for engine in release.engines() for backend in release.backends(engine)],
         }
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import importlib.util
 import json
 import re
@@ -50,6 +51,12 @@ def source(*patterns: str) -> str:
     """The text of the package's files that match the globs."""
     paths = [path for pattern in patterns for path in sorted(root().glob(pattern))]
     return "\n".join(path.read_text(encoding="utf-8") for path in paths)
+
+
+def source_digest() -> str:
+    """Changes when the package's code is edited, as an editable install's version does not."""
+    stamps = [(str(path), path.stat().st_mtime_ns) for path in sorted(root().glob("**/*.py"))]
+    return hashlib.sha256(repr(stamps).encode()).hexdigest()[:16]
 
 
 def server_mentions(text: str) -> bool:

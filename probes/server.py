@@ -70,7 +70,7 @@ class Server:
         launcher = self.workspace.stand_in() if self.stand_in else self.workspace.bare()
         if not launcher.ready():
             return blame.start_failure(f"importing vLLM's server {launcher.failure}", launcher.log())
-        backend, self._port = self.setup["backend"], _free_port()
+        backend, self._port, started = self.setup["backend"], _free_port(), time.monotonic()
         module, arguments = release.server_command(backend, self.model)
         flags = [*release.as_flags(release.backend_arguments(backend)), *self.setup.get("flags", ())]
         ours = release.as_flags(release.stand_in_arguments()) if self.stand_in else []
@@ -82,7 +82,7 @@ class Server:
         if self.stand_in:
             threading.Thread(target=_watch_memory, args=(job,), daemon=True).start()
         verdict = self._come_up(job)
-        verdict.data.update(flags=flags, env=env)
+        verdict.data.update(flags=flags, env=env, seconds=round(time.monotonic() - started, 1))
         if self.stand_in:
             verdict.data["capability"] = ".".join(map(str, CAPABILITY))
         self._banner = "".join(line for line in job.log().splitlines(True) if re.search(r"(?i)vllm.* version \d", line))

@@ -68,7 +68,8 @@ def remove_orphans(client: Any) -> int:
 @contextmanager
 def container(client: Any, image: str, **arguments: Any) -> Iterator[Any]:
     """A container, created but not started, and removed at the end of the block."""
-    made = client.containers.create(image, labels=labels(), **arguments)
+    with engine_faults(f"create a container from {image}"):
+        made = client.containers.create(image, labels=labels(), **arguments)
     try:
         yield made
     finally:

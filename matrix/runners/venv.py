@@ -44,7 +44,7 @@ def _isolation() -> list[str]:
     return []
 
 
-def _interpreter(version: str) -> str:
+def interpreter(version: str) -> str:
     """What to ask uv for. It does not look among pyenv's inactive versions by itself."""
     if version == ".".join(platform.python_version_tuple()[:2]):
         return sys.executable
@@ -113,7 +113,7 @@ class VenvRunner:
         donor = self._donor(recipe)
         small = "torch" not in recipe.pins or (donor is not None and "torch" in donor[1])
         require_space(folder, CELL_GIB // 4 if small else CELL_GIB)
-        made = uv(["venv", "--python", _interpreter(recipe.cell.python), str(folder)])
+        made = uv(["venv", "--python", interpreter(recipe.cell.python), str(folder)])
         if made.returncode:
             raise HarnessError(f"uv could not provide Python {recipe.cell.python}: {brief(made.stderr)}")
         if donor:
@@ -122,7 +122,7 @@ class VenvRunner:
                     if (donor[0] / _PINS).exists():
                         sharing.link_packages(donor[0], folder, donor[1])
             except OSError:  # no hard links here: start again from nothing
-                uv(["venv", "--clear", "--python", _interpreter(recipe.cell.python), str(folder)])
+                uv(["venv", "--clear", "--python", interpreter(recipe.cell.python), str(folder)])
         # A cache of its own, deleted at once: uv's usual one would keep every release's 9 GB for good.
         arguments = ["pip", "install", "--no-deps", "-r", "-", f"--python={folder}", f"--cache-dir={folder / 'cache'}"]
         done = uv([*arguments, *wheels_only(recipe.source_packages)], stdin=requirement_lines(recipe.pins))

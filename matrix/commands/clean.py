@@ -1,0 +1,17 @@
+"""``guidecheck clean``."""
+
+from typing import Annotated
+
+import typer
+
+
+def command(dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False) -> None:
+    """Remove the environments, images, volumes and caches that guidecheck made. Keeps results and the base image."""
+    from ..cleaning import clean
+
+    removed = False
+    for name in clean(dry_run):
+        removed = True
+        print("Would remove" if dry_run else "Removed", name)
+    if not removed:
+        print("There is nothing to remove.")

@@ -1,0 +1,106 @@
+"""``guidecheck run``."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from .. import options as shared
+from ..errors import EXIT_FOUND, EXIT_INTERRUPTED, HarnessError, UsageError
+
+Names = list[str] | None
+
+
+def command(
+    select: shared.Select = None,
+    everything: shared.Everything = False,
+    shard: shared.Shard = None,
+    out: Annotated[Path, Option(metavar="DIR", help="The results folder.")] = Path("reports"),
+    runner: shared.RunnerName = "auto",
+    base_image: shared.BaseImage = None,
+    image: shared.Image = None,
+    python: shared.Python = None,
+    wheel: shared.Wheel = None,
+    extra: shared.Extra = None,
+    model: shared.Model = None,
+    engine: Annotated[Names, Option(metavar="V0|V1", help="Only this engine.")] = None,
+    backend: Annotated[Names, Option(metavar="NAME", help="Only this backend. May repeat.")] = None,
+    probe: Annotated[Names, Option(metavar="NAME", help="Only this probe. May repeat.")] = None,
+    case: Annotated[Names, Option(metavar="ID", help="Run this conformance case again. May repeat.")] = None,
+    full: Annotated[bool, Option("--full", help="The whole corpus and every serving case.")] = False,
+    corpus_minutes: Annotated[
+        float | None, Option(min=0, help="The whole corpus where a backend would take no longer. 5 with --all.")
+    ] = None,
+    suite: Annotated[Path | None, Option(metavar="DIR", help="Run a checkout of the JSON Schema Test Suite.")] = None,
+    again: Annotated[bool, Option("--again", help="Run probes whose records are current too.")] = False,
+    repeat: Annotated[int, Option(min=1, help="Run each probe this often, to show flaky ones.")] = 1,
+    prune: Annotated[bool, Option("--prune", help="Delete each install once it is probed. On with --all.")] = False,
+    device: Annotated[Names, Option(metavar="NAME", help="The GPU to use, or none. All by default.")] = None,
+    require: Annotated[str | None, Option(metavar="hardware", help="Exit 1 unless the cells ran on a GPU.")] = None,
+    fail_on: Annotated[Names, Option(metavar="OUTCOME", help="Exit 1 on this outcome, or on any `failure`.")] = None,
+    axes_path: shared.AxesFile = None,
+) -> None:
+    """Install each cell, probe it through its own server, and print the support table."""
+    from .. import corpus, hardware, models, selection
+    from .. import suite as test_suite
+    from ..report.terminal import print_table
+    from ..run import Plan, gates, run
+    from ..run.plan import check_names
+    from ..store import Store
+    from ..survey import survey
+    from ..targets import Options, Target, runner_for
+
+    gated = gates.outcomes(fail_on or ())
+    check_names("--require", [require] if require else (), ["hardware"])
+    suite_cases = test_suite.load(suite) if suite else []
+    check_names("--case", case or (), [item["id"] for item in suite_cases] or list(corpus.features()))
+    if (image or python or wheel) and (select or everything or shard):
+        raise UsageError("--image, --python and --wheel are one cell by themselves: leave out --select, --all, --shard")
+    chosen = selection.choose(select or (), everything, shard, axes_path)
+    own = Target(None, image, python, wheel, tuple(extra or ()))
+    targets: dict[Target, list[str]] = {own: []}
+    if not (image or python or wheel):
+        targets = {Target(cell, extra=own.extra): archs for cell, archs in chosen.installs.items()}
+    options = Options(chosen.axes, runner, base_image, model)
+    plan = Plan(
+        engines=engine or (),
+        backends=backend or (),
+        probes=probe or (),
+        cases=case or (),
+        suite=suite_cases,
+        full=full,
+        corpus_minutes=(5 if everything else 0) if corpus_minutes is None else corpus_minutes,
+        again=again,
+        repeat=repeat,
+        prune=prune or everything,
+    )
+    chosen_runner, why = runner_for(own, options)
+    plan = replace(plan, devices=hardware.choose(device or (), remote=getattr(chosen_runner, "is_remote", False)))
+    print(why, file=sys.stderr, flush=True)
+    models.fetch(options.model_name)
+    store = Store(out)
+    try:
+        if everything and not extra and plan.wants("resolve"):
+            print("Resolving and inspecting every release ...", file=sys.stderr, flush=True)
+            survey(chosen.axes, chosen.cells, store, shard=shard, again=again)
+        summary = run(targets, chosen_runner, options, plan, store)
+    except KeyboardInterrupt:
+        print(f"Interrupted. The finished records are in {store.path}, and the next run resumes.", file=sys.stderr)
+        raise typer.Exit(EXIT_INTERRUPTED) from None
+    print_table(summary.records)
+    faults = [record for record in summary.records if record.outcome == "harness-error"]
+    if faults:
+        print(f"warning: {len(faults)} harness errors; run again to retry them: {faults[0].detail}", file=sys.stderr)
+    missing = gates.without_hardware(summary.final, targets, chosen.axes) if require else []
+    failing = gates.failing(summary.final, gated)
+    for name in missing:
+        print(f"--require hardware: {name} did not run", file=sys.stderr)
+    if failing:
+        print(f"--fail-on: {len(failing)} records, the first {failing[0].probe} {failing[0].outcome}", file=sys.stderr)
+    if missing or failing:
+        raise typer.Exit(EXIT_FOUND)
+    if targets and not gates.judged_anything(summary.final):
+        raise HarnessError("nothing could be judged: " + (summary.final[-1].detail if summary.final else "no record"))

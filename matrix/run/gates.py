@@ -1,0 +1,48 @@
+"""Deciding a run's exit status."""
+
+from collections.abc import Mapping, Sequence
+
+from ..attempts import Target
+from ..axes import Axes
+from ..records import FAILURES, NO_VERDICT, OUTCOMES, Record
+from .plan import check_names
+
+ANY_FAILURE = "failure"
+
+
+def outcomes(given: Sequence[str]) -> set[str]:
+    """The outcomes that ``--fail-on`` names."""
+    names = [name.strip() for item in given for name in item.split(",")]
+    check_names("--fail-on", names, (*OUTCOMES, ANY_FAILURE))
+    return {*names, *(FAILURES if ANY_FAILURE in names else ())}
+
+
+def failing(records: Sequence[Record], gated: set[str]) -> list[Record]:
+    """The records that have a gated outcome, themselves or in one of their cases."""
+    return [item for item in records if gated & {item.outcome, *(case["outcome"] for case in item.cases.values())}]
+
+
+def without_hardware(records: Sequence[Record], targets: Mapping[Target, Sequence[str]], axes: Axes) -> list[str]:
+    """What ``--require hardware`` misses: an architecture that was named, or any at all where none was."""
+    missing = []
+    for target, gpu_archs in targets.items():
+        cell = target.cell
+        ran = {
+            record.gpu_arch
+            for record in records
+            if (record.evidence, record.probe) == ("hardware", "serve")
+            and record.outcome not in NO_VERDICT
+            and (cell is None or (record.vllm, record.vendor, record.python) == (cell.vllm, cell.vendor, cell.python))
+        }
+        name = cell.vllm if cell else target.build
+        if cell is None or set(gpu_archs) == set(axes.vendors[cell.vendor].gpu_archs):
+            missing += [] if ran else [f"{name} on any device"]
+        else:
+            missing += [f"{name} on {arch}" for arch in gpu_archs if arch not in ran]
+    return missing
+
+
+def judged_anything(records: Sequence[Record]) -> bool:
+    """Whether a run learnt anything of vLLM beyond that it resolves and installs."""
+    preparation = {("resolve", "pass"), ("install", "pass")}
+    return any(item.outcome not in NO_VERDICT and (item.probe, item.outcome) not in preparation for item in records)

@@ -65,9 +65,11 @@ def page(
     if grids := platforms.architectures(records):
         parts += [
             "## GPU architectures",
-            "Files `inspected` and kernels compiled, never run, unless the title says hardware.",
+            "`inspected`: the release's files were read and its kernels compiled, but never run.",
         ]
         parts += [_folded(it.title, grid(it)) for it in grids]
+    if grids := platforms.devices(records):
+        parts += ["## Real hardware", *(_folded(it.title, grid(it)) for it in grids)]
     if grids := platforms.pythons(records):
         parts += ["## Python and CPU architecture", "Only `resolved`. A failed cell names the package that blocks it."]
         parts += [_folded(it.title, grid(it)) for it in grids]

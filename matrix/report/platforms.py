@@ -69,11 +69,11 @@ def _resolve_mark(records: Sequence[Record]) -> marks.Mark:
 
 def architectures(records: Sequence[Record]) -> list[Grid]:
     """Releases by GPU architectures, one table for each vendor and CPU."""
-    kernels = (record for record in records if record.probe == "kernels")
-    tables = grouped(kernels, lambda record: (record.build or "", worker(record), record.vendor))
+    kernels = (record for record in records if record.probe == "kernels" and not worker(record))
+    tables = grouped(kernels, lambda record: (record.build or "", record.vendor))
     grids = []
-    for key in sorted(tables, key=lambda key: (key[:2], _vendor_order(key[2]))):
-        build, hardware, vendor = key
+    for key in sorted(tables, key=lambda key: (key[0], _vendor_order(key[1]))):
+        build, vendor = key
         cpu_archs = {record.cpu_arch for record in tables[key] if record.cpu_arch} or {""}
         for cpu_arch in sorted(cpu_archs, key=lambda name: (name != "x86_64", name)):
             own = kernels_on(tables[key], cpu_arch)
@@ -81,11 +81,24 @@ def architectures(records: Sequence[Record]) -> list[Grid]:
             rows = _rows(own, [(arch,) for arch in archs], lambda record: (record.gpu_arch or "",), kernel_mark)
             columns = [Column(arch or "any", exactly(gpu_arch=arch)) for arch in archs]
             query = {
-                **exactly(probe="kernels", build=build, worker=hardware, vendor=vendor),
+                **exactly(probe="kernels", build=build, worker=None, vendor=vendor),
                 "cpu_arch": (cpu_arch, ""),
             }
-            title = _title(vendor, cpu_arch, hardware and "on hardware", build=build)
+            title = _title(vendor, cpu_arch, build=build)
             grids.append(Grid(title, "vLLM", columns, rows, query))
+    return grids
+
+
+def devices(records: Sequence[Record]) -> list[Grid]:
+    """Releases by GPU architectures: everything run on a real device, or that there was none."""
+    own = (record for record in records if worker(record))
+    grids = []
+    for (build, vendor), found in sorted(grouped(own, lambda record: (record.build or "", record.vendor)).items()):
+        archs = sorted({record.gpu_arch or "" for record in found}, key=arch_order)
+        rows = _rows(found, [(arch,) for arch in archs], lambda record: (record.gpu_arch or "",), marks.of_records)
+        columns = [Column(arch or "any", exactly(gpu_arch=arch)) for arch in archs]
+        query = exactly(worker="hardware", build=build, vendor=vendor)
+        grids.append(Grid(_title(vendor, "on hardware", build=build), "vLLM", columns, rows, query))
     return grids
 
 

@@ -2,22 +2,22 @@
 
 from ..records import Record
 
-_SURVEYED = ("resolve", "kernels")
-_BEFORE_SERVING = ("install", "import")
-
 
 def command(record: Record) -> list[str]:
     """The command's words, unquoted."""
     parts = (record.vllm, record.vendor, record.gpu_arch or "*", record.cpu_arch or "*", f"py{record.python or '*'}")
     selection = ["--select", "-".join(parts)]
-    if record.probe in _SURVEYED and record.runner is None and record.install != "mended":
-        return ["guidecheck", "survey", *selection, "--again"]
-    narrowing = {"--engine": record.engine, "--backend": record.backend, "--probe": record.probe}
-    if record.probe in (*_SURVEYED, *_BEFORE_SERVING):
-        narrowing = {"--probe": "import"}
-    if record.evidence == "hardware":
-        narrowing["--require"] = "hardware"
+    if record.evidence in ("resolved", "inspected") and record.install != "mended" and not record.build:
+        part = "resolve" if (record.probe, record.vendor) == ("resolve", "cuda") else record.vendor
+        return ["guidecheck", "survey", *selection, "--only", part, "--again"]
+    # Resolving and installing come before any probe, and importing is the cheapest.
+    probe = "import" if record.probe in ("resolve", "install") else record.probe
+    narrowing = {"--engine": record.engine, "--backend": record.backend, "--probe": probe}
     options = [word for flag, value in narrowing.items() if value for word in (flag, value)]
+    if record.evidence == "hardware":
+        options += ["--require", "hardware"]
+    elif probe == "serving" or (probe == "conformance" and record.data.get("scope") == "full"):
+        options.append("--full")
     return ["guidecheck", "run", *selection, *options, "--again"]
 
 

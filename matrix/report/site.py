@@ -23,6 +23,7 @@ from . import (
     platforms,
     programs,
     shards,
+    speed,
     support,
 )
 from .grid import Cell, encoded, grouped
@@ -47,6 +48,7 @@ VIEWS = {
     "platforms": View("Platforms", "site/platforms.html"),
     "failures": View("Failures", "site/failures.html"),
     "changes": View("Changes", "site/changes.html"),
+    "speed": View("Speed", "site/speed.html"),
 }
 
 
@@ -88,6 +90,7 @@ class _Pages:
         self.served = [subject.vllm for subject in self.line if subject.servers] or results.releases
         installed = {subject.vllm for subject in found}
         self.pages = {name: f"site/{shards.slug(name)}.html" for name in results.releases if name in installed}
+        views = {name: view for name, view in VIEWS.items() if name != "speed" or results.bench is not None}
         self.templates = jinja2.Environment(
             loader=jinja2.FileSystemLoader(HERE / "templates"),
             autoescape=True,
@@ -96,7 +99,7 @@ class _Pages:
             keep_trailing_newline=True,
         )
         self.templates.globals.update(
-            notice=NOTICE, views=VIEWS, states=marks.STATES, evidence=marks.EVIDENCE_MEANS, frame=chart,
+            notice=NOTICE, views=views, states=marks.STATES, evidence=marks.EVIDENCE_MEANS, frame=chart,
             count=len(results.records), date=date, releases=results.releases, pages=self.pages,
             encoded=encoded, table_cell=_table_cell,
         )  # fmt: skip
@@ -147,9 +150,11 @@ class _Pages:
 
     def platforms(self) -> tuple[str, str]:
         records = self.results.records
-        return self._page(
-            "platforms", architectures=platforms.architectures(records), pythons=platforms.pythons(records)
-        )
+        tables = {"architectures": platforms.architectures, "devices": platforms.devices, "pythons": platforms.pythons}
+        return self._page("platforms", None, **{name: make(records) for name, make in tables.items()})
+
+    def speed(self, bench: Mapping[str, object]) -> tuple[str, str]:
+        return self._page("speed", speed=speed.read(bench), axis=speed)
 
     def failures(self, diagnoses: failures.Diagnoses) -> tuple[str, str]:
         known = known_failures()
@@ -180,6 +185,8 @@ def build(results: Results) -> Report:
     pages = _Pages(results, found, date)
     files |= pages.releases(feature_of)
     files |= [pages.conformance(feature_of), pages.platforms(), pages.failures(diagnoses), pages.changes()]
+    if results.bench is not None:
+        files |= [pages.speed(results.bench)]
     files |= [pages.support(main_findings), (".nojekyll", "")]
     files["README.md"] = overview.page(records, found, main_findings, date, axes.load().default_releases, feature_of)
     return Report(files, overview.headline(found, date))

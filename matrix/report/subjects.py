@@ -178,7 +178,7 @@ class Subject:
         return [
             record
             for record in self.records
-            if record.install == install
+            if (record.install or "") == install
             and (record.probe in INSTALL_PROBES or (record.probe == "serve" and record.data.get("default") is True))
         ]
 
@@ -190,14 +190,21 @@ class Subject:
             return None
         mark = marks.of_records(steps)
         works = any(record.outcome == "pass" for server in self.servers for record in server.probes.get("serve", ()))
-        if self.install != "today" and works:
+        if self.install not in ("today", "") and works:
             word = "needs mends" if mark.outcome in FAILURES and self.install == "mended" else self.install
             mark = replace(mark, state="mended", word=word)
         elif mark.outcome == "pass":
-            mark = replace(mark, word="plain" if steps[0].install == "today" else self.install)
+            mark = replace(mark, word="plain" if steps[0].install == "today" else self.install or "as given")
         elif mark.outcome in FAILURES and not works:
             mark = replace(mark, state="fails", word=mark.outcome)
         return Cell(mark, {"probe": (*INSTALL_PROBES, "serve"), "install": ANY, "engine": ANY, "backend": ANY})
+
+
+def _was_tried(record: Record) -> bool:
+    """Whether a record makes its release a subject. What was only surveyed does not, nor does a GPU that is missing."""
+    if record.evidence == "hardware" and record.outcome == "not-run":
+        return False
+    return record.probe not in ("resolve", "kernels") or record.install == "mended" or bool(record.build)
 
 
 def subjects(records: Sequence[Record]) -> list[Subject]:
@@ -205,7 +212,7 @@ def subjects(records: Sequence[Record]) -> list[Subject]:
     found = [
         Subject(vllm, platform, own)
         for (vllm, platform), own in grouped(records, lambda record: (record.vllm, Platform.of(record))).items()
-        if any(record.probe not in ("resolve", "kernels") for record in own)
+        if any(map(_was_tried, own))
     ]
     sizes = Counter(subject.platform for subject in found if subject.servers)
     found.sort(key=lambda subject: version_order(subject.vllm), reverse=True)

@@ -12,6 +12,7 @@ from rich.text import Text
 from ..records import OUTCOMES, Record, merge
 from . import support
 from .grid import Cell, Grid
+from .platforms import arch_order
 from .subjects import subjects
 
 _STYLES = {"pass": "green", "hardware": "bold green", "partly": "yellow", "fails": "bold red", "unknown": "dim"}
@@ -44,7 +45,8 @@ def print_table(records: Iterable[Record], console: Console | None = None) -> No
     if not console.is_terminal:
         console.width = max(console.width, 140)  # a log or a pipe: keep each row on one line
     merged = merge(records)
-    grids = support.by_server(subjects(merged))
+    found = subjects(merged)
+    grids = support.by_server(found)
     for grid in grids:
         console.print(Text(printable(grid.title, console.encoding), "bold"))
         if grid.rows:
@@ -52,6 +54,10 @@ def print_table(records: Iterable[Record], console: Console | None = None) -> No
         console.print()
     if any(grid.rows for grid in grids):
         console.print(Text("* the release's default. 3/5: three of five passed. Blank: no record.", "dim"))
+    skipped = {it.gpu_arch or it.vendor for it in merged if (it.evidence, it.outcome) == ("hardware", "not-run")}
+    if skipped := skipped - {subject.platform.gpu_arch for subject in found}:
+        names = ", ".join(sorted(skipped, key=arch_order))
+        console.print(Text(printable(f"Not run on hardware: {names}.", console.encoding)))
     counts = Counter(record.outcome for record in merged)
     tally = ", ".join(f"{counts[outcome]:,} {outcome}" for outcome in OUTCOMES if counts[outcome])
     console.print(Text(f"{len(merged):,} records: {tally}" if merged else "No records."))

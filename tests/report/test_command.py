@@ -141,6 +141,28 @@ def test_odd_names_stay_inside_the_folder(tmp_path):
     assert [path.read_text() for path in (tmp_path / "out/logs").iterdir()] == ["a log"]
 
 
+def test_the_benchmark_is_plotted_when_there_is_one(built, capsys):
+    def times(mask):
+        return {"mask_us": {"mean": mask, "p50": 1, "p99": 2}, "first_mask_ms": None}
+
+    engine = {"cases": 3, "outcomes": {"exact": 3}, "peak_mb": 5, **times(7)}
+    versus = {"llguidance": {"cases": 3, "guiderail": times(10), "peer": times(100)}}
+    runs = [
+        {"corpus": "own", "tokenizer": "t", "vocabulary": 50000, "engines": {"guiderail": engine}, "versus": versus}
+    ]
+    bench = {"format": 1, "date": "2026-01-02", "machine": "m", "python": "3.11", "versions": {}, "runs": runs}
+    assert "speed.html" not in (built / "index.html").read_text()
+    (built / "bench.json").write_text(json.dumps(bench))
+    assert run("report", "--out", built) == 0
+    assert "speed.html" in (built / "index.html").read_text()
+    page = (built / "site/speed.html").read_text()
+    assert "Mean time per mask, µs: guiderail 10; llguidance 100;" in page
+    assert re.findall(r'cx="([\d.]+)"', page)[:2] == ["108.0", "244.0"]  # 10 and 100, on an axis from 10 to 1,000
+    (built / "bench.json").write_text(json.dumps({**bench, "runs": [3]}))
+    assert run("report", "--out", built) == 2
+    assert "bench.json" in capsys.readouterr().err
+
+
 def test_the_json_meets_its_schema(built):
     summary, schema = (json.loads((built / name).read_text()) for name in ("support.json", "support.schema.json"))
     jsonschema.validate(summary, schema)

@@ -98,6 +98,19 @@ def test_a_mended_release_shows_its_mended_servers_and_says_so():
     assert words(row)[:3] == ["needs mends", "V1 auto", "pass"]
 
 
+def test_a_missing_gpu_is_one_cell_that_says_not_run_rather_than_a_table_of_its_own():
+    missing = [step("serve", "not-run", evidence="hardware", gpu_arch=arch) for arch in ("sm100", "sm70")]
+    found = merge(server("0.35.0") + missing)
+    assert len(subjects(found)) == 1
+    assert words(platforms.devices(found)[0].rows[0]) == ["not run", "not run"]
+    assert "Not run on hardware: sm70, sm100." in printed(found)
+
+
+def test_ones_own_build_has_no_plain_or_mended_install():
+    [row] = support.headline(line(server("0.35.0", default=True, install=None, build="image mine"))).rows
+    assert words(row)[:3] == ["as given", "V1 auto", "pass"]
+
+
 def test_a_release_that_never_installed_keeps_its_row():
     found = [step("resolve"), step("install", "broken"), step("import", "broken", install="mended")]
     [row] = support.headline(line(found)).rows
@@ -184,6 +197,8 @@ def test_reproduce_commands():
     assert " ".join(reproduce.command(record())) == (
         "guidecheck run --select 0.35.0-cuda-*-x86_64-py3.11 --engine V1 --backend auto --probe regex --again"
     )
-    assert reproduce.command(kernels("0.6.0", "sm70", variant="mask"))[:4] == [
-        "guidecheck", "survey", "--select", "0.6.0-cuda-sm70-*-py*",
-    ]  # fmt: skip
+    assert " ".join(reproduce.command(kernels("0.6.0", "sm70", variant="mask"))) == (
+        "guidecheck survey --select 0.6.0-cuda-sm70-*-py* --only cuda --again"
+    )
+    on_gpu = record(probe="kernels", gpu_arch="sm90", evidence="hardware")
+    assert {"run", "--require"} < set(reproduce.command(on_gpu))

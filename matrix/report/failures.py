@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
+from textwrap import dedent
 
-from ..diagnose import diagnose_text
+from ..diagnose import diagnose_text, rules
 from ..diagnose.findings import UNKNOWN, Finding
 from ..records import FAILURES, Record
 from . import marks
@@ -37,6 +39,17 @@ class Diagnoses:
             pins = "".join(f"{name}=={version}\n" for name, version in ({"vllm": record.vllm} | packages).items())
             self._known[key] = [found for found in diagnose_text(pins + text) if found.id != UNKNOWN][:MAX_FINDINGS]
         return self._known[key]
+
+
+def fix_parts(fix: str) -> list[tuple[bool, str]]:
+    """A fix as runs of prose and of lines to paste, which the doctor indents. True marks the latter."""
+    runs = groupby(fix.split("\n"), lambda line: line.startswith("    "))
+    return [(to_paste, dedent("\n".join(lines))) for to_paste, lines in runs]
+
+
+def patterns(failure_id: str) -> list[str]:
+    """The doctor's patterns for a failure, as a browser spells them."""
+    return [pattern.replace("(?P<", "(?<") for pattern in rules.load()[failure_id].match]
 
 
 def cell_of(record: Record) -> Cell:

@@ -52,7 +52,8 @@ class Row:
     @property
     def remark(self) -> str:
         """What follows the heading: how many releases a range stands for, and the note."""
-        return ", ".join(filter(None, (len(self.releases) > 1 and f"{len(self.releases)} tested", self.note)))
+        count = f"{len(self.releases)} tested" if len(self.releases) > 1 else ""
+        return ", ".join(filter(None, (count, self.note)))
 
 
 @dataclass(frozen=True)

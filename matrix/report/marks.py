@@ -14,7 +14,7 @@ STATES = {
     "fails": ("✗", "failed in the way named"),
     "mended": ("△", "the plain install is broken, and works with known mends"),
     "incomplete": ("✓?", "nothing failed, but some checks gave no verdict"),
-    "absent": ("–", "the release has no such feature"),
+    "absent": ("–", "the release has no such feature, or is not built for that platform"),
     "unknown": ("?", "not run, or no verdict: this says nothing about vLLM"),
 }
 """Each state's sign and meaning. No two share a sign, so that colour is never needed."""

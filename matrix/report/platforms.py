@@ -64,7 +64,9 @@ def _resolve_mark(records: Sequence[Record]) -> marks.Mark:
     blocker = records[0].data.get("blocker")
     if mark.state != "fails" or not blocker:
         return mark
-    return replace(mark, word="no build" if blocker == "vllm" else str(blocker))
+    if blocker == "vllm":  # the release never claimed that Python or CPU, so nothing has broken
+        return replace(mark, state="absent", word="no build")
+    return replace(mark, word=str(blocker))
 
 
 def architectures(records: Sequence[Record]) -> list[Grid]:

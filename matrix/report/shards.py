@@ -9,7 +9,7 @@ from .. import corpus
 from ..records import EVIDENCE, OUTCOMES, Record, worst
 from ..store import digest
 from . import changes, marks, reproduce
-from .failures import Diagnoses
+from .failures import Diagnoses, fix_parts
 from .grid import grouped
 from .sources import Results
 from .subjects import UNLISTED, Platform, Subject
@@ -63,7 +63,7 @@ def _questions(subjects: Sequence[Subject]) -> dict[int, list[tuple[str, ...]]]:
     The install is no part of a question, since a user compares whichever install works. A default server answers
     for "the default" too, which is what an upgrade with no flags changes.
     """
-    found = {}
+    found: dict[int, list[tuple[str, ...]]] = {}
     for subject in subjects:
         for server in subject.servers:
             names = [server.name, *["(default)"] * server.is_default]
@@ -94,7 +94,7 @@ def _entry(record: Record, questions: list[tuple[str, ...]] | None, diagnoses: D
         questions = [] if record.backend or record.install == "mended" else [(where, name)]
     entry = record.to_dict() | {"name": name, "where": where, "answers": questions}
     entry.pop("fingerprint", None)
-    found = [{"cause": it.cause, "fix": it.fix, "confidence": it.confidence} for it in diagnoses.of(record)]
+    found = [{"cause": it.cause, "fix": fix_parts(it.fix), "confidence": it.confidence} for it in diagnoses.of(record)]
     return entry | {"reproduce": reproduce.command(record), "caveat": reproduce.caveat(record), "diagnosis": found}
 
 

@@ -160,7 +160,8 @@ class _Pages:
         known = known_failures()
         seen = failures.sightings(self.results.records, diagnoses, {failure.id for failure in known})
         known = sorted(known, key=lambda failure: failure.id not in seen.known)
-        return self._page("failures", known=known, sightings=seen.known, unexplained=seen.unexplained)
+        helpers = {"fix_parts": failures.fix_parts, "patterns": failures.patterns}
+        return self._page("failures", None, known=known, sightings=seen.known, unexplained=seen.unexplained, **helpers)
 
     def changes(self) -> tuple[str, str]:
         return self._page("changes", old=self.served[:2][-1], new=self.served[0])

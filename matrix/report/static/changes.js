@@ -8,7 +8,7 @@
 
   function* pairs(before, after) {
     const earlier = new Map(before.records.flatMap((record) => record.answers.map((it) => [JSON.stringify(it), record])));
-    for (const record of after.records) {
+    for (const record of after.records.toSorted((a, b) => !a.backend - !b.backend)) { // requests before installs
       const matches = new Set(record.answers.map((it) => earlier.get(JSON.stringify(it))));
       for (const old of matches) if (old) yield [old, record];
     }

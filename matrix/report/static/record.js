@@ -65,7 +65,7 @@ guidecheck.drawRecord = (() => {
   function drawDiagnosis(finding) {
     return element("div", { class: "diagnosis" },
       element("p", null, finding.cause, " ", element("small", null, `(${finding.confidence})`)),
-      element("p", { class: "fix" }, finding.fix));
+      finding.fix.map(([toPaste, text]) => (toPaste ? code(text, { copy: true }) : element("p", null, text))));
   }
 
   function drawLog(record, text) {

@@ -1,7 +1,8 @@
 """Exit codes, and the errors that reach the user as a message rather than a traceback."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
+from difflib import SequenceMatcher
+from os.path import commonprefix
 
 EXIT_OK = 0
 EXIT_FOUND = 1
@@ -28,5 +29,9 @@ class HarnessError(GuidecheckError):
 
 def nearest(value: str, valid: Iterable[str]) -> str:
     """A hint naming the valid value closest to a mistyped one."""
-    close = get_close_matches(value, list(valid), n=1, cutoff=0)
-    return f"The nearest valid value is {close[0]!r}." if close else "There are no valid values."
+
+    def closeness(other: str) -> float:  # a shared start counts for more: 0.35.1 is nearer 0.35.0 than 0.5.1
+        return SequenceMatcher(None, value, other).ratio() + len(commonprefix([value, other])) / 20
+
+    close = max(valid, key=closeness, default=None)
+    return "There are no valid values." if close is None else f"The nearest valid value is {close!r}."

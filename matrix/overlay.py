@@ -7,6 +7,7 @@ import secrets
 import shutil
 import tempfile
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from .paths import bundled, cache_dir
@@ -64,8 +65,6 @@ def machine_id() -> str:
         with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:
             draft.write(secrets.token_hex(8))
             draft.flush()
-            try:
+            with suppress(FileExistsError):  # another process got there first
                 os.link(draft.name, path)
-            except FileExistsError:
-                pass  # another process got there first
     return path.read_text(encoding="ascii")

@@ -6,7 +6,6 @@ import importlib
 import json
 import sys
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from . import blame, release
@@ -17,6 +16,7 @@ from .workspace import Workspace
 
 SECONDS = 600
 _PATTERN, _VALID, _INVALID = "la[b-y]{2}", "lady", "lazy"
+_ENGINES: list[Any] = []
 BANNED: list[int] = []
 """The tokens that the user's processor masks: those with a z."""
 
@@ -50,6 +50,12 @@ def probe(workspace: Workspace, setup: Mapping[str, Any], name: str) -> Verdict:
     return run(workspace, setup, f"from {__name__} import {name}\nVERDICT = {name}(MODEL, ENGINE_ARGUMENTS)")
 
 
+def _engine(model: str, **arguments: object) -> Any:
+    """An ``LLM`` that lives until the process is killed: some releases can hang while shutting one down."""
+    _ENGINES.append(importlib.import_module("vllm").LLM(model=model, **arguments))
+    return _ENGINES[-1]
+
+
 def _writes(llm: Any, text: str, params: Mapping[str, Any], **options: object) -> bool:
     exchange = Exchange()
     name = exchange.place({"mode": "steer", "text": text})
@@ -74,7 +80,7 @@ def guided_generate(model: str, arguments: dict[str, Any]) -> Verdict:
     field = next((field for field, name in classes.items() if hasattr(vllm.sampling_params, name)), None)
     if field is None and "guided_options_request" not in release.source("entrypoints/llm.py"):
         return Verdict("absent", "LLM.generate takes no constraint in this release")
-    llm = vllm.LLM(model=model, **arguments)
+    llm = _engine(model, **arguments)
     if not _writes(llm, _INVALID, {}):
         return Verdict("harness-error", "the stand-in could not write with no constraint")
 
@@ -110,14 +116,13 @@ def own_processor(model: str, arguments: dict[str, Any]) -> Verdict:
     from .standin import vocabulary
 
     BANNED[:] = [token for token, text in vocabulary.load(model).texts.items() if b"z" in text]
-    vllm = importlib.import_module("vllm")
     v1 = "V1" in release.engines() and getattr(importlib.import_module("vllm.envs"), "VLLM_USE_V1", True)
     if v1 and (release.has_slot_processors() or release.has_batch_processors()):
         globals()["Ban"] = _processor_class()
-        llm, params = vllm.LLM(model=model, logits_processors=[f"{__name__}:Ban"], **arguments), {}
+        llm, params = _engine(model, logits_processors=[f"{__name__}:Ban"], **arguments), {}
         interface = "a slot processor" if release.has_slot_processors() else "a batch processor"
     else:
-        llm, params = vllm.LLM(model=model, **arguments), {"logits_processors": [ban]}
+        llm, params = _engine(model, **arguments), {"logits_processors": [ban]}
         interface = "SamplingParams.logits_processors"
     try:
         return _compare({text: _writes(llm, text, params) for text in (_VALID, _INVALID)}, interface)

@@ -31,8 +31,13 @@ _JSON = {
     "valid": [['{"unit": "kelvin"}', '{"unit":"kelvin"}']],
     "invalid": ['{"unit": "miles"}', '{"unit":"miles"}'],
 }
-_REGEX = {"kind": "regex", "constraint": "[a-c]{2}-[0-9]{3}", "valid": ["ab-123"], "invalid": ["ab-12x"]}
-_CHOICE = {"kind": "choice", "constraint": ["north", "south"], "valid": ["south"], "invalid": ["west"]}
+_REGEX: dict[str, Any] = {
+    "kind": "regex",
+    "constraint": "[a-c]{2}-[0-9]{3}",
+    "valid": ["ab-123"],
+    "invalid": ["ab-12x"],
+}
+_CHOICE: dict[str, Any] = {"kind": "choice", "constraint": ["north", "south"], "valid": ["south"], "invalid": ["west"]}
 _TOOL = {"type": "function", "function": {"name": "convert", "description": "Convert.", "parameters": _SCHEMA}}
 _TOOL_FLAGS = ["--enable-auto-tool-choice", "--tool-call-parser", "hermes"]
 _THINKING_TEMPLATE = (
@@ -65,7 +70,7 @@ def _concurrent(server: Server) -> Verdict:
     """Each request must get its own mask, or none, when they share a batch."""
     if failed := _needs(server, _REGEX, _CHOICE):
         return failed
-    wanted = [(case, text, part == "valid") for case in (_REGEX, _CHOICE) for part in ("valid", "invalid") for text in case[part]]  # fmt: skip
+    wanted = [(case, case[part][0], part == "valid") for case in (_REGEX, _CHOICE) for part in ("valid", "invalid")]
     wanted = [*wanted, ({}, "no constraint, so any text at all may come out of this request", True)] * 3
     exchange = server.job.exchange
     orders = [steer(text, shortest=True) for _, text, _ in wanted]

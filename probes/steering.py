@@ -100,7 +100,8 @@ class _Trial:
         if notes.get("blocked_at") == len(whole):
             return f"cannot stop after the valid {quote(text)}"
         if "blocked_at" in notes:
-            return f"the valid {quote(text)} is blocked after {quote(whole[: notes['blocked_at']].decode(errors='ignore'))}"
+            start = whole[: notes["blocked_at"]].decode(errors="ignore")
+            return f"the valid {quote(text)} is blocked after {quote(start)}"
         return f"the valid {quote(text)} " + ("meets a dead end" if notes.get("dead_end") else "is cut short")
 
     def _data(self) -> dict[str, Any]:

@@ -1,0 +1,53 @@
+"""The parts of the stand-in that need no vLLM, and our own cases."""
+
+import pytest
+
+from guidecheck import judges
+from guidecheck.run import basics
+from probes import blame
+from probes.standin.vocabulary import from_pieces
+
+
+def test_byte_level_pieces():
+    pieces = {"Ġa": 0, "Ã©": 1, "Ċ": 2, "<|end|>": 3, "<think>é": 4, "Ń": 5}
+    texts = from_pieces(pieces, literal=[3, 4], special=[3], stop=3).texts
+    assert texts == {0: b" a", 1: "é".encode(), 2: b"\n", 4: "<think>é".encode(), 5: b"\xad"}
+
+
+def test_sentencepiece_pieces_prefer_a_whole_token_to_its_byte():
+    vocabulary = from_pieces({"<0x61>": 0, "▁é": 1, "a": 2, "</s>": 3}, literal=[], special=[3], stop=3)
+    assert vocabulary.texts == {0: b"a", 1: " é".encode(), 2: b"a"}
+    assert vocabulary.continuations(b"ab")[::-1] == [2, 0]
+
+
+@pytest.mark.parametrize(
+    "case", [basics.REGEX, basics.JSON, basics.CHOICE, basics.LARK, basics.GBNF, basics.LARK_IMPORTS]
+)
+def test_the_judges_agree_with_the_tables_cases(case):
+    valid = [text for entry in case["valid"] for text in ([entry] if isinstance(entry, str) else entry)]
+    seen = {text: judges.verdict(case["kind"], case["constraint"], text).valid for text in (*valid, *case["invalid"])}
+    assert seen == {**dict.fromkeys(valid, True), **dict.fromkeys(case["invalid"], False)}
+
+
+def test_the_cause_is_the_exception_behind_the_wrapper():
+    log = """(EngineCore pid=7) ERROR [core.py:1]   File "vllm/x.py", line 3, in step
+(EngineCore pid=7) ERROR [core.py:1]     raise ValueError(bad)
+(EngineCore pid=7) ERROR [core.py:1] ValueError: the real one
+  File "vllm/y.py", line 9, in run
+vllm.v1.engine.exceptions.EngineDeadError: see above
+"""
+    assert blame.cause(log) == "ValueError: the real one"
+
+
+@pytest.mark.parametrize(
+    ("frame", "error", "outcome"),
+    [
+        ("site-packages/outlines/a.py", "ImportError: no", "broken"),
+        ("cell/probes/standin/v1.py", "TypeError: no", "harness-error"),
+        ("site-packages/vllm/platforms/interface.py", "NotImplementedError", "harness-error"),
+        ("site-packages/torch/cuda/__init__.py", "RuntimeError: Found no NVIDIA driver", "harness-error"),
+        ("site-packages/vllm/a.py", "OSError: [Errno 28] No space left on device", "harness-error"),
+    ],
+)
+def test_whose_fault_a_failed_start_is(frame, error, outcome):
+    assert blame.start_failure("it ended", f'  File "{frame}", line 1, in f\n{error}\n').outcome == outcome

@@ -182,5 +182,9 @@ def attempts(target: Target, axes: Axes, runner: Runner) -> Iterator[Attempt]:
     """The installs to try, until one works."""
     if target.image or target.python:
         yield _users_own(target, axes, runner)
+    elif target.cell and target.cell.vendor != "cuda":
+        from .vendor_attempts import vendor_attempts
+
+        yield from vendor_attempts(target, axes, cast("DockerRunner", runner))
     else:
         yield from _from_index(target, axes, runner)

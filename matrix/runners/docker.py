@@ -22,7 +22,7 @@ from ..lab import Lab
 from ..paths import bundled, cache_dir
 from ..resolver import requirement_lines, uv, wheels_only
 from ..store import brief, digest
-from . import engine, settings
+from . import engine, settings, vendors
 from .base import CELL_GIB, Access, Built, Recipe, install_failure, require_space
 from .debootstrap import LOCAL_BASE
 
@@ -85,28 +85,37 @@ class DockerRunner:
 
     def base_image(self, python: str) -> str:
         """The base for a Python. Raises ``HarnessError`` if there is none to be had."""
-        if python not in self._bases:
-            name = self._base.replace("{python}", python)
+        return self._available(self._base.replace("{python}", python))
+
+    def base_for(self, cell: Cell) -> str:
+        """The base for a cell. ROCm and CPU cells have their era's, unless the user named one."""
+        if cell.vendor != "cuda" and self._fall_back:
+            return self._available(vendors.era_base(cell))
+        return self.base_image(cell.python)
+
+    def _available(self, name: str) -> str:
+        if name not in self._bases:
             try:
                 self.fetch(name)
+                self._bases[name] = name
             except HarnessError as error:
                 if not (self._fall_back and self.image_id(LOCAL_BASE)):
                     error.hint = "Name another with --base-image, or make one with `guidecheck base-image`."
                     raise
-                name = LOCAL_BASE
-            self._bases[python] = name
-        return self._bases[python]
+                self._bases[name] = LOCAL_BASE
+        return self._bases[name]
 
     def describe(self, cell: Cell) -> dict[str, Any]:
         """The base image."""
-        name = self.base_image(cell.python)
+        name = self.base_for(cell)
         return {"base_image": name, "base_image_id": self.image_id(name)}
 
     def _context(self, cell: Cell) -> dict[str, bytes]:
         folder = bundled("dockerfiles")
+        scripts = ("install.sh",) if cell.vendor == "cuda" else vendors.SCRIPTS
         return {
             "Dockerfile": (folder / f"{cell.vendor}.Dockerfile").read_bytes(),
-            **{path.name: path.read_bytes() for path in sorted(folder.glob("install.sh"))},
+            **{name: (folder / name).read_bytes() for name in scripts},
         }
 
     def _installer_tag(self, cell: Cell) -> str:
@@ -127,6 +136,8 @@ class DockerRunner:
         if not self.has(recipe):
             image = self._installer(recipe.cell)
             heavy = {name: pin for name, pin in recipe.pins.items() if name.startswith(_HEAVY)}
+            if isinstance(recipe, vendors.VendorRecipe):
+                heavy = {}  # its installer builds vLLM, so it runs only once
             if heavy:
                 layer = replace(recipe, pins=heavy)
                 image = self._layer(image, layer, f"guidecheck-layer:{digest(layer.id, image)}")
@@ -142,7 +153,7 @@ class DockerRunner:
                     fileobj=context,
                     custom_context=True,
                     tag=tag,
-                    buildargs={"BASE_IMAGE": self.base_image(cell.python)},
+                    buildargs={"BASE_IMAGE": self.base_for(cell)},
                     labels=engine.committed_labels(),
                     use_config_proxy=False,
                     forcerm=True,
@@ -159,6 +170,8 @@ class DockerRunner:
         wheels = {path.name: path for path in recipe.local_files.values()}
         inside = {name: f"file://{settings.FOLDER}/{path.name}" for name, path in recipe.local_files.items()}
         variables = {"PYTHON_VERSION": recipe.cell.python, "BUILD_FLAGS": " ".join(wheels_only(recipe.source_packages))}
+        if isinstance(recipe, vendors.VendorRecipe):
+            variables |= recipe.variables
         files = {**settings.files(variables), **wheels}
         files["requirements.txt"] = requirement_lines({**recipe.pins, **inside}).encode()
         # The host's network, so that a proxy or index on its loopback can be reached. The client's own proxy
@@ -169,7 +182,8 @@ class DockerRunner:
             container.start()
             status = container.wait()["StatusCode"]
             if status:
-                raise install_failure(container.logs().decode(errors="replace"), status)
+                log = container.logs().decode(errors="replace")
+                raise install_failure(log, status) if recipe.cell.vendor == "cuda" else vendors.build_failure(log)
             container.commit(*tag.split(":"), conf={"Labels": engine.committed_labels()})
         return tag
 

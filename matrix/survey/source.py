@@ -1,14 +1,17 @@
-"""What a release's source package says about ROCm: its gfx targets, its requirements and its Python."""
+"""What a release's source package says about building it: gfx targets, each vendor's requirements, ROCm's Python."""
 
 import posixpath
 import re
+import tomllib
 from dataclasses import dataclass
 
 from .index import File, Index
 from .memo import remember
 
 METHOD = 1
-_WANTED = re.compile(r"(?:docker/)?Dockerfile\.rocm\w*|CMakeLists\.txt|setup\.py|requirements[-/][\w./-]*\.txt")
+_WANTED = re.compile(
+    r"(?:docker/)?Dockerfile\.rocm\w*|CMakeLists\.txt|setup\.py|pyproject\.toml|requirements[-/][\w./-]*\.txt"
+)
 _SUPPORTED = re.compile(r'set\(HIP_SUPPORTED_ARCHS\s+"([^"]*)"|^ROCM_SUPPORTED_ARCHS = \{([^}]*)\}', re.MULTILINE)
 
 
@@ -42,10 +45,18 @@ class Source:
         found = re.search(pattern, "\n".join(self._dockerfiles()), re.MULTILINE)
         return found[1] if found else None
 
-    def requirements(self) -> list[str]:
-        """The ROCm requirements with their ``-r`` files read in. ``KeyError`` names a file that the package omits."""
+    def build_requirements(self) -> list[str]:
+        """What setup.py needs."""
+        return list(tomllib.loads(self.files.get("pyproject.toml", "")).get("build-system", {}).get("requires", ()))
+
+    def requirements_file(self, vendor: str) -> str:
+        """Where this era keeps a vendor's requirements."""
         nested = any(name.startswith("requirements/") for name in self.files)
-        queue = ["requirements/rocm.txt" if nested else "requirements-rocm.txt"]
+        return f"requirements{'/' if nested else '-'}{vendor}.txt"
+
+    def requirements(self, vendor: str = "rocm") -> list[str]:
+        """A vendor's requirements with their ``-r`` files read in. ``KeyError`` names a file that is left out."""
+        queue = [self.requirements_file(vendor)]
         found = []
         for path in queue:
             for raw in self.files[path].replace("\\\n", "").splitlines():
@@ -60,4 +71,5 @@ class Source:
 
 def read(index: Index, package: File) -> Source:
     """A source package's build files. The package is streamed, and only these are kept."""
-    return Source(remember(("source", METHOD, package.id), lambda: index.texts(package, _WANTED.fullmatch)))
+    key = ("source", _WANTED.pattern, package.id)
+    return Source(remember(key, lambda: index.texts(package, _WANTED.fullmatch)))

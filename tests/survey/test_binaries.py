@@ -99,8 +99,12 @@ def test_wheels_are_read_remotely_and_in_part(index, run):
     found = run("cuda")
     outcomes = {(r.cpu_arch, r.gpu_arch): r.outcome for r in found if r.variant == "binaries"}
     assert outcomes == {
-        ("x86_64", "sm70"): "absent", ("x86_64", "sm75"): "pass", ("x86_64", "sm90"): "pass",
-        ("aarch64", "sm70"): "absent", ("aarch64", "sm75"): "broken", ("aarch64", "sm90"): "broken",
+        ("x86_64", "sm70"): "absent",
+        ("x86_64", "sm75"): "pass",
+        ("x86_64", "sm90"): "pass",
+        ("aarch64", "sm70"): "absent",
+        ("aarch64", "sm75"): "broken",
+        ("aarch64", "sm90"): "broken",
     }
     assert "CPU build" in one(found, variant="binaries", cpu_arch="aarch64", gpu_arch="sm90").detail
     assert one(found, variant="prefill", gpu_arch="sm70").outcome == "not-run"

@@ -14,6 +14,11 @@ from .grid import Cell, exactly, grouped, worker
 from .sources import Results
 
 MAX_FINDINGS = 2
+STACK = (
+    "vllm", "xgrammar", "llguidance", "outlines", "outlines-core", "lm-format-enforcer", "lark", "numba", "numpy",
+    "transformers",
+)  # fmt: skip
+"""The packages on which guided decoding rests."""
 _LOUD = ("crash", "broken", "error", "harness-error")
 """The outcomes that come with an error to search for."""
 _NUMBER = re.compile(r"\d+")
@@ -32,6 +37,8 @@ class Diagnoses:
         """The known causes of a record's failure, best first."""
         if record.outcome not in FAILURES or not record.log:
             return []
+        if record.probe == "resolve" and record.data.get("blocker", "vllm") not in (*STACK, "pyairports"):
+            return []  # hundreds of these, and each one's detail already says all that the doctor would
         key = (record.environment or record.vllm, self._plain.get(record.log, ""), record.detail)
         if key not in self._known:
             text = f"{self._results.logs.get(record.log, '')}\n{record.detail}"

@@ -9,16 +9,13 @@ from .. import corpus
 from ..records import EVIDENCE, OUTCOMES, Record, worst
 from ..store import digest
 from . import changes, marks, reproduce
-from .failures import Diagnoses, fix_parts
+from .failures import STACK, Diagnoses, fix_parts
 from .grid import grouped
 from .sources import Results
 from .subjects import UNLISTED, Platform, Subject
 from .support import evidence_label
 
-STACK = (
-    "vllm", "xgrammar", "llguidance", "outlines", "outlines-core", "lm-format-enforcer", "lark", "numba", "numpy",
-    "torch", "transformers",
-)  # fmt: skip
+_SHOWN = (*STACK, "torch")
 """The packages whose versions are shown without asking."""
 
 
@@ -48,7 +45,7 @@ def about(releases: Sequence[str]) -> dict[str, object]:
         "severity": _severity(),
         "kinds": changes.KINDS,
         "changes": {old: {new: changes.kind_of(old, new) for new in OUTCOMES} for old in OUTCOMES},
-        "stack": STACK,
+        "stack": _SHOWN,
         "unlisted": UNLISTED,
         "cases": {
             case["id"]: {"feature": case["feature"], "kind": case["kind"], "constraint": _constraint(case)}
@@ -83,7 +80,7 @@ def _facts(subject: Subject, environments: Mapping[str, Mapping[str, Any]]) -> d
         "Request fields": server.fields,
         "Default": subject.default.name if subject.default else "not probed",
         "Backends probed": ", ".join(it.name for it in subject.servers),
-        **{name: versions[name] for name in STACK[1:] if name in versions},
+        **{name: versions[name] for name in _SHOWN[1:] if name in versions},
     }
 
 

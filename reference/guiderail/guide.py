@@ -22,7 +22,6 @@ class _Cache:
     def __init__(self, code: Array, mask_words: int) -> None:
         self.lock = threading.Lock()
         self.size = machine.FIRST_SIZE
-        self.limit = machine.CACHE_SIZE
         self._mask_words = mask_words
         self.array = machine.new_machine(code, self.size, mask_words)
         while (start := kernels().start(self.array)) == at.MACHINE_FULL:
@@ -69,13 +68,14 @@ def _restore_guide(constraint: Constraint, vocabulary: Vocabulary) -> Guide:
 class Matcher:
     """The position of one output. Use each matcher from one thread at a time."""
 
-    __slots__ = ("_advance", "_cache", "_fill", "_history", "_log", "_tokens", "guide")
+    __slots__ = ("_advance", "_cache", "_fill", "_history", "_log", "_moved_at", "_tokens", "guide")
 
     def __init__(self, guide: Guide) -> None:
         self.guide = guide
         self._tokens = guide._tokens
         self._advance, self._fill = kernels().advance, kernels().fill
         self._history: list[int] = []
+        self._moved_at = -1
         self._log = np.empty(1024 + 8 * int(self._tokens[at.LONGEST]), np.int32)
         self._restart(guide._cache)
 
@@ -149,13 +149,19 @@ class Matcher:
         cache, guide = self._cache, self.guide
         if shortage == at.LOG_FULL:
             self._log = np.concatenate([self._log, np.empty_like(self._log)])
-        elif cache.size < cache.limit:
+        elif cache.size < machine.CACHE_SIZE or self._needs_it_all():
             with cache.lock:
                 cache.grow()
         else:
             if guide._cache is cache:
                 guide._cache = _Cache(guide._code, guide.vocabulary.mask_words)
             self._move_to(guide._cache)
+
+    def _needs_it_all(self) -> bool:
+        """Tell whether the cache filled so soon after the last move that moving again would gain little."""
+        if self._cache.size < machine.LAST_SIZE:
+            return len(self._history) <= self._moved_at * 1.1
+        return len(self._history) == self._moved_at
 
     def _move_to(self, cache: _Cache) -> None:
         """Leave a full cache, and rebuild in a newer one only the states that this output went through."""
@@ -169,8 +175,7 @@ class Matcher:
         except ConstraintError:
             self._cache, self._log = before
             raise
-        # An output that needs most of a cache for itself would otherwise be replayed again and again.
-        cache.limit = max(cache.limit, cache.size * machine.GROWTH)
+        self._moved_at = len(self._history)
 
 
 def _restore_matcher(guide: Guide, history: list[int]) -> Matcher:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from array import array
+from collections.abc import Sequence
 from functools import lru_cache
 
 from ..syntax import charset
@@ -89,8 +91,8 @@ def unescaped(chars: CharSet, spelling: Spelling) -> CharSet:
     return chars if spelling is Spelling.UTF8 else charset.intersect(chars, _UNESCAPED)
 
 
-@lru_cache(maxsize=1024)
-def decoder(chars: CharSet, spelling: Spelling = Spelling.UTF8) -> tuple[int, ...]:
+@lru_cache(maxsize=512)
+def decoder(chars: CharSet, spelling: Spelling = Spelling.UTF8) -> Sequence[int]:
     """Return the automaton for a set that is not empty.
 
     Each state is a count and that many (first byte, last byte, offset of the next state); offset 0 ends the character.
@@ -114,9 +116,9 @@ def decoder(chars: CharSet, spelling: Spelling = Spelling.UTF8) -> tuple[int, ..
         offsets[state] = size
         size += 1 + 3 * len(row)
         rows.append(row)
-    words = []
+    words: list[int] = []
     for row in rows:
         words.append(len(row))
         for first, last, target in row:
             words += (first, last, offsets[target])
-    return tuple(words)
+    return array("i", words)

@@ -84,7 +84,7 @@ def _load() -> Kernels:
     try:
         import numba
 
-        if numba.config.DISABLE_JIT:
+        if getattr(numba.config, "DISABLE_JIT", False):
             return interpreted()
         try:
             return _compile(numba, cache=True)

@@ -21,6 +21,8 @@ _APPLICATORS = {
 }
 _ROOT_URI = "http://guiderail.invalid/"
 RECURSIVE_ANCHOR = ""
+UNDECLARED = 9999
+"""The draft of a schema with no `$schema`: the latest, with the keywords of the others too."""
 
 
 class Place(NamedTuple):
@@ -144,7 +146,7 @@ class Document:
         except json.JSONDecodeError as error:
             raise ConstraintError(f"the schema is not JSON: {error}") from None
         _check_depth(value)
-        self.root = Place(value, "#", _ROOT_URI, 2020).entered()
+        self.root = Place(value, "#", _ROOT_URI, UNDECLARED).entered()
         self.is_dynamic = "$dynamicAnchor" in text or "$recursiveAnchor" in text or "\\u00" in text
 
     @cached_property

@@ -7,11 +7,40 @@ from typing import Any
 
 from ..limits import UNBOUNDED, ConstraintError
 from . import formats
-from .document import Place
+from .document import UNDECLARED, Place
 from .patterns import Pattern, read_pattern
 from .shapes import KINDS, Bound, Numbers, Strings
 
 _TYPE_NAMES = {dict: "an object", list: "an array", str: "a string", bool: "true or false", Decimal: "a number"}
+
+_DRAFTS_OF = {
+    **dict.fromkeys(("divisibleBy", "disallow", "extends"), (3, 3)),
+    **dict.fromkeys(("const", "contains", "propertyNames"), (6, 2020)),
+    **dict.fromkeys(("dependentRequired", "dependentSchemas", "minContains", "maxContains"), (2019, 2020)),
+    **dict.fromkeys(("unevaluatedItems", "unevaluatedProperties"), (2019, 2020)),
+    **dict.fromkeys(("prefixItems", "$dynamicRef"), (2020, 2020)),
+    "if": (7, 2020),
+    "dependencies": (3, 7),
+    "$recursiveRef": (2019, 2019),
+}
+
+
+def check_draft(place: Place, negated: bool) -> None:
+    """Refuse the keywords whose meaning the declared draft leaves in doubt.
+
+    A validator ignores another draft's keyword, and the author surely meant it. Enforcing it satisfies both, except
+    where the schema is negated.
+    """
+    if place.draft == UNDECLARED:
+        return
+    for keyword in sorted(_DRAFTS_OF.keys() & place.value.keys()):
+        first, last = _DRAFTS_OF[keyword]
+        if last == place.draft == 3:
+            raise place.error(keyword, "is a keyword of draft 3, which is not supported")
+        if negated and last > 3 and not first <= place.draft <= last:
+            raise place.error(
+                keyword, "is not in the draft that `$schema` names, and stands under `not`, `oneOf` or `if`"
+            )
 
 
 def get(place: Place, keyword: str, kind: type, default: Any = None) -> Any:

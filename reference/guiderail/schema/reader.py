@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ..limits import MAX_CASES, UNBOUNDED, ConstraintError, check_time
 from . import keywords
-from .document import RECURSIVE_ANCHOR, Document, Place
+from .document import RECURSIVE_ANCHOR, UNDECLARED, Document, Place
 from .keywords import get
 from .shapes import EVERYTHING, KINDS, Arrays, Members, Objects, Shape, Strings, Tally
 from .terms import FALSE, TRUE, Term, Terms
@@ -15,11 +15,11 @@ from .terms import FALSE, TRUE, Term, Terms
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _DEPENDENCIES = ("dependencies", "dependentRequired", "dependentSchemas")
 _UNEVALUATED = {"unevaluatedProperties", "unevaluatedItems"}
-_DRAFT_3 = {"divisibleBy", "disallow", "extends"}
 _IN_PLACE = {*_REFERENCES, *_DEPENDENCIES, "allOf", "anyOf", "oneOf", "not", "if", "enum", "const"}
 
 Scope = tuple[tuple[str, str], ...]
-"""For each dynamic anchor in scope, the outermost resource that defines it."""
+"""For each dynamic anchor in scope, the outermost resource that defines it. It may also hold _NEGATED."""
+_NEGATED = ("#", "")
 
 
 class Outcome(NamedTuple):
@@ -40,7 +40,7 @@ class Reader:
         self._terms = terms
         self._patterns = keywords.Patterns()
         self._references: dict[tuple[str, Scope], Term] = {}
-        self._pending: list[tuple[Term, Place, Scope]] = []
+        self._pending: list[tuple[Term, Callable[[], Term]]] = []
         self._read: dict[tuple[str, Scope], Term] = {}
         self._tracing: set[str] = set()
 
@@ -48,9 +48,15 @@ class Reader:
         """Return the formula of the whole document."""
         term = self._term(self._document.root, ())
         while self._pending:
-            reference, place, scope = self._pending.pop()
-            reference.parts = (self._term(place, scope),)
+            reference, read = self._pending.pop()
+            reference.parts = (read(),)
         return term
+
+    def _later(self, place: Place, read: Callable[[], Term]) -> Term:
+        """Return a formula that is read after the present one, since it may lead back here."""
+        reference = Term("ref", where=place.pointer)
+        self._pending.append((reference, read))
+        return reference
 
     def _enter(self, place: Place, scope: Scope) -> Scope:
         anchors = self._document.dynamic_anchors(place.base)
@@ -70,10 +76,17 @@ class Reader:
             elif _UNEVALUATED.isdisjoint(place.value):
                 self._read[key] = self._terms.all_of(*self._conjuncts(place, scope))
             else:
-                self._read[key] = self._terms.any_of(*(each.term for each in self._outcomes(place, scope)))
+                self._read[key] = self._later(
+                    place, lambda: self._terms.any_of(*(each.term for each in self._outcomes(place, scope)))
+                )
         return self._read[key]
 
+    def _negated(self, place: Place, scope: Scope) -> Scope:
+        return scope if place.draft == UNDECLARED or _NEGATED in scope else (*scope, _NEGATED)
+
     def _sub(self, place: Place, keyword: str, scope: Scope) -> Term:
+        if keyword in ("not", "if") or (keyword == "contains" and "maxContains" in place.value):
+            scope = self._negated(place, scope)
         return self._term(place.child(keyword), scope) if keyword in place.value else TRUE
 
     def _branches(self, place: Place, keyword: str) -> list[Place]:
@@ -91,8 +104,7 @@ class Reader:
         target = self._target(place, keyword, scope)
         key = (target.pointer, scope)
         if key not in self._references:
-            self._references[key] = Term("ref", where=target.pointer)
-            self._pending.append((self._references[key], target, scope))
+            self._references[key] = self._later(target, lambda: self._term(target, scope))
         return self._references[key]
 
     def _conjuncts(self, place: Place, scope: Scope) -> Iterator[Term]:
@@ -130,7 +142,7 @@ class Reader:
         branches = self._branches(place, "oneOf")
         if len(branches) > MAX_CASES:
             raise place.error("oneOf", f"has over {MAX_CASES} branches, which is the limit")
-        options = [self._term(branch, scope) for branch in branches]
+        options = [self._term(branch, self._negated(place, scope)) for branch in branches]
         denials = [self._terms.negation(option) for option in options]
         for index, branch in enumerate(branches):
             yield branch, self._terms.all_of(options[index], *denials[:index], *denials[index + 1 :])
@@ -149,9 +161,7 @@ class Reader:
                     yield present, place.child(keyword, name)
 
     def _leaf(self, place: Place, scope: Scope) -> Term:
-        if place.draft == 3 or "divisibleBy" in place.value:
-            for keyword in sorted(_DRAFT_3.intersection(place.value)):
-                raise place.error(keyword, "is a keyword of draft 3, which is not supported")
+        keywords.check_draft(place, _NEGATED in scope)
         allowed = keywords.types(place)
         shapes: dict[str, tuple[Shape, ...]] = {}
         for kind in KINDS:

@@ -32,7 +32,7 @@ class Follower:
 
     def __init__(self, guide: Guide | None, vocabulary: Vocabulary, stop_tokens: Iterable[int] = ()) -> None:
         """With no guide, the sequence is one that must not look finished."""
-        self._matcher = guide and guide.matcher()
+        self._matcher = None if guide is None else guide.matcher()
         self._vocabulary = vocabulary
         self._extra_stops = frozenset(stop_tokens).difference(vocabulary.stop_tokens)
         self._reported = False

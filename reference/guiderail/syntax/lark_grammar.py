@@ -66,7 +66,7 @@ def _load(source: str) -> Any:
     _check_lexemes(check_source(source, "grammar"))
     try:
         with _interruptible():
-            return load_grammar(source, "<grammar>", [_library], False)[0]
+            return load_grammar(source, "<grammar>", [_library], False)[0]  # type: ignore[no-untyped-call]
     except (ConstraintError, RecursionError):
         raise
     except Exception as error:  # lark reports some mistakes with assertions and lookup errors
@@ -190,7 +190,7 @@ def _pattern(token: Any) -> Any:
     from lark.load_grammar import _literal_to_pattern
 
     try:
-        return _literal_to_pattern(token)
+        return _literal_to_pattern(token)  # type: ignore[no-untyped-call]
     except Exception as error:  # as in `_load`
         raise ConstraintError(f"malformed Lark grammar: bad literal {str(token)[:100]!r}: {error}") from None
 

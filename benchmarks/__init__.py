@@ -1,0 +1,1 @@
+"""guiderail beside llguidance, xgrammar and outlines-core. See docs/benchmarks.md."""

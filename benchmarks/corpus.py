@@ -1,0 +1,49 @@
+"""The cases to measure."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+DEFAULT = Path(__file__).with_name("corpus.jsonl")
+KINDS = ("schema", "regex", "grammar")
+
+
+@dataclass(frozen=True)
+class Case:
+    """A constraint, with texts that must pass and texts that must not."""
+
+    id: str
+    kind: str
+    source: str
+    texts: tuple[tuple[str, bool], ...]
+
+
+def _case(row: Any, name: str) -> Case:
+    try:
+        kind = next(kind for kind in KINDS if kind in row)
+        spell = (lambda value: json.dumps(value, ensure_ascii=False)) if kind == "schema" else str
+        texts = tuple((spell(test["data"]), bool(test["valid"])) for test in row.get("tests", ()))
+    except (StopIteration, KeyError, TypeError, AttributeError):
+        raise ValueError(f"{name}: expected one of {', '.join(KINDS)}, and tests with `data` and `valid`") from None
+    return Case(str(row.get("id", name)), kind, spell(row[kind]), texts)
+
+
+def load(path: Path) -> list[Case]:
+    """Read a JSON-lines file, or a MaskBench folder of JSON files."""
+    if path.is_dir():
+        documents = {file.stem: file.read_text(encoding="utf-8") for file in sorted(path.glob("*.json"))}
+    else:
+        lines = path.read_text(encoding="utf-8").split("\n")
+        documents = {f"{path.name}:{number}": line for number, line in enumerate(lines, 1) if line.strip()}
+    cases = []
+    for name, text in documents.items():
+        try:
+            cases.append(_case(json.loads(text), name))
+        except json.JSONDecodeError as error:
+            raise ValueError(f"{name}: {error}") from None
+    if not cases:
+        raise ValueError(f"{path} holds no cases")
+    return cases

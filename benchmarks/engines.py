@@ -1,0 +1,131 @@
+"""Each engine behind the same three calls, by its fastest public way from Python."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+import guiderail
+import numpy as np
+
+from .corpus import Case
+
+
+class Run(NamedTuple):
+    """One output under way. `fill` writes the engine's `mask`."""
+
+    fill: Callable[[], object]
+    advance: Callable[[int], object]
+
+
+class Engine(Protocol):
+    """Made once for a tokenizer. `compile` raises if it refuses a case, and keeps no cache of whole constraints."""
+
+    mask: Any
+
+    def compile(self, case: Case) -> Callable[[], Run]:
+        """Return a function that starts an output."""
+
+
+class Guiderail:
+    """This project's."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        self._vocabulary = guiderail.Vocabulary.from_tokenizer(tokenizer)
+        self.mask = self._vocabulary.new_mask()
+
+    def compile(self, case: Case) -> Callable[[], Run]:
+        """Return a function that starts an output."""
+        read: Any = {"schema": guiderail.json_schema, "regex": guiderail.regex, "grammar": guiderail.grammar}[case.kind]
+        guide = read(case.source, self._vocabulary)
+
+        def start() -> Run:
+            matcher = guide.matcher()
+            return Run(partial(matcher.fill_mask, self.mask), matcher.advance)
+
+        return start
+
+
+class Llguidance:
+    """With its default slices, writing straight into the mask."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        self._library = importlib.import_module("llguidance")
+        self._tokenizer = importlib.import_module("llguidance.hf").from_tokenizer(tokenizer)
+        self.mask = np.zeros((self._tokenizer.vocab_size + 31) // 32, np.int32)
+
+    def compile(self, case: Case) -> Callable[[], Run]:
+        """Return a function that starts an output."""
+        grammar = self._library.grammar_from("json_schema" if case.kind == "schema" else case.kind, case.source)
+        first = self._library.LLMatcher(self._tokenizer, grammar, log_level=0)
+        if first.is_error():
+            raise ValueError(first.get_error())
+
+        def start() -> Run:
+            first.reset()  # unlike a copy, this keeps the lexer's states, as guiderail's matchers do
+            fill = partial(first.unsafe_compute_mask_ptr, self.mask.ctypes.data, self.mask.nbytes)
+            return Run(fill, first.consume_token)
+
+        return start
+
+
+class Xgrammar:
+    """One thread, with its cache of compiled grammars off."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        self._library = importlib.import_module("xgrammar")
+        info = self._library.TokenizerInfo.from_huggingface(tokenizer)
+        self._compiler = self._library.GrammarCompiler(info, max_threads=1, cache_enabled=False)
+        self._tensor = self._library.allocate_token_bitmask(1, info.vocab_size)
+        self.mask = self._tensor.numpy()[0]
+
+    def compile(self, case: Case) -> Callable[[], Run]:
+        """Return a function that starts an output."""
+        if case.kind == "schema":
+            compiled = self._compiler.compile_json_schema(case.source, strict_mode=False)
+        else:
+            compiled = getattr(self._compiler, f"compile_{case.kind}")(case.source)
+
+        def start() -> Run:
+            matcher = self._library.GrammarMatcher(compiled)
+            return Run(partial(matcher.fill_next_token_bitmask, self._tensor), matcher.accept_token)
+
+        return start
+
+
+class OutlinesCore:
+    """It takes no grammars."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        self._library = importlib.import_module("outlines_core")
+        vocabulary = guiderail.Vocabulary.from_tokenizer(tokenizer)
+        ids: dict[bytes, list[int]] = {}
+        for index, token in enumerate(vocabulary.tokens):
+            if token:
+                ids.setdefault(token, []).append(index)
+        self._vocabulary = self._library.Vocabulary(tokenizer.eos_token_id, ids)
+        self.mask = vocabulary.new_mask()
+
+    def compile(self, case: Case) -> Callable[[], Run]:
+        """Return a function that starts an output."""
+        if case.kind == "grammar":
+            raise ValueError("outlines-core takes no grammars")
+        to_regex = importlib.import_module("outlines_core.json_schema").build_regex_from_schema
+        index = self._library.Index(to_regex(case.source) if case.kind == "schema" else case.source, self._vocabulary)
+
+        def start() -> Run:
+            guide = self._library.Guide(index)
+            fill = partial(guide.write_mask_into, self.mask.ctypes.data, self.mask.size, self.mask.itemsize)
+            return Run(fill, lambda token: guide.advance(token, False))
+
+        return start
+
+
+ENGINES: dict[str, Callable[[Any], Engine]] = {
+    "guiderail": Guiderail,
+    "llguidance": Llguidance,
+    "xgrammar": Xgrammar,
+    "outlines-core": OutlinesCore,
+}

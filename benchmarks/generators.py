@@ -1,0 +1,111 @@
+"""Random constraints and values, for the fuzzer and the property tests."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from random import Random
+from typing import Any
+
+_ATOMS = ["a", "b", "c", "é", "ab", ".", "[ab]", "[^a]", r"\w", r"\W", r"\s", r"\n", "(?i:A)", "(?s:.)"]
+_ASSERTIONS = ["^", "$", r"\Z", r"\b", r"\B", "(?m:^)", "(?m:$)", "(?<=a)", "(?<!b)", "(?<![ab]c)"]
+_REPEATS = ["*", "+", "?", "*?", "{2}", "{0,2}", "{1,4}", "{4,}", "{2,5}"]
+
+
+def regex(random: Random, depth: int = 3) -> str:
+    """Return a pattern that `re` compiles."""
+    roll = random.random()
+    if depth == 0 or roll < 0.15:
+        return random.choice(_ASSERTIONS if random.random() < 0.12 else _ATOMS)
+    left, right = regex(random, depth - 1), regex(random, depth - 1)
+    if roll < 0.45:
+        return left + right
+    if roll < 0.65:
+        return f"({left}|{right if random.random() < 0.9 else ''})"
+    if roll < 0.93:
+        return f"(?:{left}){random.choice(_REPEATS)}"
+    return f"(?{random.choice('=!')}{left}){right}"
+
+
+def grammar(random: Random) -> tuple[str, str]:
+    """Return one grammar in Lark and in GBNF. It is often ambiguous, left-recursive, nullable or partly useless."""
+
+    def item(depth: int) -> tuple[str, str]:
+        roll = random.random()
+        if roll < 0.35:
+            name = random.choice(["start", "one", "two"])
+            return name, name.replace("start", "root")
+        if depth == 0 or roll < 0.75:
+            return random.choice([('"a"', '"a"'), ('"b"', '"b"'), ('"ab"', '"ab"'), ("/[bc]+/", "[bc]+")])
+        lark, gbnf = options(depth - 1)
+        suffixes = random.choice([("*", "*"), ("+", "+"), ("?", "?"), ("~2", "{2}"), ("~0..4", "{0,4}"), ("~4", "{4}")])
+        return f"({lark}){suffixes[0]}", f"({gbnf}){suffixes[1]}"
+
+    def options(depth: int) -> tuple[str, str]:
+        rows = [[item(depth) for _ in range(random.choice([0, 1, 1, 2, 2, 3]))] for _ in range(random.randint(1, 3))]
+        lark = " | ".join(" ".join(each[0] for each in row) for row in rows)
+        return lark, " | ".join(" ".join(each[1] for each in row) or '""' for row in rows)
+
+    rules = {name: options(1) for name in ("start", "one", "two")}
+    return (
+        "".join(f"{name}: {body[0]}\n" for name, body in rules.items()),
+        "".join(f"{name.replace('start', 'root')} ::= {body[1]}\n" for name, body in rules.items()),
+    )
+
+
+KEYS = ["a", "b", "ab", "c"]
+_NUMBERS = [-12, -1, 0, 1, 2, 3, 10, 25, -0.5, 0.25, 1.5, 9.99]
+_SCALARS = [None, True, False, "", "a", "b", "ab", "abc", "ba", "é\n", *_NUMBERS]
+_PATTERNS = ["^a", "b$", "^[ab]$", "^(ab)*$", "^[a-c]{1,2}$", "a|c", "^.{2,}$"]
+_TYPES = ["null", "boolean", "integer", "number", "string", "array", "object"]
+
+
+def value(random: Random, depth: int = 2) -> Any:
+    """Return a small JSON value."""
+    roll = random.random()
+    if depth == 0 or roll < 0.4:
+        return random.choice(_SCALARS)
+    if roll < 0.65:
+        return [value(random, depth - 1) for _ in range(random.randint(0, 3))]
+    return {key: value(random, depth - 1) for key in random.sample(KEYS, random.randint(0, 2))}
+
+
+def schema(random: Random, depth: int = 2, inside: bool = False) -> Any:
+    """Return a schema of draft 2020-12. One that is `inside` a value may refer to the root."""
+    if random.random() < 0.08:
+        return {"$ref": "#"} if inside and random.random() < 0.6 else random.random() < 0.7
+
+    def part() -> Any:
+        return schema(random, depth - 1, inside=True)
+
+    def same() -> Any:
+        return schema(random, depth - 1, inside)
+
+    def some(most: int) -> list[str]:
+        return random.sample(KEYS, random.randint(1, most))
+
+    makers: dict[str, Callable[[], Any]] = {
+        "type": lambda: random.sample(_TYPES, random.randint(1, 3)),
+        "enum": lambda: [value(random, 1) for _ in range(3)],
+        "const": lambda: value(random, 1),
+        "multipleOf": lambda: random.choice([2, 3, 0.5, 0.25, 1.5]),
+        "pattern": lambda: random.choice(_PATTERNS),
+        "required": lambda: some(2),
+        "dependentRequired": lambda: {random.choice(KEYS): some(1)},
+    }
+    for keyword in ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"):
+        makers[keyword] = lambda: random.choice(_NUMBERS)
+    for noun in ("Length", "Items", "Properties", "Contains"):
+        makers[f"min{noun}"] = makers[f"max{noun}"] = lambda: random.randint(0, 4)
+    nested: dict[str, Callable[[], Any]] = {
+        **dict.fromkeys(("items", "contains", "additionalProperties", "propertyNames"), part),
+        **dict.fromkeys(("unevaluatedProperties", "unevaluatedItems"), part),
+        **dict.fromkeys(("not", "if", "then", "else"), same),
+        **dict.fromkeys(("allOf", "anyOf", "oneOf"), lambda: [same(), same()]),
+        "properties": lambda: {key: part() for key in some(3)},
+        "patternProperties": lambda: {random.choice(_PATTERNS): part()},
+        "prefixItems": lambda: [part() for _ in range(random.randint(1, 2))],
+        "dependentSchemas": lambda: {random.choice(KEYS): same()},
+    }
+    chosen = random.sample(list(makers), random.randint(0 if depth else 1, 2))
+    chosen += random.sample(list(nested), random.randint(1, 3)) if depth else []
+    return {keyword: {**makers, **nested}[keyword]() for keyword in chosen}

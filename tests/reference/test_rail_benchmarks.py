@@ -1,0 +1,48 @@
+"""The benchmark judges and compares what it says it does."""
+
+import json
+
+import guiderail
+import pytest
+
+from benchmarks import corpus, engines, summary, worker
+
+from .helpers import BYTES
+
+
+@pytest.fixture
+def engine(monkeypatch):
+    monkeypatch.setattr(guiderail.Vocabulary, "from_tokenizer", lambda tokenizer: BYTES)
+    return engines.Guiderail(None)
+
+
+def measure(engine, case):
+    return worker.measure(engine, case, [(list(text.encode()), valid) for text, valid in case.texts], 256)
+
+
+def test_the_default_corpus_is_labelled_as_guiderail_finds_it(engine):
+    assert {measure(engine, case).outcome for case in corpus.load(corpus.DEFAULT)} == {"exact"}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "outcome", "timed"),
+    [("ab", "exact", 2), ("ab?", "leaks", 2), ("abc", "too-strict", 2), ("(", "refused", 0)],
+)
+def test_outcomes(engine, pattern, outcome, timed):
+    result = measure(engine, corpus.Case("x", "regex", pattern, (("a", False), ("ab", True))))
+    assert (result.outcome, len(result.masks)) == (outcome, timed)
+
+
+def test_engines_are_compared_only_where_both_are_exact():
+    ours = {0: worker.Result("exact", 10**6, [1000]), 1: worker.Result("exact", 10**6, [9000])}
+    theirs = {0: worker.Result("exact", 10**6, [2000]), 1: worker.Result("timeout")}
+    pair = summary.summarise({"guiderail": ours, "xgrammar": theirs})["versus"]["xgrammar"]
+    assert (pair["cases"], pair["guiderail"]["mask_us"]["mean"], pair["peer"]["mask_us"]["mean"]) == (1, 1, 2)
+
+
+def test_a_maskbench_folder_is_a_corpus(tmp_path):
+    (tmp_path / "one.json").write_text(json.dumps({"schema": {}, "tests": [{"data": "é", "valid": True}]}))
+    assert corpus.load(tmp_path) == [corpus.Case("one", "schema", "{}", (('"é"', True),))]
+    (tmp_path / "two.json").write_text("{}")
+    with pytest.raises(ValueError, match="two: expected one of"):
+        corpus.load(tmp_path)

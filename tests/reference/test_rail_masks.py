@@ -1,0 +1,174 @@
+"""A mask holds exactly the tokens with which some valid output continues."""
+
+import json
+import pickle
+import re
+from concurrent.futures import ThreadPoolExecutor
+from random import Random
+
+import guiderail
+import numpy as np
+import pytest
+from guiderail import Constraint, Guide
+from guiderail.engine import jit, machine, tokens
+
+from benchmarks import generators
+
+from .helpers import BYTES, OTHER_STOP, SMALL, SPECIAL, STOP, after, allowed, compiled, strings, wander
+
+
+def assert_masks_list(guide, language):
+    """Compare the mask at every prefix of a finite language with the one that the list of its texts gives."""
+    whole = {text.encode() for text in language}
+    prefixes = {text[:end] for text in whole for end in range(len(text) + 1)}
+    assert whole
+    for prefix in prefixes:
+        expected = [index for index, token in enumerate(SMALL.tokens) if token and prefix + token in prefixes]
+        assert allowed(after(guide, prefix)) == expected + [STOP, OTHER_STOP] * (prefix in whole), prefix
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_regex_masks_equal_brute_force(seed):
+    pattern = f"(?=[abé]{{0,4}}\\Z)(?:{generators.regex(Random(seed))}|é?ab)"
+    assert_masks_list(guiderail.regex(pattern, SMALL), filter(re.compile(pattern).fullmatch, strings("abé", 4)))
+
+
+def test_grammar_masks_equal_brute_force():
+    guide = guiderail.grammar('start: part~1..4 | "c" never\npart: "a" | "ab" | "é"\nnever: "a" never', SMALL)
+    assert_masks_list(guide, [text.replace("x", "ab") for text in strings("axé", 4) if text])
+
+
+def test_object_masks_equal_brute_force():
+    schema = {"type": "object", "propertyNames": {"enum": ["a", "ab", ""]}, "additionalProperties": {"enum": [0, 1]}}
+    members = {"w": ("a", 0), "x": ("a", 1), "y": ("ab", 0), "z": ("ab", 1), "u": ("", 0), "v": ("", 1)}
+    objects = [dict(map(members.get, picks)) for picks in strings(members, 3)]
+    guide = guiderail.json_schema(schema, SMALL, compact=True)
+    assert_masks_list(guide, [json.dumps(each, separators=(",", ":")) for each in objects])
+
+
+def agrees_with_advance(matcher, options, text):
+    expected = []
+    for token in range(len(SMALL)):
+        if matcher.advance(token):
+            expected.append(token)
+            matcher.rollback(1)
+    assert options == expected, text
+
+
+SHORTCUTS = [
+    *map(Constraint.regex, ["[a-z]{0,18}", "[a-z]{3,19}[ab]c", "[a-z]{50,130}é", r"\w+ [^b]*", "[a-z]{0,5}|[a-y]{9}"]),
+    *map(Constraint.regex, ["(?=.*c)[a-z]{2,}", "([a-z]{1,17} ?){2,6}", "[a-z]{0,17}b{30}", "[a-zé]{4}"]),
+    Constraint.grammar('start: (W | "(" start ")")+\nW: /[a-z]{1,20}/\n%ignore " "'),
+    Constraint.json_schema({"type": "array", "items": {"type": "string", "minLength": 2, "maxLength": 19}}),
+    Constraint.json_schema({"type": "string", "pattern": "^[a-z]+(-[a-z]+)*$", "minLength": 18, "maxLength": 60}),
+    Constraint.json_schema({"type": "object", "minProperties": 5, "properties": {"ab": {"type": "null"}}}),
+    Constraint.json_schema({"type": "object", "minProperties": 4, "propertyNames": {"pattern": "^[a-c]{0,2}$"}}),
+]
+
+
+@pytest.mark.parametrize("constraint", SHORTCUTS, ids=lambda constraint: constraint.source[:40])
+def test_slices_twins_and_key_checks_change_no_mask(constraint):
+    guide = Guide(constraint, SMALL)
+    for seed in range(8):
+        wander(guide, Random(seed), steps=30, visit=agrees_with_advance)
+
+
+@pytest.mark.parametrize(
+    "pattern", ["[a-c]{2,18}é?", "(ab|a)(bc)*", '"[^"\\\\]{0,20}"', "[0-9]+(\\.[0-9]{1,2})?", ".é*"]
+)
+def test_regex_masks_equal_outlines_cores(pattern):
+    core = pytest.importorskip("outlines_core")
+    # It matches leftmost-first, so a sentinel byte at the end is needed to get the whole automaton.
+    ids = {}
+    for index, token in enumerate(SMALL.tokens):
+        if token:
+            ids.setdefault(token, []).append(index)
+    index = core.Index(rf"(?:{pattern})\x01\z", core.Vocabulary(STOP, ids))
+
+    def compare(matcher, options, text):
+        state = index.get_initial_state()
+        for byte in text:
+            state = index.get_next_state(state, byte)
+        theirs = set(index.get_allowed_tokens(state))
+        ends = 1 in theirs and index.is_final_state(index.get_next_state(state, 1))
+        assert set(options) - {1, STOP, OTHER_STOP} == theirs - {1, STOP}, text
+        assert matcher.is_accepting == ends
+
+    for seed in range(10):
+        wander(guiderail.regex(pattern, SMALL), Random(seed), steps=12, visit=compare)
+
+
+def test_stop_and_special_tokens():
+    matcher = guiderail.regex("(?s).+", SMALL).matcher()
+    assert not any(map(matcher.advance, (STOP, SPECIAL, -1, len(SMALL))))
+    assert matcher.advance(np.int64(97))
+    assert allowed(matcher)[-2:] == [STOP, OTHER_STOP]
+    assert SPECIAL not in allowed(matcher)
+    assert matcher.advance(OTHER_STOP)
+    assert matcher.is_stopped
+    assert allowed(matcher) == [STOP, OTHER_STOP]
+
+
+def test_a_mask_may_be_wider_than_the_vocabulary_but_not_narrower():
+    matcher = guiderail.regex("a", BYTES).matcher()
+    wide = np.full(20, -1, np.int32)
+    matcher.fill_mask(wide)
+    assert wide.tolist() == [0, 0, 0, 2] + [0] * 16
+    with pytest.raises(ValueError, match="needs 9"):
+        matcher.fill_mask(np.zeros(8, np.int32))
+    with pytest.raises(TypeError, match="int32"):
+        matcher.fill_mask(np.zeros(9, np.int64))
+
+
+def test_rollback_copy_and_pickle_keep_the_keys_apart():
+    original = after(guiderail.json_schema({}, BYTES), '{"a":1,"b":2')
+    copy, revived = original.copy(), pickle.loads(pickle.dumps(original))
+    original.rollback(6)
+    for matcher, expected in ((original, True), (copy, False), (revived, False)):
+        assert all(map(matcher.advance, b',"b'))
+        assert matcher.advance(ord('"')) == expected
+    with pytest.raises(ValueError, match="cannot roll back"):
+        copy.rollback(100)
+
+
+def trace(guide, seed):
+    masks = []
+    wander(guide, Random(seed), steps=40, visit=lambda matcher, options, text: masks.append(options))
+    return masks
+
+
+def test_the_interpreted_kernels_give_the_same_masks(monkeypatch):
+    assert jit.kernels().compiled
+    expected = [trace(Guide(constraint, SMALL), 1) for constraint in SHORTCUTS]
+    monkeypatch.setattr(jit, "_loaded", jit.interpreted())
+    vocabulary = guiderail.Vocabulary(SMALL.tokens, SMALL.stop_tokens)
+    assert [trace(Guide(constraint, vocabulary), 1) for constraint in SHORTCUTS] == expected
+
+
+def test_full_caches_and_threads_change_no_mask(monkeypatch):
+    constraint = Constraint.json_schema({"type": "array", "minItems": 50, "items": {"maxLength": 30}})
+    expected = [trace(Guide(constraint, SMALL), seed) for seed in range(16)]
+    monkeypatch.setattr(machine, "FIRST_SIZE", 1 << 10)
+    monkeypatch.setattr(machine, "CACHE_SIZE", 1 << 14)
+    guide = Guide(constraint, SMALL)
+    first = guide._cache
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda seed: trace(guide, seed), range(16))) == expected
+    assert guide._cache is not first
+
+
+def test_an_output_that_outgrows_every_cache_is_an_error(monkeypatch):
+    monkeypatch.setattr(machine, "CACHE_SIZE", 1 << 16)
+    monkeypatch.setattr(machine, "LAST_SIZE", 1 << 18)
+    guide = guiderail.grammar('start: "a" | "(" start ")" | start start', BYTES)
+    with pytest.raises(guiderail.ConstraintError, match="too ambiguous"):
+        after(guide, "a" * 2000)
+
+
+def test_guides_outlive_the_slices_that_they_were_built_on(monkeypatch):
+    monkeypatch.setattr(tokens, "SLICE_WORDS", 3000)
+    vocabulary = guiderail.Vocabulary(SMALL.tokens, SMALL.stop_tokens)
+    guides = [compiled(guiderail.regex, f"[a-z{extra}]+", vocabulary) for extra in "0123456789"]
+    assert guides[0]._tokens is not guides[-1]._tokens
+    for guide in guides:
+        wander(guide, Random(0), steps=3, visit=agrees_with_advance)

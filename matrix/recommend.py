@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 from .diagnose import gpus, rules
 from .diagnose.facts import parse_version
 from .diagnose.installation import backend_flag
-from .diagnose.summary import SILENT, Release, Server, summarise
+from .diagnose.summary import Release, Server, field_family, summarise
 from .errors import UsageError, nearest
 from .records import FAILURES, version_order
 
@@ -95,9 +95,9 @@ def install_command(environment: Mapping[str, Any], python: str | None = None) -
         )
     if overrides:
         install += rf" --override <(printf '%s\n' {shlex.join(overrides)})"
-    venv = shlex.join(["uv", "venv", *(["--python", python or own] if python or own else [])])
+    venv = shlex.join(["uv", "venv", ".venv-vllm", *(["--python", python or own] if python or own else [])])
     stubs = [rule.paste for name in environment.get("stubs", ()) if (rule := rules.load().get(f"{name}-missing"))]
-    return "\n".join([f"{venv} && . .venv/bin/activate", install, *stubs])
+    return "\n".join([f"{venv} && . .venv-vllm/bin/activate", install, *stubs])
 
 
 def _passing(server: Server, feature: str) -> list[str]:
@@ -188,8 +188,8 @@ def _server_notes(server: Server, need: Need) -> list[str]:
     ran, good, silent = _counts(server, need)
     if ran:
         notes.append(f"Of {ran} conformance cases of these kinds, {good} passed and {silent} leaked or crashed.")
-    risks = [f"{name} ({outcome})" for name, outcome in server.outcomes.items() if outcome in SILENT]
-    return [*notes, f"It failed: {', '.join(risks)}."] if risks else notes
+    notes += [f"It failed: {server.risks}."] if server.risks else []
+    return [*notes, f"It ignores {server.ignored_fields} without an error."] if server.ignored_fields else notes
 
 
 def _rocm_install(release: Release) -> str:
@@ -217,7 +217,9 @@ def _choose(release: Release, need: Need) -> Choice:
     has_serve = version_order(release.name)[0].release >= (0, 5, 2)
     program = "vllm serve MODEL" if has_serve else "python -m vllm.entrypoints.openai.api_server --model MODEL"
     environment = release.environments[server.environment]
-    if is_rocm and server.vendor != "rocm":
+    if not is_rocm:
+        notes += [f"The install is mended: {mend['why']}" for mend in environment.get("mends", ())]
+    elif server.vendor != "rocm":
         notes.append("The CUDA wheel was served. A ROCm build has the same guided-decoding code and pins.")
     return Choice(
         vllm=release.name,
@@ -228,7 +230,7 @@ def _choose(release: Release, need: Need) -> Choice:
         install=_rocm_install(release) if is_rocm else install_command(environment, need.python),
         serve=" ".join([*env, program, *flags]),
         flags=flags,
-        request_field="guided_*" if server.request_field.startswith("guided_") else server.request_field.split(".")[0],
+        request_field=field_family(server.request_field),
         notes=notes,
     )
 

@@ -267,7 +267,9 @@ def _private() -> list[tuple[str, str]]:
     hidden += [(rf"{re.escape(home)}(?![\w.-])", "~")] if len(home) > 1 else []
     hidden += [(rf"\b{re.escape(host)}\b", "<host>")] if len(host) >= 6 and host != "localhost" else []
     with suppress(KeyError, OSError):  # a container's user may have no name
-        hidden.append((rf"(?<!-packages)(?<=[/\\]){re.escape(getpass.getuser())}(?=[/\\](?!\w+\.py))", "<user>"))
+        user = getpass.getuser()
+        if user != "root" and not _folder_of(re.sub(r"\W", "_", user)):  # images often call their user vllm
+            hidden.append((rf"(?<=[/\\_='-]){re.escape(user)}(?![A-Za-z0-9])", "<user>"))
     return hidden
 
 

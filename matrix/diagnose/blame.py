@@ -11,7 +11,9 @@ from .lines import Frame
 _GUIDED_WORDS = re.compile(
     r"(?i)guided[_ -]?(?:decod|json|regex|choice|grammar|options|whitespace|params|backend)|structured[_ -]?output"
     r"|\bgrammars?\b|json[_ ]?(?:schema|object)|response_format|structural[_ ]tag|logits[_ ]processors\b|\bFSM\b"
-    r"|bitmask|\b[EG]BNF\b|\bregex (?:uses|does|compil|pars)"
+    r"|bitmask|\b[EG]BNF\b|\bregex (?:uses|does|compil|pars)|parsing regex|look-?(?:around|ahead|behind|back)s? "
+    r"|backreference|(?-i:\b(?:anyOf|allOf|oneOf|(?:additional|pattern)Properties|prefixItems)\b)|\$ref\b|schema type"
+    r"|vocabulary of the tokenizer|referenced rules|rule (?:format|definition)"
 )
 _ARCHITECTURE_WORDS = re.compile(
     r"(?i)\bsm_?\d{2,3}[af]?\b|\bgfx\d\w{2,3}\b|\bcompute_\d+|(?:compute|cuda|device|minimum|current) capability"

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from . import installers
+from . import installers, rules
 from .blame import blame
 from .failures import CUT_OFF, Failure
 from .findings import Finding
@@ -15,11 +15,12 @@ from .reasoning import reasoned
 from .scan import Message, Scan
 
 _SERIOUS = ("ERROR", "CRITICAL", "FATAL")
+_MILD = ("DEBUG", "INFO", "WARN", "WARNING")
 _WENT_WRONG = re.compile(
     r"(?i)error|fail|cannot|can't|could not|unable|not support|unsupported|invalid|no attribute|no module|undefined"
-    r"|mismatch|must be|only support|too (?:large|many|complex|old)|unimplemented|unexpected|not allowed|timed out"
+    r"|mismatch|must |no longer|only support|too (?:large|many|complex|old)|unimplemented|unexpected|not allowed|timed out"
 )
-_NO_CAUSE_GIVEN = re.compile(r'" 50[0-4]\b|Internal Server Error|Engine(?:Dead|Core)|^Killed$|died', re.IGNORECASE)
+_NO_CAUSE_GIVEN = re.compile(r'" 50[0-4]\b|Internal Server Error|EngineDead|^Killed$|\bdied\b', re.IGNORECASE)
 
 
 class Rank(IntEnum):
@@ -35,7 +36,7 @@ class Rank(IntEnum):
 
 @dataclass
 class Errors:
-    """``explained`` in order of rank. ``symptoms`` say only that something failed.
+    """``explained`` in order of rank, and a rule's before a guess. ``symptoms`` say only that something failed.
 
     ``suspects`` are the packages near any error, whether or not they are blamed.
     """
@@ -60,6 +61,7 @@ class _Explainer:
         self.hits: list[Hit] = []
         lines = [*(message.body for message in scan.messages), *(failure.text for failure in scan.failures)]
         self.everything = "\n".join(lines)
+        self.nothing_else = not scan.log_lines and not scan.facts.packages
 
     def _by_rule(self, text: str, traceback: str, evidence: tuple[str, ...], rank: Rank) -> bool:
         hit = first_hit(self.here, text, traceback, self.everything)
@@ -72,6 +74,8 @@ class _Explainer:
 
     def _by_reasoning(self, root: Failure, frames: list[Frame], rank: Rank, origin: str = "") -> bool:
         found = blame(root, frames, origin)
+        if rank == Rank.WARNING and found.topic != "guided":
+            return False  # a healthy server warns of optional packages and of features that its GPU lacks
         shown = [frame.text for frame in (found.frame, *frames[-1:]) if frame is not None]
         finding = reasoned(self.here, found, root.text, (*shown, *root.lines))
         self.errors.suspects.update(found.packages)
@@ -86,14 +90,17 @@ class _Explainer:
             [*(frame.path.rpartition("-packages/")[2] for frame in frames), *(item.text for item in chain)]
         )
         rank = Rank.TRACED if frames else Rank.LOGGED
-        if last.level.startswith(("WARN", CUT_OFF)) or last.kind.endswith("Warning"):
+        survived = last.level in _MILD
+        if survived or last.level == CUT_OFF:
             rank = Rank.HINTED
         for item in chain:
             evidence = (*(frame.text for frame in item.frames[-1:]), *item.lines)
             if self._by_rule(item.text, traceback if frames else "", evidence, rank):
                 return
         real = [item for item in chain if not item.is_wrapper]
-        if not real:
+        if survived:
+            self._by_reasoning(chain[0], frames, Rank.WARNING)
+        elif not real:
             # Where a wrapper was raised says nothing, but where the user had to interrupt a hang does.
             hung = frames if last.kind == "KeyboardInterrupt" else []
             if not self._by_reasoning(chain[0], hung, Rank.HINTED):
@@ -107,12 +114,13 @@ class _Explainer:
     def last_resort(self, message: Message, *, alone: bool) -> None:
         """Reason from a line that is no exception. Unless it was logged as an error, only when it is all there is."""
         serious = message.level in _SERIOUS
+        mild = message.level in _MILD or "Warning: " in message.body
         line = Failure("", message.body, [message.body])
-        if line.is_wrapper or _NO_CAUSE_GIVEN.search(message.body):
+        if _NO_CAUSE_GIVEN.search(message.body) or (line.is_wrapper and not mild):
             self.errors.symptoms.append(message.body)
         elif serious or (alone and _WENT_WRONG.search(message.body)):
-            rank = Rank.WARNING if message.level.startswith("WARN") else Rank.HINTED
-            if not self._by_reasoning(line, [], rank, message.origin) and not message.level.startswith("WARN"):
+            explained = self._by_reasoning(line, [], Rank.WARNING if mild else Rank.HINTED, message.origin)
+            if not explained and (serious or (self.nothing_else and not mild)):
                 self.errors.unexplained.append((message.body,))
 
 
@@ -136,7 +144,7 @@ def explain(here: Installation, scan: Scan) -> Errors:
     covering = {hit.rule.id for hit in explainer.hits if hit.rule.covers}
     errors.explained = [
         (rank, finding)
-        for rank, finding in sorted(errors.explained, key=lambda item: item[0])
+        for rank, finding in sorted(errors.explained, key=lambda item: (item[0], item[1].id not in rules.load()))
         if finding.id in covering or not is_covered("\n".join(finding.evidence), explainer.hits)
     ]
     return errors

@@ -66,6 +66,12 @@ class Failure:
         return [*(self.cause.chain() if self.cause else ()), self]
 
 
+def _was_expected(failure: Failure) -> bool:
+    """Whether a caught exception is a normal event: a cache miss, or ``auto`` finding that xgrammar will not do."""
+    tried_xgrammar = any(frame.function == "validate_xgrammar_grammar" for frame in failure.frames)
+    return tried_xgrammar or _CONTROL_FLOW.search(failure.kind) is not None
+
+
 @dataclass
 class _Process:
     """What one process has written of a traceback so far."""
@@ -94,6 +100,10 @@ class Tracebacks:
                 del self._processes[next(iter(self._processes))]
             self._processes[process] = _Process()
         return self._processes[process]
+
+    def forget_open(self) -> None:
+        """Drop the tracebacks that are under way, since the next line does not follow from the last."""
+        self._processes.clear()
 
     def frame(self, process: str, frame: Frame) -> None:
         """Take a frame."""
@@ -129,7 +139,7 @@ class Tracebacks:
         elif body.startswith("The above exception was"):
             state.cause, state.continuing = state.last, 0
         elif body.startswith("During handling of"):
-            handled = state.last is None or _CONTROL_FLOW.search(state.last.kind)
+            handled = state.last is None or _was_expected(state.last)
             if handled and state.last is not None:
                 state.last.level = _HANDLED
             state.cause, state.continuing = None if handled else state.last, 0
@@ -168,11 +178,11 @@ class Tracebacks:
         if key in self._found:
             return
         # Errors that differ only in what they quote must not crowd out a different one.
-        family = (failure.kind, key[1][:16], place)
-        if self._alike.get(family, 0) >= 8:
+        families = {(failure.kind, place, key[1][:16]): 8, (failure.kind, place): 40}
+        if any(self._alike.get(family, 0) >= limit for family, limit in families.items()):
             return
         if len(self._alike) < 100 * MAX_FAILURES:
-            self._alike[family] = self._alike.get(family, 0) + 1
+            self._alike.update({family: self._alike.get(family, 0) + 1 for family in families})
         if len(self._found) >= MAX_FAILURES:
             del self._found[list(self._found)[MAX_FAILURES // 2]]
         self._found[key] = failure

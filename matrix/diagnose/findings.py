@@ -66,7 +66,7 @@ class Diagnosis:
         """The diagnosis for a terminal."""
         parts = [_finding_text(number, finding) for number, finding in enumerate(self.findings, 1)]
         if not parts:
-            parts.append("Nothing wrong found." if self.judged else "No known cause.")
+            parts.append("Nothing wrong found." if self.judged else "No known cause: nothing could be judged.")
         parts += [_wrap(note, "Note: ") for note in self.notes]
         closing = [_wrap(", ".join(f"{name} {value}" for name, value in self.facts.items()), "Facts: ")]
         if self.data_date:

@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 from ..errors import UsageError
 from ..textio import sniff_encoding, strip_colour
+from .skim import skimmed
 
 CHUNK = 1 << 20
 MAX_LINE = 1 << 16
@@ -87,7 +88,7 @@ def _unfolded(line: str) -> list[str]:
 
 
 def _split(text: str) -> Iterator[str]:
-    for line in clean(text).split("\n"):
+    for line in clean(text).removesuffix("\n").split("\n"):
         if len(line) > MAX_LINE:
             line = _shorten(line)
         if line.startswith('{"') and (inner := _json_log(line)) is not None:
@@ -98,13 +99,23 @@ def _split(text: str) -> Iterator[str]:
             yield line
 
 
-def lines(pieces: Iterable[str]) -> Iterator[str]:
-    """Clean lines, wherever the pieces were cut."""
-    rest = ""
+def _blocks(pieces: Iterable[str]) -> Iterator[str]:
+    """Blocks of whole lines and of at least ``CHUNK`` characters, but for the last, which takes up what is left."""
+    held, rest = "", ""
     for piece in pieces:
-        text = rest + piece
-        end = max(text.rfind("\n"), text.rfind("\r", 0, -1))  # a last \r may be half of \r\n
-        if end >= 0:
-            yield from _split(text[:end].removesuffix("\r"))
-        rest = _shorten(text[end + 1 :])
-    yield from _split(rest)
+        for start in range(0, len(piece), CHUNK):
+            rest += piece[start : start + CHUNK]
+            if len(rest) < CHUNK:
+                continue
+            end = max(rest.rfind("\n"), rest.rfind("\r", 0, -1)) + 1  # a last \r may be half of \r\n
+            if end:
+                yield from [held] if held else ()
+                held = rest[:end].replace("\r\n", "\n").replace("\r", "\n")
+            rest = _shorten(rest[end:])
+    yield held + rest
+
+
+def lines(pieces: Iterable[str]) -> Iterator[str]:
+    """Clean lines, wherever the pieces were cut. The middle of a long input is skimmed."""
+    for block in skimmed(_blocks(pieces)):
+        yield from _split(block)

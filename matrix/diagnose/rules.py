@@ -13,7 +13,7 @@ from .findings import pip_install
 from .stack import DATA
 
 RANKS = ("cause", "aftermath", "warning")
-"""A cause explains a failure. An aftermath usually follows from another, and a warning stops nothing."""
+"""A cause explains a failure. An aftermath does only if nothing else can, and a warning stops nothing."""
 
 
 def fill(template: str, values: Mapping[str, str]) -> str:

@@ -7,6 +7,7 @@ from . import reader
 from .facts import Facts
 from .failures import Failure, Tracebacks, shape
 from .lines import ROUTINE, Frame, Raised, is_code, is_prose, is_trouble, recognise, split_prefix
+from .skim import GAP
 
 MAX_MESSAGES = 4000
 MAX_BODY = 2000
@@ -75,6 +76,9 @@ class _Input:
         self._latest: dict[str, Message] = {}
 
     def take(self, line: str, *, early: bool) -> None:
+        if line == GAP:
+            self.tracebacks.forget_open()
+            return
         level, process, origin, body = split_prefix(line)
         if level:
             self.log_lines += 1

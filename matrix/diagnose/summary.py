@@ -43,6 +43,23 @@ class Server:
         """The outcomes of a probe (``cfg``), or of some of its variants (``cfg/lark``)."""
         return [outcome for name, outcome in self.outcomes.items() if f"{name}/".startswith(f"{prefix}/")]
 
+    @property
+    def risks(self) -> str:
+        """The probes that failed silently or killed the server, apart from sending another era's fields."""
+        failed = {name: outcome for name, outcome in self.outcomes.items() if outcome in SILENT}
+        return ", ".join(f"{name} ({outcome})" for name, outcome in failed.items() if "other-fields" not in name)
+
+    @property
+    def ignored_fields(self) -> str:
+        """The family of request fields that gets HTTP 200 and no constraint, if one does."""
+        names = [name for name, outcome in self.outcomes.items() if outcome == "ignored" and "other-fields/" in name]
+        return field_family(names[0].partition("/")[2]) if names else ""
+
+
+def field_family(name: str) -> str:
+    """``guided_*`` or ``structured_outputs``, for one of their fields."""
+    return "guided_*" if name.startswith("guided_") else name.partition(".")[0]
+
 
 @dataclass
 class Release:

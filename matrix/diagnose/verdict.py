@@ -68,34 +68,35 @@ def _facts(here: Installation) -> dict[str, str]:
     return found | {name: value for name, value in settings.items() if value}
 
 
+def _ranked(errors: Errors, *ranks: Rank) -> list[Finding]:
+    return [finding for rank, finding in errors.explained if rank in ranks]
+
+
 def judge(scan: Scan, digest: Digest) -> Diagnosis:
     """Diagnose a scan.
 
-    A fault that has nothing to do with the failure at hand is only noted, so that it is not taken for the cause.
+    When the failure is not about guided decoding, other faults are only noted, so as not to pass for its cause.
     """
     here = Installation(scan.facts, digest)
     silent = exchange.examine(here, scan.heads)  # first, since a reply may give the version
     errors = explain(here, scan)
-    causes = [finding for rank, finding in errors.explained if rank <= Rank.HINTED]
-    causes += silent.findings
-    lesser = [finding for rank, finding in errors.explained if rank > Rank.HINTED]
-    aftermath = [finding for rank, finding in errors.explained if rank in (Rank.AFTERMATH, Rank.QUOTED)]
-    question = [] if causes or (aftermath and not errors.unexplained) else list(_open_question(errors))
+    causes = [*_ranked(errors, Rank.TRACED, Rank.LOGGED, Rank.HINTED), *silent.findings]
+    doubtful = _ranked(errors, Rank.AFTERMATH, Rank.QUOTED)
+    if not causes and not errors.unexplained:
+        causes, doubtful = doubtful, []
+    question = [] if causes else list(_open_question(errors))
     latent = not_yet_blamed(_from_versions(here), causes)
+    lesser = [*doubtful, *_ranked(errors, Rank.WARNING)]
+
+    aside = []
+    unrelated = not causes[0].packages if causes else bool(errors.unexplained)
+    if unrelated:
+        near = errors.suspects - {"vllm"}
+        aside = [item for item in latent if near.isdisjoint(item.packages)] + [item for item in lesser if item.packages]
     if not causes and (question or not scan.log_lines):  # a server that runs has kernels, whatever its wheel had
         latent += versions.gpu_findings(here)
-
-    elsewhere = not (causes or aftermath)[0].packages if causes or aftermath else bool(errors.unexplained)
-    aside: list[Finding] = []
-    if elsewhere:
-        near = errors.suspects - {"vllm"}
-        aside = [item for item in latent if not near.intersection(item.packages) and "torch" not in item.packages[1:]]
-        aside += [item for item in lesser if item.packages]
-    ordered = (
-        [*causes, *latent, *question, *lesser] if not aftermath or question else [*causes, *aftermath, *latent, *lesser]
-    )
     distinct: dict[str, Finding] = {}
-    for finding in ordered:
+    for finding in (*causes, *latent, *question, *lesser):
         if finding not in aside:
             distinct.setdefault(finding.id, finding)
 
@@ -103,7 +104,7 @@ def judge(scan: Scan, digest: Digest) -> Diagnosis:
     notes += dict.fromkeys(f"Not tied to this failure: {finding.cause}" for finding in aside[:MAX_FINDINGS])
     if causes and errors.unexplained:
         notes.append(f"There is also an error with no known cause: {errors.unexplained[0][-1][:200]}")
-    if not elsewhere:
+    if not unrelated:
         notes += versions.matrix_notes(here)
     facts = _facts(here)
     judged = bool(distinct or scan.log_lines or silent.judged or scan.facts.packages or facts)

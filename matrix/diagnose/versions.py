@@ -9,7 +9,6 @@ from . import stack
 from .facts import Trust, parse_version
 from .findings import Finding, pip_install, with_commands
 from .installation import Installation
-from .summary import SILENT
 
 _WHOLE_LIST = 0.8
 """The share of vLLM's requirements that a list must hold before a missing one means anything."""
@@ -95,6 +94,7 @@ def matrix_notes(here: Installation) -> list[str]:
         return [] if known else [f"The matrix has no results for vLLM {here.vllm}, so its pins were not checked."]
     if (server := here.server) is None:
         return []
-    bad = ", ".join(f"{name} ({outcome})" for name, outcome in server.outcomes.items() if outcome in SILENT)
-    where = f"vLLM {here.release.name} with {server.engine} {server.backend}"
-    return [f"In the matrix, {where} failed these probes: {bad}."] if bad else []
+    where = f"In the matrix, vLLM {here.release.name} with {server.engine} {server.backend}"
+    seen = {f"failed these probes: {server.risks}": server.risks}
+    seen[f"answered HTTP 200 to `{server.ignored_fields}` without applying it"] = server.ignored_fields
+    return [f"{where} {what}." for what, happened in seen.items() if happened]

@@ -6,7 +6,7 @@ import random
 import tracemalloc
 
 import pytest
-from guidecheck.diagnose import diagnose_files, reader, scan
+from guidecheck.diagnose import diagnose_files, reader, rules, scan
 from guidecheck.errors import UsageError
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
@@ -104,13 +104,11 @@ def test_empty_and_binary_input(tmp_path, data, message):
         read(tmp_path, data)
 
 
-def test_a_long_log_is_read_in_bounded_memory_and_its_one_error_is_found(tmp_path, monkeypatch):
+def test_a_long_log_is_read_in_bounded_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(reader, "CHUNK", 1 << 16)
-    monkeypatch.setattr(scan, "MAX_MESSAGES", 100)
     monkeypatch.setattr(scan, "MAX_HEAD", 1000)
-    words = random.Random(2)
-    noise = "".join(f"WARNING odd: {''.join(words.choices('abcdefgh ', k=300))}\n" for _ in range(1000))
-    (tmp_path / "log").write_text(noise + LOG + noise + "x" * 6_000_000, encoding="utf-8")
+    noise = "".join(f"WARNING request {number:x} failed to be quick\n" for number in range(6000))
+    (tmp_path / "log").write_text(noise + "x" * 6_000_000 + "\n" + LOG + noise[:200_000], encoding="utf-8")
     tracemalloc.start()
     try:
         findings = diagnose_files([tmp_path / "log"], DIGEST).findings
@@ -118,7 +116,22 @@ def test_a_long_log_is_read_in_bounded_memory_and_its_one_error_is_found(tmp_pat
     finally:
         tracemalloc.stop()
     assert findings == EXPECTED
-    assert peak < (tmp_path / "log").stat().st_size / 2
+    assert peak < 3_000_000
+
+
+@pytest.mark.parametrize("before", range(200, 260, 15))
+def test_one_error_among_many_others_is_found_with_its_frames_wherever_the_blocks_end(monkeypatch, before):
+    monkeypatch.setattr(reader, "CHUNK", 4096)
+    words = random.Random(2)
+    noise = [f"ERROR ValueError: {''.join(words.choices('ghijklmnop ', k=50))}\n" for _ in range(500)]
+    assert diagnose("".join([*noise[:before], LOG, *noise[before:]])).findings == EXPECTED
+
+
+@pytest.mark.parametrize("rule", rules.load().values(), ids=lambda rule: rule.id)
+def test_skimming_misses_no_known_failure(monkeypatch, rule):
+    monkeypatch.setattr(reader, "CHUNK", 1024)
+    quiet = "INFO all is well\n" * 200
+    assert [finding.id for finding in diagnose(f"{quiet}{rule.error}\n{quiet}").findings] == [rule.id]
 
 
 @seed(1)
@@ -140,8 +153,13 @@ FRAGMENTS = [
 
 
 @seed(2)
-@settings(max_examples=60, deadline=None, database=None)
-@given(st.lists(st.one_of(st.sampled_from(FRAGMENTS), st.text(max_size=30)), max_size=12))
+@settings(max_examples=40, deadline=None, database=None)
+@given(
+    st.lists(
+        st.one_of(st.sampled_from(FRAGMENTS), st.text(alphabet=" \t\"'():,.[]{}=|>Eaä0\x1b\x00", max_size=30)),
+        max_size=12,
+    )
+)
 def test_any_text_gives_a_diagnosis_that_can_be_printed(lines):
     diagnosis = diagnose("\n".join(lines))
     assert json.loads(diagnosis.to_json())["findings"] == [finding.to_dict() for finding in diagnosis.findings]

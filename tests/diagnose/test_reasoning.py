@@ -106,6 +106,27 @@ def test_chains_are_followed_to_the_root():
     assert first(text).evidence[-1] == "IndexError: 9"
 
 
+def test_a_fall_back_that_also_fails_is_blamed_on_the_second_backend():
+    tried = traceback("ValueError: features not supported by xgrammar.", f"{ADAPTER}:validate_xgrammar_grammar")
+    failed = traceback("ValueError: Grammar error: Unknown format", ADAPTER.replace("xgrammar", "guidance"))
+    assert ids(f"{tried}During handling of the above exception:\n{failed}") == ["error-in-llguidance"]
+
+
+def test_what_a_healthy_system_prints_is_no_finding():
+    healthy = """ROCM Version: Could not collect
+[pip3] numpy==1.26.4
+Vulnerability Mds: Mitigation; SMT Host state unknown
+INFO 01-02 03:04:05 [core.py:5] Initializing a V1 LLM engine (v0.8.2) with config: guided_decoding_backend='xgrammar'
+INFO 01-02 03:04:05 [launcher.py:3] Route: /v1/errors, Methods: GET
+(EngineCore pid=1) WARNING 01-02 03:04:05 [a.py:1] EngineCore cannot use FP8 with compute capability 7.5
+WARNING 01-02 03:04:05 [b.py:1] Failed to import with ModuleNotFoundError("No module named 'deep_gemm'")
+/a/b.py:1: UserWarning: Failed to initialize NVML on sm_75
+INFO:     127.0.0.1:500 - "POST /v1/completions HTTP/1.1" 200 OK
+"""
+    assert ids(healthy) == []
+    assert ids(healthy + traceback("KeyError: 1", "vllm/a.py")) == ["no-known-cause"]
+
+
 def test_interleaved_processes_keep_their_own_frames():
     one = traceback("KeyError: 1", "vllm/config.py", "vllm/a.py").splitlines()
     two = traceback("IndexError: 2", ADAPTER, "llguidance/a.py").splitlines()
@@ -156,6 +177,13 @@ def test_a_module_of_unknown_origin_is_never_installed_by_its_name():
 )
 def test_versions_alone(text, expected):
     assert ids(text) == expected
+
+
+def test_what_the_matrix_saw_on_a_release_is_noted():
+    assert diagnose("vllm==0.20.0").notes == [
+        "In the matrix, vLLM 0.20.0 with V1 auto answered HTTP 200 to `guided_*` without applying it."
+    ]
+    assert "no results for vLLM 0.99.0" in diagnose("vllm==0.99.0").notes[0]
 
 
 def test_a_gpu_that_the_wheel_lacks_explains_an_unknown_error():

@@ -89,7 +89,7 @@ def test_rocm_is_not_sent_to_the_cuda_wheel():
 
 def test_the_install_command_has_the_mends_and_the_tested_versions():
     assert install_command(ENVIRONMENTS["0.8.2"]).splitlines() == [
-        "uv venv --python 3.11 && . .venv/bin/activate",
+        "uv venv .venv-vllm --python 3.11 && . .venv-vllm/bin/activate",
         "uv pip install vllm==0.8.2 outlines==0.1.11 transformers==4.57.6 "
         r"--override <(printf '%s\n' xgrammar==0.1.17)",
     ]

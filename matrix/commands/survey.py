@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from .. import axes as axes_file
-from .. import cells
+from .. import cells, options
 from ..errors import HarnessError, UsageError
 from ..records import Record
 from ..store import Store
@@ -25,11 +25,11 @@ def command(
     select: Annotated[
         list[str] | None, typer.Option(metavar="GLOB", help="Cells to survey, such as '0.35.*'. All by default.")
     ] = None,
-    shard: Annotated[str | None, typer.Option(metavar="I/N", help="Do share I of N.")] = None,
+    shard: options.Shard = None,
     only: Annotated[list[str] | None, typer.Option(metavar="PART", help="resolve, cuda or rocm. May repeat.")] = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The results folder.")] = Path("results"),
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The results folder.")] = Path("reports"),
     again: Annotated[bool, typer.Option("--again", help="Write records again even if they are current.")] = False,
-    axes_path: Annotated[Path | None, typer.Option("--axes", metavar="FILE", help="Another axes.toml.")] = None,
+    axes_path: options.AxesFile = None,
 ) -> None:
     """Resolve every release, and inspect each minor's CUDA and ROCm targets. Installs no vLLM and needs no GPU."""
     axes = axes_file.load(axes_path)

@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+import venv
 from dataclasses import replace
 
 import pytest
@@ -14,6 +15,7 @@ from guidecheck.errors import HarnessError
 from guidecheck.paths import bundled
 from guidecheck.runners import settings, vendors
 from guidecheck.runners.vendors import Base
+from uv import find_uv_bin
 
 CELL = Cell("1.0.0", "rocm", "", "x86_64", "3.11")
 ROCM = Base("3.12", torch="2.8.0", hip="7.0", compiler=True)
@@ -164,3 +166,41 @@ def test_a_users_requirement_stays_text(tmp_path):
     extra = f"outlines>1; os_name != '$(touch {tmp_path}/ran)'"
     install(tmp_path, "cpu", "image", "1.0.0", {}, extra)
     assert (tmp_path / "extra.txt").read_text() == extra + "\n" and not (tmp_path / "ran").exists()
+
+
+# Like vLLM's setup.py, it needs torch at hand and adds the device to the version.
+BACKEND = """
+import os, zipfile, torch
+def build_wheel(folder, config_settings=None, metadata_directory=None):
+    version = "1.0.0+" + os.environ["VLLM_TARGET_DEVICE"]
+    name = f"vllm-{version}-py3-none-any.whl"
+    with zipfile.ZipFile(os.path.join(folder, name), "w") as wheel:
+        info = f"vllm-{version}.dist-info/"
+        wheel.writestr(info + "METADATA", f"Metadata-Version: 2.1\\nName: vllm\\nVersion: {version}\\n")
+        wheel.writestr(info + "WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
+        wheel.writestr(info + "RECORD", "")
+    return name
+"""
+
+
+@pytest.mark.parametrize(("method", "fault"), [("empty", ""), ("wheel", "not a HIP one")])
+def test_the_installer_with_real_uv_where_the_rocm_wheel_is_for_another_python(index, tmp_path, method, fault):
+    project = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    index.source("vllm", "1.0.0", {"pyproject.toml": project, "backend.py": BACKEND})
+    index.wheel("vllm", "1.0.0", ["torch"])
+    index.wheel("vllm", "1.0.0+rocm700", tag="cp38-cp38-manylinux_2_35_x86_64")
+    index.wheel("torch", "2", files={"torch/__init__.py": "", "torch/version.py": "__version__ = '2'; cuda = '12.8'"})
+    venv.create(tmp_path / "base", symlinks=True)
+    for name in vendors.SCRIPTS:
+        shutil.copy(bundled("dockerfiles") / name, tmp_path)
+    (tmp_path / "uv").symlink_to(find_uv_bin())
+    (tmp_path / "requirements.txt").write_text("torch==2\n")
+    variables = {"METHOD": method, "RELEASE": "1.0.0", "SOURCE": "vllm==1.0.0", "TORCH": "", "EXTRA": ""}
+    (tmp_path / "settings").write_bytes(settings.files({**variables, "BUILD_FLAGS": "--only-binary=:all:"})["settings"])
+    with (tmp_path / "settings").open("a") as file:
+        file.write("unset SSL_CERT_FILE UV_CONFIG_FILE\n")  # they name files inside a container
+    env = {"PATH": f"{tmp_path}/base/bin:{os.defpath}", "GUIDECHECK_SETTINGS": str(tmp_path), "TMPDIR": str(tmp_path)}
+    command = ["sh", tmp_path / "install-vendor.sh", "rocm"]
+    done = subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == bool(fault) and fault in done.stderr, done.stderr
+    assert bool(list(tmp_path.glob("base/lib/*/site-packages/vllm-1.0.0+empty.dist-info"))) == (method == "empty")

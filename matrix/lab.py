@@ -102,7 +102,7 @@ class Lab:
         strings = sum(len(case.get(part, ())) for part in ("valid", "invalid", "unsure"))
         limit = 1800 + 8 * strings * timeout
         verdict = self.verdict("judge", limit, case=dict(case), endpoint=endpoint, seconds=timeout, each=each)
-        return _with_strays_judged(case, verdict)
+        return with_strays_judged(case, verdict)
 
     def wander(self, case: Case, seeds: Sequence[int], *, max_tokens: int = 200, timeout: float = 30) -> list[Reply]:
         """One output per seed, of random allowed tokens leaning towards closing. Stops at the first failure."""
@@ -126,7 +126,7 @@ class Lab:
         return [_reply(item) for item in self.call("requests", 1800 + timeout, requests=requests, seconds=timeout)]
 
 
-def _with_strays_judged(case: Case, verdict: Verdict) -> Verdict:
+def with_strays_judged(case: Case, verdict: Verdict) -> Verdict:
     """Output that had to leave its target and then finished must still be valid."""
     strays = verdict.data.pop("strays", ())
     if verdict.outcome in ("pass", "too-strict", "inconclusive") and "kind" in case:

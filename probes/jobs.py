@@ -42,10 +42,11 @@ class Job:
         self.folder, self.group = folder, group
         self.exchange = exchange.Exchange(folder / "exchange")
         self.over_memory = False
+        self._killed = False
 
     def status(self) -> int | None:
         """The exit status, negative for a signal, or None while it runs."""
-        gone = self.over_memory or not Path(f"/proc/{self.group}").exists()
+        gone = self._killed or not Path(f"/proc/{self.group}").exists()
         text = _tail(self.folder / "status")
         return int(text) if text.endswith("\n") else -signal.SIGKILL if gone else None
 
@@ -76,9 +77,11 @@ class Job:
 
     def kill(self) -> None:
         """End every process of the job."""
-        for send in (os.killpg, os.kill):  # the second is for a job too young to have its group yet
-            with suppress(OSError):
-                send(self.group, signal.SIGKILL)
+        if not self._killed:  # only once: its number may be another process's later
+            self._killed = True
+            for send in (os.killpg, os.kill):  # the second is for a job too young to have its group yet
+                with suppress(OSError):
+                    send(self.group, signal.SIGKILL)
 
     def close(self) -> None:
         """End the job and delete its files."""
@@ -144,13 +147,12 @@ class Launcher:
         group = self._read(120)
         if not group:
             raise HarnessFault(f"the launcher stopped answering: {self.log()[-300:]}")
-        self._jobs = [*(job for job in self._jobs if job.folder.exists()), Job(folder, int(group))]
+        self._jobs.append(Job(folder, int(group)))
         return self._jobs[-1]
 
     def close(self) -> None:
         """End the zygote and its jobs."""
         for job in self._jobs:
-            if job.folder.exists():
-                job.kill()
+            job.kill()
         with suppress(OSError):
             os.killpg(self._process.pid, signal.SIGKILL)

@@ -50,6 +50,7 @@ class Server:
         self.writable: dict[tuple[str, str], bool] = {}
         """For each endpoint and text, whether an unconstrained request could write it."""
         self._job: Job | None = None
+        self._ended: Job | None = None
         self._port = 0
         self._banner = ""
         self._warm_up = self.stand_in
@@ -91,10 +92,12 @@ class Server:
         return verdict
 
     def stop(self) -> None:
-        """End the server, if it runs."""
+        """End the server, if it runs. Its files stay until the next one ends, so that its notes can be read."""
         if self._job is not None:
-            self._job.close()
-            self._job = None
+            self._job.kill()
+            if self._ended is not None:
+                self._ended.close()
+            self._job, self._ended = None, self._job
 
     def _come_up(self, job: Job) -> Verdict:
         deadline = time.monotonic() + START_SECONDS
@@ -183,7 +186,7 @@ class Server:
             if job.over_memory:
                 outcome, detail = "crash", f"the server passed {MEMORY_LIMIT >> 30} GiB of memory and was stopped"
             elif timed_out and status is None:
-                outcome, detail = "timeout", f"no answer in {seconds:g} s"
+                outcome, detail = "timeout", f"no answer in {seconds:g} s" + (f" ({cause})" if cause else "")
             elif not alive:
                 ended = "stopped serving" if status is None else describe_exit(status)
                 outcome, detail = "crash", f"the server {ended}: {cause or said}"

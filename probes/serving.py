@@ -38,7 +38,15 @@ _REGEX: dict[str, Any] = {
     "invalid": ["ab-12x"],
 }
 _CHOICE: dict[str, Any] = {"kind": "choice", "constraint": ["north", "south"], "valid": ["south"], "invalid": ["west"]}
-_TOOL = {"type": "function", "function": {"name": "convert", "description": "Convert.", "parameters": _SCHEMA}}
+_MULTIPLE = {"kind": "json", "constraint": {"type": "integer", "multipleOf": 7}, "valid": ["14"], "invalid": ["15"]}
+_WORDS = {
+    "kind": "lark",
+    "constraint": "start: word WS word\nword: /[a-z]+/\n%import common.WS\n",
+    "valid": ["cats purr"],
+    "invalid": ["cats"],
+}
+_FUNCTION = {"name": "convert", "description": "Convert.", "parameters": _SCHEMA}
+_PROTOCOL = ("entrypoints/**/protocol*.py", "entrypoints/**/protocol/*.py")
 _TOOL_FLAGS = ["--enable-auto-tool-choice", "--tool-call-parser", "hermes"]
 _THINKING_TEMPLATE = (
     "{% for message in messages %}{{ message['content'] }}\n{% endfor %}"
@@ -53,6 +61,13 @@ def _needs(server: Server, *cases: dict[str, Any]) -> Verdict | None:
         if alone.outcome != "pass":
             return Verdict("inconclusive", f"the {case['kind']} constraint is {alone.outcome} even when sent plainly")
     return None
+
+
+def _judged(server: Server, case: dict[str, Any], endpoint: str = "completions") -> Verdict:
+    """A case's verdict, with its constraint, against which the host judges any stray output."""
+    verdict = judge(server, case, endpoint, SECONDS)
+    verdict.data["case"] = {name: case[name] for name in ("kind", "constraint")}
+    return verdict
 
 
 @contextmanager
@@ -90,7 +105,7 @@ def _concurrent(server: Server) -> Verdict:
 
 
 def _with(extra: dict[str, Any]) -> Callable[[Server], Verdict]:
-    return lambda server: _needs(server, _REGEX) or judge(server, {**_REGEX, "extra": extra}, "chat", SECONDS)
+    return lambda server: _needs(server, _REGEX) or _judged(server, {**_REGEX, "extra": extra}, "chat")
 
 
 def _slow_compile(server: Server) -> Verdict:
@@ -115,7 +130,10 @@ def _slow_compile(server: Server) -> Verdict:
 
 def _wander_tools(server: Server, tool_choice: object) -> Verdict:
     """Releases spell a tool call in different ways, so wander and judge the call that the client is handed."""
-    case = {"fields": {"tool_choice": tool_choice, "tools": [_TOOL]}}
+    # Where tools have `strict`, a release promises valid arguments only with it.
+    has_strict = re.search(r"class FunctionDefinition.*\n(?:    .*\n)*?    strict:", release.source(*_PROTOCOL))
+    tool = {"type": "function", "function": {**_FUNCTION, **({"strict": True} if has_strict else {})}}
+    case = {"fields": {"tool_choice": tool_choice, "tools": [tool]}}
     orders = [{"mode": "wander", "seed": seed, "max_tokens": 120} for seed in range(4)]
     attempts = Writer(server, case, "chat", SECONDS).write(orders)
     if attempts[-1].reply.failure:
@@ -131,11 +149,11 @@ def _wander_tools(server: Server, tool_choice: object) -> Verdict:
             return Verdict(outcome, f"no valid call in {quote(attempt.text)}", {"counterexample": attempt.text})
     if not finished:
         return Verdict("inconclusive", "no output finished")
-    return Verdict("pass", f"{len(finished)} wandered outputs were valid calls", {"field": "tool_choice"})
+    return Verdict("pass", f"{len(finished)} wandered outputs were valid calls", {"request": case["fields"]})
 
 
 def _tools(server: Server, tool_choice: object, mark: str) -> Verdict:
-    if not re.search(mark, release.source("entrypoints/**/protocol*.py", "entrypoints/**/protocol/*.py")):
+    if not re.search(mark, release.source(*_PROTOCOL)):
         return Verdict("absent", "the release does not take this tool_choice")
     verdict = _needs(server, _JSON) or _wander_tools(server, tool_choice)
     if verdict.outcome == "refused" and "tool-call-parser" in verdict.detail:
@@ -154,7 +172,7 @@ def _responses(server: Server) -> Verdict:
     if not release.server_mentions('"/v1/responses"'):
         return Verdict("absent", "the release has no Responses API")
     fields = {"text": {"format": {"type": "json_schema", "name": "unit", "schema": _SCHEMA}}}
-    return _needs(server, _JSON) or judge(server, {**_JSON, "fields": fields}, "responses", SECONDS)
+    return _needs(server, _JSON) or _judged(server, {**_JSON, "fields": fields}, "responses")
 
 
 def _thinking_model(server: Server) -> str | None:
@@ -198,20 +216,18 @@ def _reasoning(server: Server, thinking: bool) -> Verdict:
     if thinking:
         case["lead"] = "<think>Let me see.</think>"
     with _restarted(server, flags, model) as other:
-        verdict = _started(other) or judge(other, case, "chat", SECONDS)
+        verdict = _started(other) or _judged(other, case, "chat")
     verdict.data["flags"] = flags
     return verdict
 
 
-def _request_order(server: Server) -> Verdict:
-    """A schema that ``auto`` gives to another backend must work as well after other requests as it does first."""
-    schema = {"type": "integer", "multipleOf": 7, "minimum": 1, "maximum": 99}
-    case = {"kind": "json", "constraint": schema, "valid": ["14"], "invalid": ["15"]}
+def _request_order(server: Server, case: dict[str, Any]) -> Verdict:
+    """What ``auto`` gives to another backend must work as well after other requests as it does first."""
     if (server.engine, server.setup["backend"]) != ("V1", "auto"):
         return Verdict("absent", "only V1's auto chooses a backend for the whole engine")
-    verdict = _needs(server, case) or judge(server, {**case, "in_order": True}, seconds=SECONDS)
+    verdict = _needs(server, case) or _judged(server, {**case, "in_order": True})
     if verdict.outcome not in ("pass", "inconclusive"):
-        verdict.detail = f"multipleOf holds in a server's first guided request, but after a choice: {verdict.detail}"
+        verdict.detail = f"it holds as a server's first guided request, but after a choice: {verdict.detail}"
     verdict.data["request"] = bodies.constraint_fields(case)[1]
     return verdict
 
@@ -220,7 +236,8 @@ CASES: dict[str, Callable[[Server], Verdict]] = {
     "concurrent": _concurrent,
     "streaming": _with({"stream": True}),
     "n": _with({"n": 3, "temperature": 1}),
-    "request-order": _request_order,
+    "request-order": lambda server: _request_order(server, _MULTIPLE),
+    "request-order-cfg": lambda server: _request_order(server, _WORDS),
     "responses": _responses,
     "tool-named": lambda server: _tools(server, {"type": "function", "function": {"name": "convert"}}, "NamedTool"),
     "tool-required": lambda server: _tools(server, "required", r"Literal\[[^\]]*\"required\""),

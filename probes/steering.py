@@ -34,7 +34,8 @@ class _Trial:
 
     def _order(self, text: str, *, shortest: bool = False) -> dict[str, Any]:
         """``lead`` is what comes before the answer, such as a model's reasoning."""
-        return {**steer(self.case.get("lead", "") + text, shortest=shortest), "expect": text}
+        lead = self.case.get("lead", "")
+        return {**steer(lead + text, shortest=shortest), "expect": text, "lead": len(lead.encode())}
 
     def writable(self, text: str) -> bool:
         """Whether an unconstrained request wrote the text. If it could not, the text can prove nothing."""
@@ -89,7 +90,12 @@ class _Trial:
 
     def rejected(self, entries: Sequence[list[str]]) -> list[str]:
         """The first spelling of each entry that was tried in all its spellings and never got through."""
-        tried = {attempt.order["expect"] for attempt in self.attempts if attempt.reply.failure is None}
+        # A text that was blocked is settled, even if the time ran out while its output was finishing.
+        tried = {
+            item.order["expect"]
+            for item in self.attempts
+            if item.reply.failure is None or (item.reply.timed_out and "blocked_at" in item.notes)
+        }
         return [entry[0] for entry in entries if self.written.isdisjoint(entry) and tried.issuperset(entry)]
 
     def _why_rejected(self, text: str) -> str:

@@ -79,7 +79,7 @@ class Writer:
         names = [exchange.place({**order, "as_first": as_first}, UNMARKED if self.replay else None) for order in orders]
         max_tokens = max(order["max_tokens"] for order in orders) + STRAY_TOKENS
         request = self.request(names, max_tokens, constrained=constrained)
-        reply = self.server.send([request], self.seconds * (1 + len(orders) // 4))[0]
+        reply = self.server.send([request], self.seconds * (1 + len(orders) // 8))[0]
         each = len(reply.texts) // len(orders)
         if reply.failure is None and (not each or each * len(orders) != len(reply.texts)):
             reply.failure = Verdict("error", f"{len(orders)} prompts got {len(reply.texts)} choices")

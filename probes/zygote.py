@@ -71,6 +71,14 @@ def _supervise(job: dict[str, Any]) -> NoReturn:
     _exit(0)
 
 
+def _exists(group: int) -> bool:
+    try:
+        os.killpg(group, 0)
+    except OSError:
+        return False
+    return True
+
+
 def main() -> None:
     """Serve jobs until the agent goes away, and then end those that still run."""
     replies = os.fdopen(os.dup(1), "w", buffering=1)
@@ -86,7 +94,7 @@ def main() -> None:
         if not group:
             replies.close()
             _supervise(json.loads(line))
-        groups.append(group)
+        groups = [*(old for old in groups if _exists(old)), group]
         print(group, file=replies)
     for group in groups:
         with suppress(OSError):

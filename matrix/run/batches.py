@@ -64,11 +64,16 @@ class Batch:
         if verdict.outcome == "crash":
             self._log = self._log or verdict.log
 
+    def _scope(self) -> str:
+        if len(self.results) == len(self.cases):
+            return "full"
+        return "core" if self.results.keys() == {case["id"] for case in self.cases if case.get("core")} else "partial"
+
     def _verdict(self) -> Verdict:
         counts = Counter(result["outcome"] for result in self.results.values())
         passed = sorted(name for name, result in self.results.items() if result["outcome"] == "pass")
         data = {
-            "scope": "full" if len(self.results) == len(self.cases) else "core",
+            "scope": self._scope(),
             "total": len(self.cases),
             "seconds": round(self.seconds, 1),
             "passed": passed,

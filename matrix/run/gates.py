@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from ..attempts import Target
 from ..axes import Axes
+from ..cells import Cell
 from ..records import FAILURES, NO_VERDICT, OUTCOMES, Record
 from .plan import check_names
 
@@ -22,6 +23,12 @@ def failing(records: Sequence[Record], gated: set[str]) -> list[Record]:
     return [item for item in records if gated & {item.outcome, *(case["outcome"] for case in item.cases.values())}]
 
 
+def _is_of(record: Record, cell: Cell) -> bool:
+    """A ROCm or CPU build has the Python of its base image, whichever was selected."""
+    same_python = record.python == cell.python or cell.vendor != "cuda"
+    return (record.vllm, record.vendor) == (cell.vllm, cell.vendor) and same_python
+
+
 def without_hardware(records: Sequence[Record], targets: Mapping[Target, Sequence[str]], axes: Axes) -> list[str]:
     """What ``--require hardware`` misses: an architecture that was named, or any at all where none was."""
     missing = []
@@ -32,7 +39,7 @@ def without_hardware(records: Sequence[Record], targets: Mapping[Target, Sequenc
             for record in records
             if (record.evidence, record.probe) == ("hardware", "serve")
             and record.outcome not in NO_VERDICT
-            and (cell is None or (record.vllm, record.vendor, record.python) == (cell.vllm, cell.vendor, cell.python))
+            and (cell is None or _is_of(record, cell))
         }
         name = cell.vllm if cell else target.build
         if cell is None or set(gpu_archs) == set(axes.vendors[cell.vendor].gpu_archs):

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from .. import corpus, judges, overlay
-from ..lab import Lab, Setup, Verdict
+from ..lab import Lab, Setup, Verdict, with_strays_judged
 from ..records import Record
 from . import basics
 from .batches import Batch
@@ -15,7 +15,7 @@ from .plan import REFERENCE, Plan
 from .recorder import Recorder
 
 STEER_SECONDS = 60
-CORE_SERVING = ("concurrent", "streaming", "n", "request-order")
+CORE_SERVING = ("concurrent", "streaming", "n", "request-order", "request-order-cfg")
 FULL_SERVING = ("responses", "tool-named", "tool-required", "slow-compile", "reasoning-on", "reasoning-off")
 
 Probe = Callable[[Lab], Verdict]
@@ -34,7 +34,7 @@ def _malformed(case: dict[str, Any], lab: Lab) -> Verdict:
 
 def _serving(name: str, lab: Lab) -> Verdict:
     verdict = lab.verdict("serving", 3600, name=name)
-    return replace(verdict, data={key: value for key, value in verdict.data.items() if key != "strays"})
+    return with_strays_judged(verdict.data.pop("case", {}), verdict)
 
 
 def _sample(prompt: str, cases: list[dict[str, Any]], lab: Lab) -> Verdict:
@@ -73,7 +73,7 @@ class Served:
             if self._engine_default or self.setup.backend == REFERENCE:
                 yield "sample", variant, (prompt, cases), partial(_sample, prompt, cases)
         for name in (*CORE_SERVING, *(FULL_SERVING if self.plan.full else ())):
-            if name != "request-order" or (self.setup.engine, self.setup.backend) == ("V1", "auto"):
+            if not name.startswith("request-order") or (self.setup.engine, self.setup.backend) == ("V1", "auto"):
                 yield "serving", name, None, partial(_serving, name)
         for variant, case in basics.MALFORMED.items():
             yield "malformed", variant, case, partial(_malformed, case)

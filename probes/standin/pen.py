@@ -70,7 +70,8 @@ class Pen:
             return None
         rest = self._target[len(written) :]
         options = self.vocabulary.continuations(rest) if rest else [self.vocabulary.stop]
-        if not self.order.get("shortest"):
+        # What leads up to the answer is written as a model would: `</think>` must be its one token.
+        if not self.order.get("shortest") or len(written) < self.order.get("lead", 0):
             options.reverse()
         token = next((token for token in options if allowed[token]), None)
         if token is None:
@@ -86,10 +87,11 @@ class Pen:
         return [token for text in texts for token in self.vocabulary.tokens.get(text, ())[:1] if allowed[token]]
 
     def _any(self, allowed: Any, rng: random.Random) -> int:
-        """Any allowed token, and where possible one that writes more than white space."""
+        """Any allowed token, and where possible one that writes whole characters and more than white space."""
         options = np.flatnonzero(allowed)
         tries = [int(options[rng.randrange(len(options))]) for _ in range(16)]
-        return next((token for token in tries if self.vocabulary.texts.get(token, b"").strip()), tries[0])
+        texts = {token: self.vocabulary.texts.get(token, b"").decode(errors="replace") for token in tries}
+        return next((token for token, text in texts.items() if text.strip() and "\ufffd" not in text), tries[0])
 
     def _close(self, allowed: Any, rng: random.Random) -> int:
         if allowed[self.vocabulary.stop]:

@@ -82,7 +82,7 @@ def _build(kind: str, source: str) -> Judge:
         return Pattern(constraint).judge
     from . import gbnf, larks
 
-    return (larks if kind == "lark" else gbnf).read(constraint).judge
+    return (larks.read if kind == "lark" else gbnf.read)(constraint).judge
 
 
 def _choice(choices: frozenset[str], text: str, deadline: Deadline) -> Judgement:

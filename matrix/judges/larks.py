@@ -23,7 +23,7 @@ def read(source: str) -> Grammar:
         raise Undecided("the grammar imports a file, which a request cannot carry: only common and unicode are read")
     try:
         with Deadline().enforced():
-            loaded, _ = load_grammar(source, "<grammar>", [], False)
+            loaded, _ = load_grammar(source, "<grammar>", [], False)  # type: ignore[no-untyped-call]
             definitions, compiled, ignored = loaded.compile(["start"], set())
     except (LarkError, OSError, ImportError, AssertionError, ValueError, re.error) as error:
         raise Undecided(f"not a Lark grammar: {str(error).strip().partition(chr(10))[0]}") from None

@@ -22,7 +22,7 @@ MAX_DOUBTS = 4
 """Every way of settling this many points on which dialects differ is tried."""
 MAX_EXPONENT = 5000
 
-_DRAFTS = (jsonschema.Draft202012Validator, jsonschema.Draft7Validator, jsonschema.Draft4Validator)
+_DRAFTS: tuple[Any, ...] = (jsonschema.Draft202012Validator, jsonschema.Draft7Validator, jsonschema.Draft4Validator)
 Errors = Iterator[ValidationError]
 
 
@@ -50,7 +50,7 @@ def _is_integer(_: object, value: object) -> bool:
 def _draft(schema: Any) -> Any:
     """The draft that a schema names or, failing that, the newest in which it is well formed."""
     named = isinstance(schema, dict) and isinstance(schema.get("$schema"), str)
-    first = jsonschema.validators.validator_for(schema, default=_DRAFTS[0]) if named else _DRAFTS[0]
+    first: Any = jsonschema.validators.validator_for(schema, default=_DRAFTS[0]) if named else _DRAFTS[0]
     faults = []
     for draft in dict.fromkeys((first, *_DRAFTS)):
         fault = jsonschema.exceptions.best_match(draft(draft.META_SCHEMA).iter_errors(schema))
@@ -72,8 +72,8 @@ def _culprit(error: ValidationError) -> ValidationError:
         branches.setdefault(inner.relative_schema_path[0] if inner.relative_schema_path else None, []).append(inner)
     fitting = [faults for faults in branches.values() if not any(f.validator == "type" and not f.path for f in faults)]
     tagged = [faults for faults in fitting if not any(f.validator == "const" and len(f.path) == 1 for f in faults)]
-    meant = tagged or fitting
-    return _culprit(meant[0][0]) if len(meant) == 1 else error
+    meant = sorted(tagged or fitting, key=len)
+    return _culprit(meant[0][0]) if meant and all(len(other) > len(meant[0]) for other in meant[1:]) else error
 
 
 class SchemaJudge:

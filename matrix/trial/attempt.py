@@ -13,8 +13,8 @@ from .results import Fault, Finding
 from .shrink import shrink
 from .spelling import COMPACT, SPACED, STYLES
 
-WALKS, WALK_TOKENS = 8, 200
-"""The number of random outputs at effort 1, and the longest."""
+WALKS, SPARE_TOKENS = 8, 64
+"""The number of random outputs at effort 1, and how far each may run beyond the length of a valid string."""
 MAX_SHRUNK = 3
 
 _PAST_THINKING = "<think></think>"
@@ -47,11 +47,13 @@ class Attempt:
         self.faults: list[Fault] = []
         self.styles = [COMPACT, SPACED]
         self.doubt = ""
+        self.walk_tokens = SPARE_TOKENS
 
     def run(self, plan: Plan, extra: Sequence[str] = ()) -> Finding:
         """The finding. ``extra`` holds further invalid texts to steer."""
         finding = self.finding
         finding.notes += plan.notes
+        self.walk_tokens += min((len(SPACED.spell(each.value)) for each in plan.valid), default=0) * 3 // 2
         try:
             if self.subject.request:
                 self.outputs(self.subject.case(), [0])  # exactly as written, to see that it is served at all
@@ -69,7 +71,8 @@ class Attempt:
 
     def stopped(self, said: Verdict, plan: Plan) -> None:
         finding = self.finding
-        finding.outcome, finding.detail, finding.log = said.outcome, said.detail, said.log
+        finding.outcome, finding.detail = said.outcome, said.detail
+        finding.log = None if said.outcome == "refused" else said.log
         finding.faults = self.distinct()
         if said.outcome == "ignored":
             texts = sorted((COMPACT.spell(each.value) for each in plan.invalid), key=lambda text: (not text, len(text)))
@@ -168,14 +171,14 @@ class Attempt:
             self.count("invalid", len(invalid), self.steer(invalid=invalid))
 
     def outputs(self, case: dict[str, Any], seeds: Sequence[int]) -> list[str]:
-        replies = self.lab.wander(case, seeds, max_tokens=WALK_TOKENS, timeout=self.effort.timeout)
+        replies = self.lab.wander(case, seeds, max_tokens=self.walk_tokens, timeout=self.effort.timeout)
         for reply in replies:
             if reply.failure:
                 raise _Stop(reply.failure)
         return [reply.texts[0] for reply in replies if reply.finished]
 
     def wander(self) -> None:
-        texts = self.outputs(self.case(room=WALK_TOKENS), range(WALKS * self.effort.level))
+        texts = self.outputs(self.case(room=self.walk_tokens), range(WALKS * self.effort.level))
         judged = [text for text in texts if verdict(self.kind, self.subject.constraint, text).valid is not None]
         self.finding.tried["wandered"] = sum("\ufffd" not in text for text in judged)
         if suspects := [text for text in dict.fromkeys(judged) if self.leak(text)]:

@@ -6,6 +6,7 @@ The walk only proposes. Whether a value is valid is always the judge's decision.
 import itertools
 import json
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from random import Random
 from typing import Any
 
@@ -20,7 +21,7 @@ MAX_MEMBERS = 130
 """No array or object with more members is written, so a larger bound goes untested."""
 
 Trail = tuple[str, ...]
-_STRANGERS = (None, "x", 7, 1.5, True, [], {})
+_STRANGERS: tuple[Any, ...] = (1.5, None, "x", 7, True, [], {})
 
 
 def interleave(sources: Iterable[Iterator[Candidate]]) -> Iterator[Candidate]:
@@ -41,7 +42,7 @@ class Walk:
         """Values for a subschema, reached through the references in ``trail``."""
         with self.deadline.enforced():
             found = shapes(self.root, schema, trail)
-        yield from interleave(self.of_shape(shape) for shape in found)
+        yield from interleave(map(_odd, self.of_shape(shape)) if shape.odd else self.of_shape(shape) for shape in found)
         yield from (Candidate(value, "type", False) for value in _STRANGERS)
 
     def examples(self, schema: Any, trail: Trail, count: int = 1) -> list[Any]:
@@ -84,6 +85,10 @@ class Walk:
             case "integer" | "number":
                 return scalars.numbers(shape, name == "integer")
         return (Candidate(value, "type") for value in ((True, False) if name == "boolean" else (None,)))
+
+
+def _odd(candidate: Candidate) -> Candidate:
+    return replace(candidate, ordinary=False)
 
 
 def _all_of(parts: list[Any]) -> Any:

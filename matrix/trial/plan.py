@@ -17,9 +17,11 @@ from .instances import MAX_MEMBERS, Walk
 from .scalars import Candidate
 from .spelling import COMPACT, STYLES, Raw
 
-VALID, INVALID, CANDIDATES, SECONDS = 20, 50, 600, 10
+VALID, INVALID, CANDIDATES, SECONDS = 16, 40, 600, 10
 """At effort 1: the strings steered, the candidates that they are chosen from, and the processor time for that."""
 
+_QUOTAS = {"type": 2, "anyOf": 3, "oneOf": 4, "const": 3, "enum": 4, "format": 4, "pattern": 8, "lark": 24, "gbnf": 24}
+"""How many misses of a keyword to steer at one place. The walk offers the most telling first."""
 _REACH = {"Length": strings.MAX_LENGTH, "Items": MAX_MEMBERS, "Properties": MAX_MEMBERS}
 
 
@@ -62,23 +64,24 @@ def _candidates(kind: str, constraint: Any, effort: int, deadline: Deadline) -> 
     elif kind == "regex":
         texts = strings.matches(constraint, random, 12 * effort)
     else:
-        texts = strings.derivations((larks if kind == "lark" else gbnf).read(constraint), random, 16 * effort)
+        texts = strings.derivations((larks if kind == "lark" else gbnf).read(constraint), random, 10 * effort)
     yield from (Candidate(Raw(text), kind) for text in texts)
     misses = itertools.zip_longest(*(strings.near_misses(text, random) for text in texts))
     yield from (Candidate(Raw(miss), kind, False) for row in misses for miss in row if miss is not None)
 
 
-def _spread(examples: list[Example], count: int) -> list[Example]:
+def _spread(examples: list[Example], count: int, quotas: dict[str, int], effort: int) -> list[Example]:
     """At most ``count``: first every keyword once, then every place where it occurs, and only then any twice."""
     at_place: Counter[object] = Counter()
     places: dict[str | None, dict[str | None, int]] = {}
-    ranks = []
+    ranked = []
     for example in examples:
         seen = places.setdefault(example.keyword, {})
-        nth_place = seen.setdefault(example.pointer, len(seen))
-        ranks.append((at_place[example.keyword, example.pointer], nth_place))
+        rank = at_place[example.keyword, example.pointer], seen.setdefault(example.pointer, len(seen))
         at_place[example.keyword, example.pointer] += 1
-    return [examples[index] for index in sorted(range(len(examples)), key=ranks.__getitem__)[:count]]
+        if rank[0] < quotas.get(example.keyword or "", count) * effort:
+            ranked.append((rank, example))
+    return [example for _, example in sorted(ranked, key=lambda pair: pair[0])[: count * effort]]
 
 
 def _out_of_reach(schema: Any) -> Iterator[str]:
@@ -105,23 +108,26 @@ def make(kind: str, constraint: Any, effort: int = 1) -> Plan:
                 continue
             seen.add((text, candidate.ordinary))
             judged = verdict(kind, constraint, text)
+            probed = pointer_to(candidate.path) if kind.startswith("json") else None
             if judged.valid is None:
                 undecided.append(judged.reason)
             elif not judged.valid:
                 seen.add((text, True))
-                plan.invalid.append(Example(candidate.value, judged.keyword, judged.pointer))
+                # Inside a union the judge may be unable to name the branch, but the walk knows what it changed.
+                vague = judged.keyword in ("anyOf", "oneOf") and probed != judged.pointer
+                place = probed if vague or judged.pointer is None else judged.pointer
+                plan.invalid.append(Example(candidate.value, candidate.keyword if vague else judged.keyword, place))
             elif candidate.ordinary:
-                pointer = pointer_to(candidate.path) if kind.startswith("json") else None
-                plan.valid.append(Example(candidate.value, candidate.keyword, pointer))
+                plan.valid.append(Example(candidate.value, candidate.keyword, probed))
     except (Undecided, RecursionError, TypeError, AttributeError) as error:  # the last two: a $ref to a non-schema
         plan.notes.append(f"making strings stopped early: {error}")
     if not plan.valid:
         plan.notes += undecided[:1]
-    chosen = _spread(plan.invalid, INVALID * effort)
+    chosen = _spread(plan.invalid, INVALID, _QUOTAS, effort)
     places = [{(example.keyword, example.pointer) for example in group} for group in (plan.invalid, chosen)]
     if missed := len(places[0] - places[1]):
         plan.notes.append(f"{missed} of {len(places[0])} places to break a keyword were left out: raise --effort")
-    return Plan(_spread(plan.valid, VALID * effort), chosen, list(dict.fromkeys(plan.notes)))
+    return Plan(_spread(plan.valid, VALID, {}, effort), chosen, list(dict.fromkeys(plan.notes)))
 
 
 def _writable(text: str) -> bool:

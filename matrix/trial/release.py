@@ -3,8 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
+from .. import overlay
 from ..errors import UsageError, nearest
 from ..lab import Lab, Setup
+from ..run.plan import REFERENCE
 from . import cache, plan
 from .attempt import Attempt, Effort
 from .bodies import replacement_for
@@ -53,6 +55,8 @@ class Release:
 
     def setup_for(self, backend: str) -> Setup | None:
         """The setup with that backend, on whichever engine has it unless one was chosen."""
+        if backend == REFERENCE:
+            return Setup(self.offered()[0].engine, REFERENCE)
         setups = self.offered() if self.wanted.engine else self.setups
         return next((setup for setup in setups if setup.backend == backend), None)
 
@@ -82,12 +86,14 @@ class Release:
 
     def suggest(self, pairs: Sequence[tuple[Subject, Result]], tried: Sequence[str]) -> None:
         # guidance first: it refuses what it cannot enforce, so it is the likeliest to settle the matter.
-        for setup in sorted(self.offered(), key=lambda setup: setup.backend != "guidance"):
+        own = sorted(self.offered(), key=lambda setup: setup.backend != "guidance")
+        for setup in (*own, Setup(own[0].engine, REFERENCE)):
             unsolved = [
                 (subject, result)
                 for subject, result in pairs
                 if result.started
                 and result.outcome in _MENDABLE
+                and result.finding.answered_by != setup.backend
                 and not (result.enforced_by or result.mended_by or result.replacement)
             ]
             if unsolved and setup.backend not in (*tried, "auto"):
@@ -115,6 +121,7 @@ class Release:
             setup.backend,
             *map(cache.stamp, wanted.flags),
         ]
+        server.append(overlay.code_digest("reference") if setup.backend == REFERENCE else None)
         return cache.Entry(server, asdict(wanted.effort), subject.case(), list(self.extra.get(subject.name, ())))
 
     def on(self, setup: Setup, subjects: Sequence[Subject]) -> list[Result]:
@@ -158,7 +165,7 @@ class Release:
 
 def _weigh(result: Result, other: Result) -> None:
     """Note on a failed result how another backend did with the same subject."""
-    if other is result or result.outcome not in _MENDABLE or other.backend is None:
+    if other is result or not other.started or result.outcome not in _MENDABLE or other.backend is None:
         return
     result.also_tried[other.backend] = other.outcome
     mine, theirs = result.finding.faults, other.finding.faults

@@ -63,7 +63,7 @@ def numbers(shape: Shape, whole: bool) -> Iterator[Candidate]:
         anchor = math.ceil(bounds[0][1] / step) * step if bounds else step
         offsets = (1, -1) if whole else (step / 2, -step / 2)
         points += [("multipleOf", anchor + offset) for offset in (*offsets, math.prod(multiples))]
-    points += [("type", Fraction(0)), ("type", -12 * step)]
+    points += [("multipleOf" if multiples else "type", point) for point in (Fraction(0), -12 * step)]
     for keyword, point in points:
         if abs(point) < 10**300:
             value = int(point) if whole and point.denominator == 1 else float(point)
@@ -102,5 +102,5 @@ def texts(shape: Shape, random: Random) -> Iterator[Candidate]:
         yield Candidate(special.ljust(least, "a"), next(iter(lengths.values()), "type"), free and not formats)
     if least > 1:
         yield Candidate("\n".ljust(least - 1, "a"), "minLength", False)
-    for written in ("\t", '"', "\\"):  # each needs an escape that it does not get
+    for written in '\t"\\' if patterns or lengths else "\t":  # each needs an escape that it does not get
         yield Candidate(Raw(f'"{written.rjust(least, "a")}"'), ordinary=False)

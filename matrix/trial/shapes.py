@@ -31,9 +31,11 @@ class Shape:
 
     parts: tuple[dict[str, Any], ...] = ()
     trail: tuple[str, ...] = ()
+    odd: bool = False
+    """It is there only to lead to near misses, such as a value that fits two branches of a ``oneOf``."""
 
     def __and__(self, other: "Shape") -> "Shape":
-        return Shape(self.parts + other.parts, max(self.trail, other.trail, key=len))
+        return Shape(self.parts + other.parts, max(self.trail, other.trail, key=len), self.odd or other.odd)
 
     def all(self, *keywords: str, of: Any = object) -> list[Any]:
         """The values of these keywords in every part, if they are of the given type."""
@@ -60,6 +62,10 @@ class Shape:
         ]
 
 
+class _Odd(dict[str, Any]):
+    """A subschema of our own making, whose shapes are odd."""
+
+
 def resolve(root: Any, reference: str) -> Any:
     """What a reference within the document points to. One that cannot be followed allows anything."""
     document, _, fragment = reference.partition("#")
@@ -77,16 +83,20 @@ def resolve(root: Any, reference: str) -> Any:
 
 
 def _choices(schema: dict[str, Any]) -> Iterator[list[Any]]:
-    """Lists of subschemas, from each of which a value takes one. Some are there to lead to near misses."""
+    """Lists of subschemas, from each of which a value takes one."""
     yield from ([part] for part in schema.get("allOf", ()))
     if "anyOf" in schema:
         yield schema["anyOf"]
     if "oneOf" in schema:
-        yield [*schema["oneOf"], *({"allOf": list(pair)} for pair in itertools.pairwise(schema["oneOf"]))]
+        yield [*schema["oneOf"], *(_Odd(allOf=list(pair)) for pair in itertools.pairwise(schema["oneOf"]))]
     if "if" in schema:
-        yield [{"allOf": [schema["if"], schema.get("then", True)]}, schema.get("else", True), schema["if"]]
+        yield [
+            {"allOf": [schema["if"], schema.get("then", True)]},
+            schema.get("else", True),
+            _Odd(allOf=[schema["if"]]),
+        ]
     if "not" in schema:
-        yield [True, schema["not"]]
+        yield [True, _Odd(allOf=[schema["not"]])]
     for keyword in ("dependentSchemas", "dependencies"):
         for key, inner in schema.get(keyword, {}).items():
             if isinstance(inner, dict):
@@ -101,7 +111,7 @@ def shapes(root: Any, schema: Any, trail: tuple[str, ...]) -> list[Shape]:
     if isinstance(reference := schema.get("$ref", schema.get("$dynamicRef")), str):
         followed = trail.count(reference) < MAX_VISITS
         groups.insert(0, shapes(root, resolve(root, reference), (*trail, reference)) if followed else [])
-    found = [Shape((schema,), trail)]
+    found = [Shape((schema,), trail, isinstance(schema, _Odd))]
     for group in groups:
         found = [left & right for left, right in itertools.islice(itertools.product(found, group), MAX_SHAPES)]
     return found

@@ -39,7 +39,7 @@ def _in_set(character: str, members: list[tuple[Any, Any]]) -> bool:
         low, high = value if operation == "RANGE" else (value, value)
         return bool(operation != "NEGATE" and low <= ord(character) <= high)
 
-    return any(holds(operation.name, value) for operation, value in members) != (members[0][0].name == "NEGATE")
+    return any(holds(operation.name, value) for operation, value in members) != bool(members[0][0].name == "NEGATE")
 
 
 class _Writer:

@@ -31,8 +31,8 @@ class FakeLab:
     @contextmanager
     def serve(self, setup):
         self.started.append(setup)
-        self.backend = self.backends[setup.backend]
-        yield self.start
+        self.backend = self.backends.get(setup.backend)
+        yield self.start if self.backend else Verdict("absent")
 
     def judge(self, case, timeout, each=False):
         self.cases.append(case)

@@ -5,7 +5,7 @@ from guidecheck import corpus
 from guidecheck.judges import verdict
 from guidecheck.trial import plan
 
-from .models import EVERYDAY
+from .models import EVERYDAY, Owner
 
 
 def texts(examples):
@@ -27,7 +27,7 @@ def test_the_walk_breaks_each_keyword_that_the_corpus_does(case):
     made = plan.make(case["kind"], case["constraint"])
     wanted = {verdict(case["kind"], case["constraint"], text).keyword for text in case["invalid"]}
     assert made.valid
-    assert wanted <= {example.keyword for example in made.invalid}
+    assert wanted <= {verdict(case["kind"], case["constraint"], text).keyword for text in texts(made.invalid)}
 
 
 def test_bounds_are_probed_from_both_sides():
@@ -69,3 +69,9 @@ def test_a_bound_too_large_to_test_is_named():
 )
 def test_a_constraint_with_no_short_match_gives_no_valid_string(kind, constraint):
     assert plan.make(kind, constraint).valid == []
+
+
+def test_a_value_made_to_fit_two_branches_is_never_demanded():
+    assert not any(
+        "lives" in text and "good" in text for text in texts(plan.make("json", Owner.model_json_schema()).valid)
+    )

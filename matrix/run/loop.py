@@ -1,12 +1,13 @@
 """Going through the cells. Whatever happens to one, the next is still run."""
 
+import traceback
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from .. import hardware
 from ..attempts import Target, attempts
 from ..cells import Cell
-from ..errors import HarnessError
+from ..errors import HarnessError, UsageError
 from ..lab import Verdict
 from ..records import NO_VERDICT, Record
 from ..runners.base import Built, Runner
@@ -96,6 +97,10 @@ class _Loop:
             recorder.store.forget([recorder.store.get(recorder.template.key)])
         except HarnessError as error:
             self.final.append(recorder.write(Verdict("harness-error", error.cause)))
+        except UsageError:
+            raise
+        except Exception as error:  # a bug of ours in one cell must not cost a sweep its other cells
+            self.final.append(recorder.write(Verdict("harness-error", repr(error), log=traceback.format_exc())))
 
 
 def run(

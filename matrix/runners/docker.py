@@ -232,7 +232,7 @@ class DockerRunner:
         with engine.container(self.client, image, **options) as container:
             with engine.engine_faults(f"start {image}"):
                 engine.put(container, "/tmp", files)
-                stream = container.attach_socket({"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
+                stream = container.attach_socket(params={"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
                 raw = getattr(stream, "_sock", stream)
                 raw.settimeout(None)
                 container.start()

@@ -28,8 +28,6 @@ def command(
     diagnosis = diagnose_files(files or [Path("-")])
     show(diagnosis.to_json() if as_json else diagnosis.to_text())
     if not diagnosis.judged:
-        raise UsageError(
-            "nothing could be judged: the input has no error, log line, package version, or request with its reply"
-        )
+        raise UsageError("nothing could be judged", "Give an error, a log, a package list, or a request and its reply.")
     if diagnosis.findings:
         raise typer.Exit(EXIT_FOUND)

@@ -22,11 +22,12 @@ _KINDS = ("json", "json_object", "regex", "lark", "gbnf", "choice")
 
 @dataclass
 class Outcome:
-    """``judged`` is whether any request or reply could be checked."""
+    """``judged`` is whether any reply was checked, and ``undecided`` whether one could not be."""
 
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     judged: bool = False
+    undecided: bool = False
 
 
 @dataclass(frozen=True)
@@ -158,6 +159,7 @@ def _judge_reply(here: Installation, request: dict[str, Any], reply: dict[str, A
             judgement = verdict(constraint.kind, constraint.value, text)
             if answer.problem or judgement.valid is None:
                 outcome.notes.append(f"The reply could not be judged: {answer.problem or judgement.reason}.")
+                outcome.undecided = True
                 continue
             outcome.judged = True
             if not judgement.valid:
@@ -201,6 +203,10 @@ def examine(here: Installation, texts: list[str]) -> Outcome:
             if request not in unread:
                 _judge_reply(here, request, reply, outcome)
     elif replies:
+        outcome.undecided = True
         outcome.notes.append(f"No reply was judged: there are {len(requests)} requests for {len(replies)} replies.")
+    if requests and replies and not (outcome.judged or outcome.undecided or outcome.findings):
+        outcome.undecided = True
+        outcome.notes.append("No reply was judged: the request has no regex, schema, grammar or choice.")
     outcome.notes = list(dict.fromkeys(outcome.notes))
     return outcome

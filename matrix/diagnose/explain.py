@@ -36,7 +36,7 @@ class Rank(IntEnum):
 
 @dataclass
 class Errors:
-    """``explained`` in order of rank, and a rule's before a guess. ``symptoms`` say only that something failed.
+    """``explained`` is in order of rank, rules first. ``symptoms`` say only that something failed.
 
     ``suspects`` are the packages near any error, whether or not they are blamed.
     """

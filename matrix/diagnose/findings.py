@@ -1,5 +1,7 @@
 """A finding, a diagnosis made of several, and how they are printed."""
 
+import codecs
+import io
 import json
 import re
 import shlex
@@ -110,5 +112,7 @@ def _finding_text(number: int, finding: Finding) -> str:
 
 def show(text: str) -> None:
     """Print ``text``, spelling out what the terminal's encoding lacks."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and codecs.lookup(sys.stdout.encoding).name == "ascii":
+        sys.stdout.reconfigure(encoding="utf-8")  # no locale is set, as in most containers
     encoding = sys.stdout.encoding or "utf-8"
     print(printable(text).encode(encoding, "backslashreplace").decode(encoding))

@@ -44,7 +44,7 @@ class CanaryRun:
     def _request(self, endpoint: str, canary: Canary, *, free: bool = False, **more: Any) -> tuple[str, dict[str, Any]]:
         body = {"model": "model", **asking(endpoint, canary.prompt), "max_tokens": canary.max_tokens, "temperature": 0}
         constraint = {} if free else carrying(self._field(canary.kind), canary.constraint)
-        return PATHS[endpoint], {**body, **constraint, **more}
+        return PATHS[endpoint], {**body, **canaries.UNSTALL, **constraint, **more}
 
     def _field(self, kind: str) -> str:
         return field_for(self.family, kind) or ""

@@ -36,6 +36,11 @@ class Answer:
         return rest if closed or not rest.lstrip().startswith("<think>") else ""
 
     @property
+    def stalled(self) -> bool:
+        """Whether the tokens ran out on white space, which a model repeats when the mask forbids what it wanted."""
+        return self.finish == "length" and bool(self.text.strip()) and self.text[-8:].isspace()
+
+    @property
     def still_thinking(self) -> bool:
         """Whether the tokens ran out before the answer was through, having gone on reasoning."""
         hidden = self.reasoned or self.reply != self.text or not self.text

@@ -9,6 +9,8 @@ from typing import Any
 
 GREETING = "Say hello."
 ONE_LINE = "Say hello in a short JSON object on one line."
+UNSTALL = {"frequency_penalty": 2}
+"""Gets a model out of repeating white space, which most JSON grammars allow without end."""
 _EMPTY = "Reply with the empty JSON object, {}."
 _LETTERS = "bcdfghjkmpqvwxz"
 
@@ -51,7 +53,7 @@ def plain(kind: str, random: Random) -> Canary:
     if kind == "json":
         return Canary(kind, _holding(word, {"type": "boolean"}), rf'\{{"{word}":(true|false)\}}', marker=word)
     if kind == "json_object":
-        return Canary(kind, {"type": "object"}, r"\{.*", prompt=GREETING)
+        return Canary(kind, {"type": "object"}, r"\{.*", prompt="What is 2 + 2?")
     constraint, shape = {
         "regex": (f"{word}[0-9]", f"{word}[0-9]"),
         "choice": ([word, other], f"{word}|{other}"),
@@ -64,11 +66,11 @@ def plain(kind: str, random: Random) -> Canary:
 def keywords(random: Random) -> list[Canary]:
     """A canary for each JSON Schema keyword, the commonest first. Many share a control, which is sent once."""
     key, word, other = _word(random, 4), _word(random), _word(random)
-    number = random.randrange(41_000, 49_000)
+    number = random.randrange(41_001, 49_000, 2)
     text, integer, const = {"type": "string"}, {"type": "integer"}, {"type": "string", "const": word}
     either = [const, {"type": "string", "const": other}]
     one, one_of_two = f'"{word}"', f'"({word}|{other})"'
-    exactly = rf"{number}([.eE0].*)?|\d+[.eE].*"
+    exactly = "[0.]*" + r"\.?".join(str(number)) + "[0.]*([eE].*)?"  # 48213.0 and 4.8213e4 are integers too
     flags = {"type": "array", "items": {"type": "boolean"}}
     one_text = {"type": "array", "items": text, "minItems": 1, "maxItems": 1}
     digits = {"type": "array", "items": {**integer, "minimum": 0, "maximum": 4}, "minItems": 5, "maxItems": 5}

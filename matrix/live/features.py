@@ -4,7 +4,7 @@ import json
 import re
 import warnings
 from collections.abc import Iterator, Mapping
-from re import _parser  # type: ignore[attr-defined]
+from re import _parser
 from typing import Any
 
 from .answers import dig

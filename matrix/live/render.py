@@ -1,6 +1,7 @@
 """What ``check`` prints. Plain text: a server's words must not become terminal markup."""
 
 import json
+import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -40,17 +41,16 @@ def lines_for(result: Result, session: Session) -> Iterator[str]:
 
 def summary(results: Sequence[Result], session: Session) -> Iterator[str]:
     """What was left out and why, the notes, and the totals."""
-    left_out = [result for result in results if result.left_out]
-    if left_out:
-        yield ""
-        yield "Left out, to do the server no harm. --destructive sends them:"
-        yield from (printable(f"  {_name(result, session.endpoint):<40} {result.detail}") for result in left_out)
     unsent: dict[str, list[str]] = {}
     for result in results:
-        if result.outcome == "not-run" and not result.left_out:
-            unsent.setdefault(result.detail, []).append(_name(result, session.endpoint))
+        if result.outcome == "not-run":
+            title = f"Left out, as {result.detail}. --destructive sends them:"
+            title = title if result.left_out else f"Not run ({result.detail}):"
+            unsent.setdefault(title, []).append(_name(result, session.endpoint))
+    for title, names in unsent.items():
+        yield from ("", printable(title))
+        yield from textwrap.wrap(", ".join(names), 100, initial_indent="  ", subsequent_indent="  ")
     yield ""
-    yield from (printable(f"Not run: {', '.join(names)} ({reason}).") for reason, names in unsent.items())
     yield from map(printable, [*session.notes, *_replacements(results)])
     if session.stopped:
         yield printable(f"Stopped early: {session.stopped}.")

@@ -51,19 +51,29 @@ def _allows(rule: Rule, version: Version | None, backend: str | None) -> bool:
     return any(SpecifierSet(releases).contains(version, prereleases=True) for releases in ranges)
 
 
-def objection(used: Iterable[str], version: Version | None, backend: str | None = None) -> str | None:
-    """Why a request with these features is not safe to send, or None if it is."""
+@dataclass(frozen=True)
+class Objection:
+    """Why a request is not safe to send, and the features to blame."""
+
+    harm: str
+    features: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"it uses {', '.join(self.features[:5])}{' and more' if self.features[5:] else ''}: {self.harm}"
+
+
+def objection(used: Iterable[str], version: Version | None, backend: str | None = None) -> Objection | None:
+    """What stands against a request with these features, if anything does."""
     unsafe = sorted(name for name in used if not _allows(_RULE_FOR.get(name, _EVERYTHING_ELSE), version, backend))
     if not unsafe:
         return None
     if "a huge constraint" in unsafe:
-        return "compiling a constraint this large or deep could stall the server or use up its memory"
-    listed = ", ".join(unsafe[:5]) + (" and more" if len(unsafe) > 5 else "")
+        return Objection("compiling it could stall any release or use up its memory", ("a huge constraint",))
     if version is None:
-        return f"{listed}: not safe on every release, and this server's is unknown"
-    harms = [] if SpecifierSet(_ERRORS_CONTAINED).contains(version, prereleases=True) else ["kill or stall it"]
-    harms += ["fix its backend until restart"] if may_fix_backend(version, backend) else []
-    return f"{listed}: on vLLM {version} this could {' or '.join(harms) or 'kill or stall it'}"
+        return Objection("this is not safe on every release, and the server's is unknown", tuple(unsafe))
+    fixes = " or fix its backend until restart" if may_fix_backend(version, backend) else ""
+    contained = SpecifierSet(_ERRORS_CONTAINED).contains(version, prereleases=True)
+    return Objection(f"this could {'stall' if contained else 'kill'} vLLM {version}{fixes}", tuple(unsafe))
 
 
 def may_fix_backend(version: Version | None, backend: str | None) -> bool:

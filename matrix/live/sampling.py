@@ -43,8 +43,8 @@ def sample_constraint(session: Session, case: Mapping[str, Any], samples: int = 
     else:
         fields = _fields_for(session, kind)
         body = carrying(fields[0], constraint)
-    if reason := session.objection(body):
-        return session.result(Ruling("not-run", f"{reason}. --destructive sends it."), left_out=True, **labels)
+    if objection := session.objection(body):
+        return session.result(Ruling("not-run", f"{objection}. --destructive sends it."), left_out=True, **labels)
     canary = _find_working(session, kind, fields, labels["endpoint"])
     labels["field"] = canary.field if canary else next(iter(fields), None)
     if canary and (canary.outcome == "ignored" or (canary.outcome != "pass" and session.stopped)):

@@ -11,7 +11,7 @@ from packaging.version import InvalidVersion, Version
 from ..errors import HarnessError, UsageError, nearest
 from . import canaries, safety
 from .answers import Answer, dig, loads, read_answer
-from .canaries import Canary
+from .canaries import UNSTALL, Canary
 from .client import KEY_VARIABLES, Client, Connection, NoAnswer
 from .features import request_features
 from .fields import PATHS, asking, carrying
@@ -64,7 +64,7 @@ class Session:
         if self.show(text) not in self.notes:
             self.notes.append(self.show(text))
 
-    def objection(self, *bodies: Mapping[str, Any]) -> str | None:
+    def objection(self, *bodies: Mapping[str, Any]) -> safety.Objection | None:
         """Why these requests must not be sent to this server, if they must not."""
         if self.connection.destructive:
             return None
@@ -87,7 +87,7 @@ class Session:
         if self.limit is not None and self.client.sent >= self.limit - 1:  # one is kept for `_after_silence`
             self._stop(f"the limit of {self.limit} requests was reached")
         if self.stopped:
-            return Answer(0, problem=f"not sent: {self.stopped}", outcome="not-run")
+            return Answer(0, problem=f"stopped, as {self.stopped}", outcome="not-run")
         try:
             answer = read_answer(*self.client.send(path, body))
         except NoAnswer as error:
@@ -167,14 +167,18 @@ class Session:
         carried = carrying(field, canary.constraint)
         control = {} if canary.control is None else carrying(field, canary.control)
         labels = labels_for(canary, field, endpoint)
-        if reason := self.objection(carried, control):
-            return self.result(Ruling("not-run", reason), left_out=True, **labels)
+        if objection := self.objection(carried, control):
+            return self.result(Ruling("not-run", objection.harm), left_out=True, **labels)
         answer = self.ask(endpoint, canary.prompt, canary.max_tokens, carried)
         if answer.status == 200 and safety.may_fix_backend(self.version, self.connection.backend) and self.version:
             self.note(
                 f"Under `auto`, vLLM {self.version} keeps the backend of its first guided request until it restarts. "
                 "If that request was ours, the backend is now xgrammar."
             )
+        if answer.stalled:
+            pushed = self.ask(endpoint, canary.prompt, canary.max_tokens, {**carried, **UNSTALL})
+            if pushed.outcome != "refused":
+                answer, control = pushed, {**control, **UNSTALL}
         ruling = rule(canary, answer, lambda: self._control(endpoint, canary.prompt, canary.max_tokens, control))
         return self.result(ruling, request=carried, **labels)
 

@@ -60,7 +60,8 @@ def _keywords(session: Session, field: str | None) -> Iterator[Result]:
     outcomes: dict[str | None, str] = {None: "pass"}
     for canary in canaries.keywords(session.random):
         result = session.test(canary, field, session.endpoint)
-        if result.outcome in ("leaks", "ignored", "refused") and outcomes[canary.needs] != "pass":
+        support = outcomes[canary.needs]
+        if (result.outcome in ("leaks", "ignored") and support != "pass") or result.outcome == support == "refused":
             reason = f"it failed, but its canary leans on {canary.needs}, which was not seen to work"
             result = session.result(Ruling("inconclusive", reason), **labels_for(canary, field, session.endpoint))
         outcomes[canary.keyword] = result.outcome

@@ -30,7 +30,7 @@ PACKAGES = {
     "xgrammar-0.1.17": "import os, signal; os.kill(os.getpid(), signal.SIGSEGV)",
     "llguidance-9.0.0": "",
     "outlines_core-0.2.0": GUIDE.format([0, 1, 2, 3]),
-    "vllm-0.8.2": "import os; raise OSError(f\"no {os.path.expanduser('~')}/x or /scratch/someone with {os.environ['MY_TOKEN']} ```\")",
+    "vllm-0.8.2": "from os import environ as e; raise OSError(f\"{e['HOME']}/x /scratch/someone {e['MY_TOKEN']} ```\")",
 }
 
 

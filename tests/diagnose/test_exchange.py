@@ -64,6 +64,11 @@ def test_a_leak_that_the_matrix_saw_names_the_backend_that_does_not_leak():
     assert finding.fix.endswith("""'{"backend": "guidance"}'""")
 
 
-def test_a_reply_alone_is_not_judged():
-    diagnosis = diagnose('{"choices": [{"text": "a", "finish_reason": "stop"}]}')
+@pytest.mark.parametrize(
+    "text",
+    ['{"choices": [{"text": "a"}]}', exchange({}, "a"), exchange({"guided_json": {"maximum": "5"}}, "9")],
+)
+def test_a_reply_that_cannot_be_judged_is_not_called_right(text):
+    diagnosis = diagnose(f"vllm==0.8.2\n{text}")
     assert (diagnosis.findings, diagnosis.judged) == ([], False)
+    assert "judged" in diagnosis.notes[0]

@@ -46,7 +46,7 @@ def test_grammars_need_destructive_where_they_can_kill(serve, check, version):
     run = check(server.url, as_json=False)
     assert run.code == 0
     assert not kinds(server) & {"lark", "gbnf", "json_object"}
-    assert "guided_grammar (lark)" in run.out.partition("--destructive sends them")[2]
+    assert "guided_grammar" in run.out.partition("--destructive sends them")[2]
     run = check(server.url, "--destructive")
     assert run.code == 1
     assert [item["outcome"] for item in run.report["results"] if item.get("field") == "guided_grammar"] == [

@@ -79,6 +79,26 @@ def test_text_cut_short_on_the_right_track_is_inconclusive(serve, check):
     assert "no verdict" in run.err
 
 
+def test_endless_digits_are_a_leak_of_the_bounds(serve, check):
+    def digits(body):
+        if "integer" in json.dumps(body):
+            return completion(Model().text(body).partition(":")[0] + ": 1" + "0" * 40, "length")
+
+    assert check(serve(intercept=digits).url, "--field", "guided").outcomes["minimum/maximum"] == "leaks"
+
+
+def test_a_model_that_stalls_on_white_space_is_pushed_on_within_the_limit(serve, check):
+    def stall(body):
+        is_json = guided(body) and guided(body)[1] == "json"
+        return is_json and "frequency_penalty" not in body and completion("{" + "\n\t" * 20, "length")
+
+    server = serve(intercept=stall)
+    run = check(server.url)
+    assert (run.outcomes["guided_json"], run.outcomes["enum"]) == ("pass", "pass")
+    assert (run.code, len(server.seen) < 60) == (2, True)
+    assert "limit of 59 requests" in run.report["stopped"]
+
+
 def test_text_after_the_literal_is_a_leak(serve, check):
     run = check(serve(intercept=lambda body: guided(body) and completion(Model().text(body) + " and so on")).url)
     assert run.outcomes["guided_regex"] == run.outcomes["guided_json"] == "leaks"

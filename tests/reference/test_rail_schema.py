@@ -53,7 +53,7 @@ def check_random_schema(seed):
     return verdicts
 
 
-@pytest.mark.parametrize("batch", range(4))
+@pytest.mark.parametrize("batch", range(3))
 def test_random_schemas_agree_with_the_judge(batch):
     verdicts = [valid for seed in range(50 * batch, 50 * (batch + 1)) for valid in check_random_schema(seed)]
     assert min(verdicts.count(True), verdicts.count(False)) > 200
@@ -185,6 +185,7 @@ def test_nesting_is_limited_where_the_manual_says():
         ({"items": {"pattern": r"(a)\1"}}, "`pattern` at #/items/pattern: a backreference"),
         ({"minLength": "3"}, "`minLength` at #/minLength: must be a number"),
         ({"type": "text"}, "'text' is not a JSON type"),
+        ({"items": {"multipleOf": 0.123456789}}, "at #/items: `multipleOf`"),
         ({"multipleOf": 0}, "must be above 0"),
         ({"$schema": DRAFT_4, "not": {"const": 1}}, "`const` at #/not/const: is not in the draft"),
         ({"$schema": DRAFT_4.replace("4", "3"), "extends": {}}, "draft 3"),

@@ -23,7 +23,8 @@ def load(**parts):
 
 
 def encode(tokenizer, text):
-    return list(tokenizer.encode(text).ids)
+    ready = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # a separate step from tokenizers 1.0
+    return list(ready.encode(text).ids)
 
 
 def byte_level():

@@ -7,6 +7,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
+from ..limits import MAX_CASES, ConstraintError
 from ..syntax import charset
 from ..syntax.charset import CharSet
 from ..syntax.dfa import explore
@@ -160,7 +161,12 @@ def _spellings(value: Decimal, integer: bool) -> list[str]:
 def _unlisted(shape: Numbers) -> Expr:
     if shape == Numbers(integer=shape.integer):
         return _INTEGER if shape.integer else _NUMBER
-    plain = _Decimals(shape).expr()
+    if len(shape.never) > MAX_CASES:
+        raise ConstraintError(f"a negated `enum` has over {MAX_CASES} numbers, which is the limit")
+    try:
+        plain = _Decimals(shape).expr()
+    except ConstraintError as error:
+        raise ConstraintError(f"{'`multipleOf`' if shape.steps else '`minimum` or `maximum`'}: {error}") from None
     if shape.integer or shape.steps or shape.never:
         return plain
     negative = seq(Text("-"), _scientific(_mirrored(shape.high), _mirrored(shape.low)))

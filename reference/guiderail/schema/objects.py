@@ -54,7 +54,7 @@ class ObjectWriter:
     def texts(self) -> Expr:
         """Return the expression of the shape's objects."""
         start = _Progress(0, 0, self._shape.some)
-        return seq(Text("{"), paths(start, self._moves, "`minProperties` or `maxProperties` with these properties"))
+        return seq(Text("{"), paths(start, self._moves, "counting these `properties`"))
 
     def _count(self, keys: Term) -> int:
         if keys not in self._counts:

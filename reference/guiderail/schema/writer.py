@@ -57,10 +57,7 @@ class Writer:
         if isinstance(shape, Literals):
             return alt(*map(Text, shape.texts))
         if isinstance(shape, Numbers):
-            try:
-                return Rule(number_texts(shape))
-            except ConstraintError as error:
-                raise ConstraintError(f"`multipleOf` with these bounds is not supported: {error}") from None
+            return Rule(number_texts(shape))
         if isinstance(shape, Strings):
             return Rule(string_texts(shape))
         return Rule((ArrayWriter(self, shape) if isinstance(shape, Arrays) else ObjectWriter(self, shape)).texts())

@@ -50,7 +50,7 @@ def size(chars: CharSet) -> int:
 
 def union(*sets: CharSet) -> CharSet:
     """Return the characters in any of the sets."""
-    return from_spans(run for chars in sets for run in spans(chars))
+    return sets[0] if len(sets) == 1 else from_spans(run for chars in sets for run in spans(chars))
 
 
 def _clip(chars: CharSet, low: int, end: int) -> CharSet:

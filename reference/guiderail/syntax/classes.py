@@ -41,6 +41,8 @@ def ignoring_case(chars: CharSet, source: str, ascii_only: bool) -> CharSet:
     """Return what the one-character pattern `source` matches under IGNORECASE, given `chars`, its set without."""
     check_time()
     text, cased = _cased()
+    if not charset.intersect(chars, cased):
+        return chars
     matched = re.findall(source, text, re.I | (re.A if ascii_only else 0))
     return charset.union(charset.subtract(chars, cased), charset.of("".join(matched)))
 

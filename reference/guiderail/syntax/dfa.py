@@ -111,7 +111,7 @@ def explore(
             targets.setdefault(numbers[target], []).append(chars)
         if len(states) > MAX_DFA_STATES:
             raise ConstraintError(f"it needs an automaton of over {MAX_DFA_STATES:,} states")
-        all_edges.append([(sets[0] if len(sets) == 1 else charset.union(*sets), to) for to, sets in targets.items()])
+        all_edges.append([(charset.union(*sets), to) for to, sets in targets.items()])
     whole = Dfa(all_edges, [is_final(state) for state in states])
     kept = {old: new for new, old in enumerate(sorted(whole.distances()))}
     return Dfa(

@@ -50,14 +50,14 @@ def _check_lexemes(source: str) -> None:
 @contextmanager
 def _interruptible() -> Iterator[None]:
     """Apply the time limit inside lark, which takes quadratic time over chains of terminals."""
-    if sys.getprofile() is not None:
+    if sys.gettrace() is not None:
         yield
         return
-    sys.setprofile(lambda frame, event, argument: check_time() if event == "call" else None)
+    sys.settrace(lambda frame, event, argument: check_time())
     try:
         yield
     finally:
-        sys.setprofile(None)
+        sys.settrace(None)
 
 
 def _load(source: str) -> Any:

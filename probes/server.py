@@ -47,7 +47,8 @@ class Server:
         self.model = model or workspace.model
         self.stand_in = not setup.get("hardware")
         self.engine: str = setup["engine"]
-        self.writable: dict[tuple[str, str], bool] = {}
+        alike = repr((self.engine, self.model, setup.get("flags"), setup["backend"] == release.REFERENCE))
+        self.writable = workspace.writable.setdefault(alike, {})
         """For each endpoint and text, whether an unconstrained request could write it."""
         self._job: Job | None = None
         self._ended: Job | None = None

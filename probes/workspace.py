@@ -34,6 +34,8 @@ class Workspace:
         # Short, because the paths of vLLM's sockets start with it and may not pass 107 bytes.
         self.scratch = Path(tempfile.mkdtemp(prefix="gc", dir="/tmp" if os.access("/tmp", os.W_OK) else None))
         self._launchers: dict[str, Launcher] = {}
+        self.writable: dict[str, dict[tuple[str, str], bool]] = {}
+        """What unconstrained requests could write, for each set of servers that differ only in their backend."""
         _raise_loopback()
 
     def _environment(self) -> dict[str, str]:
@@ -65,6 +67,8 @@ class Workspace:
             env["PYTHONPATH"] = os.pathsep.join([env["PYTHONPATH"], str(self.scratch / "plugins")])
             # Threads do not survive a fork, so torch's pools stay at one.
             env.update(CUDA_VISIBLE_DEVICES="", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+            # Each step allocates its logits anew, and by default glibc would map and unmap them every time.
+            env.update(MALLOC_MMAP_THRESHOLD_=str(32 << 20), MALLOC_TRIM_THRESHOLD_=str(256 << 20))
             env.pop("HIP_VISIBLE_DEVICES", None)
             self._launchers["stand-in"] = Launcher(self.scratch, ["stand-in", self.model], env)
         return self._launchers["stand-in"]

@@ -6,6 +6,7 @@ runs in its own process group, under a parent that writes its exit status to a f
 
 from __future__ import annotations
 
+import gc
 import importlib
 import json
 import os
@@ -84,7 +85,10 @@ def main() -> None:
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
     if sys.argv[1] == "stand-in":
+        gc.disable()
         importlib.import_module("probes.standin.hooks").install(sys.argv[2] or None)
+        gc.freeze()  # or each job's first collection would touch, and so copy, every page
+        gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     print("ready", file=replies)
     groups = []

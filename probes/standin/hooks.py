@@ -64,6 +64,8 @@ def _warm(model: str) -> None:
     with suppress(Exception):
         for architecture in json.loads(Path(model, "config.json").read_text())["architectures"]:
             _optional("vllm.model_executor.models.registry").ModelRegistry._try_inspect_model_cls(architecture)
+    with suppress(Exception):
+        _optional("vllm.model_executor.layers.quantization").get_quantization_config("fp8")
     for name in ("vllm.v1.engine.async_llm", "vllm.v1.engine.core", "vllm.entrypoints.llm"):
         with suppress(Exception):
             _optional(name)

@@ -10,17 +10,18 @@ REGEX = {
     "valid": ["AB-12", "XY-07é"],
     "invalid": ["ab-12", "AB-123", "AB-12è"],
 }
+# Keys are in alphabetical order, because some releases keep the order of the schema and others sort it.
 JSON = {
     "kind": "json",
     "constraint": {
         "type": "object",
-        "properties": {"name": {"type": "string"}, "age": {"type": "integer"}},
-        "required": ["name", "age"],
+        "properties": {"age": {"type": "integer"}, "name": {"type": "string"}},
+        "required": ["age", "name"],
         "additionalProperties": False,
     },
-    "valid": [spellings('{"name": "Zoé", "age": 31}'), spellings('{"name": "Al", "age": 0}')],
+    "valid": [spellings('{"age": 31, "name": "Zoé"}'), spellings('{"age": 0, "name": "Al"}')],
     # In both spellings, or a backend that takes only one would block these for the wrong reason.
-    "invalid": [*spellings('{"name": "Zoé"}'), *spellings('{"name": "Al", "age": "x"}')],
+    "invalid": [*spellings('{"age": 31}'), *spellings('{"age": "x", "name": "Zoé"}')],
 }
 CHOICE = {"kind": "choice", "constraint": ["yes", "no", "café"], "valid": ["yes", "café"], "invalid": ["cafe", "not"]}
 _ORDERS = {"valid": ["hot tea", "iced café"], "invalid": ["hot", "iced cafe"]}
@@ -58,7 +59,7 @@ MALFORMED: dict[str, dict[str, Any]] = {
 OTHER_ERA: dict[str, dict[str, Any]] = {"regex": REGEX, "json": JSON, "choice": CHOICE, "grammar": GBNF}
 SAMPLES: dict[str, tuple[str, list[dict[str, Any]]]] = {
     "regex": ("Invent a ticket code.", [REGEX]),
-    "json": ("Anna is 31. Give her name and age as JSON.", [JSON]),
+    "json": ("Anna is 31. Give her age and name as JSON.", [JSON]),
     "cfg": ("What do you drink on a cold day?", [GBNF, LARK]),
 }
 """A prompt for the real model, and the constraints to try until the server takes one."""

@@ -3,6 +3,7 @@ import json
 import pytest
 from guidecheck import corpus
 from guidecheck.judges import KINDS, verdict
+from guidecheck.run import basics
 from jsonschema import Draft202012Validator
 
 CASES = corpus.load()
@@ -16,6 +17,15 @@ def test_the_judges_agree_with_every_expected_verdict(case):
         for text in texts:
             assert verdict(case["kind"], case["constraint"], text).valid is expected, text
             assert all(character >= " " or character in "\t\n" for character in text)
+
+
+def test_keys_are_in_one_order_whether_a_release_sorts_them_or_not():
+    def in_order(pairs):
+        assert [key for key, _ in pairs] == sorted(key for key, _ in pairs)
+
+    for case in (basics.JSON, *(case for case in CASES if case["kind"] == "json")):
+        for entry in case["valid"]:
+            json.loads(entry[0], object_pairs_hook=in_order)
 
 
 def test_ids_are_unique_and_every_kind_is_covered():

@@ -20,7 +20,8 @@ _NOT_VLLMS = re.compile(
     r"|active drivers|Failed to infer device type",
     re.IGNORECASE,
 )
-_MACHINE = re.compile(r"No space left on device|Disk quota exceeded|Address already in use|Too many open files")
+# vLLM's warning about a low ulimit quotes the last of these, in backticks.
+_MACHINE = re.compile(r"No space left on device|Disk quota exceeded|Address already in use|Too many open files(?!`)")
 _OUR_FILES = ("probes/standin/", "vllm/platforms/interface.py")
 
 

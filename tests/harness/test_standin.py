@@ -51,3 +51,10 @@ vllm.v1.engine.exceptions.EngineDeadError: see above
 )
 def test_whose_fault_a_failed_start_is(frame, error, outcome):
     assert blame.start_failure("it ended", f'  File "{frame}", line 1, in f\n{error}\n').outcome == outcome
+
+
+def test_a_warning_about_the_file_limit_does_not_excuse_a_failure():
+    warning = "WARNING Found ulimit of 20000. This can cause errors like `OSError: [Errno 24] Too many open files`.\n"
+    frame = '  File "site-packages/vllm/a.py", line 1, in f\n'
+    assert blame.start_failure("it ended", f"{warning}{frame}AttributeError: no\n").outcome == "broken"
+    assert blame.start_failure("it ended", f"{frame}OSError: [Errno 24] Too many open files\n").outcome != "broken"

@@ -43,6 +43,12 @@ def cause(log: str) -> str:
     return found[-1][0] if found else ""
 
 
+def complaint(log: str) -> str:
+    """The first line logged as an error, for a failure that raised nothing."""
+    match = re.search(r"\bERROR [\d: -]+\[?[\w/]+\.py:\d+\] (\S.{0,200})", log)
+    return match[1] if match else ""
+
+
 def check_machine(log: str) -> None:
     """Raise if the log shows that the machine ran out of something."""
     if match := _MACHINE.search(log):

@@ -181,7 +181,7 @@ class Server:
             self.stop()
             raise HarnessFault(f"the stand-in failed: {fault.strip().splitlines()[-1]}")
         blame.check_machine(log)
-        cause = blame.cause(log)
+        cause = blame.cause(log) or blame.complaint(log)
         for reply in failed:
             said = f"HTTP {reply.status}: {reply.message()}" if reply.status else reply.body or "no answer"
             if job.over_memory:

@@ -58,3 +58,8 @@ def test_a_warning_about_the_file_limit_does_not_excuse_a_failure():
     frame = '  File "site-packages/vllm/a.py", line 1, in f\n'
     assert blame.start_failure("it ended", f"{warning}{frame}AttributeError: no\n").outcome == "broken"
     assert blame.start_failure("it ended", f"{frame}OSError: [Errno 24] Too many open files\n").outcome != "broken"
+
+
+def test_a_failure_without_a_traceback_is_explained_by_its_error_line():
+    log = "INFO 12-25 14:33:44 [a.py:1] Hello\n(Core pid=1) ERROR 12-25 14:33:45 [scheduler.py:2057] grammar rejected [2]\n"
+    assert (blame.cause(log), blame.complaint(log)) == ("", "grammar rejected [2]")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ _FILLERS = tuple(bytes([byte]) for byte in b"0123456789aZ_-.")
 _PRINTABLE = tuple(bytes([byte]) for byte in range(33, 127))
 _WANDER_SPAN = 24
 """The number of tokens after which a wandering sequence closes whenever it can."""
+_STRAY_SECONDS = 1
 
 
 class Pen:
@@ -30,6 +32,7 @@ class Pen:
         self._noted: dict[str, object] = {}
         self._reader: Reader | None = None
         self._back_offs = 0
+        self._blocked: float | None = None
 
     def note(self, key: str, value: object = True) -> None:
         """Tell the probe something, once."""
@@ -40,6 +43,10 @@ class Pen:
     def is_done(self, output: Sequence[int]) -> bool:
         """Whether the sequence has stopped. An asynchronous scheduler runs one more step after that."""
         return len(output) > 0 and output[-1] == self.vocabulary.stop
+
+    def has_strayed_too_long(self) -> bool:
+        """Whether to stop waiting for a blocked output to finish. Some backends take seconds for each token."""
+        return self._blocked is not None and time.monotonic() - self._blocked > _STRAY_SECONDS
 
     def scores(self, output: Sequence[int]) -> Any:
         """The logits before any mask, or None where every token is as good as another."""
@@ -76,6 +83,7 @@ class Pen:
         token = next((token for token in options if allowed[token]), None)
         if token is None:
             self.note("blocked_at", len(written))
+            self._blocked = time.monotonic()
         elif not rest:
             self.note("completed")
         elif token != options[0]:

@@ -84,6 +84,8 @@ class Worker(StandIn):
             for seq in filter(rows.__contains__, group.seq_data):
                 token = self._pens[seq].choose(written[seq], logits[rows[seq]].numpy())
                 samples += [sequence.SequenceOutput(seq, token, {token: _Logprob(0.0)}) for _ in range(copies)]
+                if len(group.seq_data) == 1 and self._pens[seq].has_strayed_too_long():
+                    params.max_tokens = 1  # the engine shares this object, and ends the output as cut short
             outputs.append(_GroupOutput(samples, None))
         return outputs
 

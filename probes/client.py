@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import http.client
 import json
+import select
 import socket
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +27,8 @@ class Reply:
     tools: list[str] = field(default_factory=list)
     """The name of the tool that each choice called, if it did. Its text is then the arguments."""
     timed_out: bool = False
+    stalled: bool = False
+    """The wait was given up early, since the server had stopped working on it."""
     failure: Verdict | None = None
 
     def stopped(self, index: int) -> bool:
@@ -84,13 +88,20 @@ def _read(reply: Reply) -> None:
             values.append(value)
 
 
-def exchange(port: int, path: str, body: dict[str, Any] | None, seconds: float) -> Reply:
+def exchange(
+    port: int, path: str, body: dict[str, Any] | None, seconds: float, stalled: Callable[[], bool] | None = None
+) -> Reply:
     """Send one request, a GET if it has no body, and wait that long for the whole answer."""
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=seconds)
     deadline, received = time.monotonic() + seconds, bytearray()
     try:
         payload = None if body is None else json.dumps(body).encode()
         connection.request("GET" if body is None else "POST", path, payload, {"Content-Type": "application/json"})
+        while stalled and not select.select([connection.sock], [], [], 0.2)[0]:
+            if time.monotonic() > deadline:
+                return Reply(timed_out=True)
+            if stalled():
+                return Reply(timed_out=True, stalled=True)
         response = connection.getresponse()
         while len(received) < MAX_BODY and (part := response.read1(1 << 16)):
             received += part

@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -66,14 +66,25 @@ class Job:
         """The log from a byte offset on."""
         return _tail(self.folder / "log", start)
 
-    def largest_process(self) -> int:
-        """The resident bytes of the group's largest process."""
-        sizes = [0]
+    def _stats(self, pattern: str = "stat") -> Iterator[list[str]]:
+        """The fields of /proc's ``stat``, from the state on, for each of the group's processes or threads."""
         for name in filter(str.isdigit, os.listdir("/proc")):
             with suppress(OSError):
                 if os.getpgid(int(name)) == self.group:
-                    sizes.append(int(Path(f"/proc/{name}/statm").read_text().split()[1]))
-        return max(sizes) * os.sysconf("SC_PAGE_SIZE")
+                    for path in Path("/proc", name).glob(pattern):
+                        yield path.read_text().rpartition(")")[2].split()
+
+    def largest_process(self) -> int:
+        """The resident bytes of the group's largest process."""
+        return max((int(fields[21]) for fields in self._stats()), default=0) * os.sysconf("SC_PAGE_SIZE")
+
+    def cpu_seconds(self) -> float:
+        """The processor time that the group's living processes have used."""
+        return sum(int(fields[11]) + int(fields[12]) for fields in self._stats()) / os.sysconf("SC_CLK_TCK")
+
+    def is_waiting_to_run(self) -> bool:
+        """Whether any thread is running, or kept from it by a busy processor or disk."""
+        return any(fields[0] in "RD" for fields in self._stats("task/*/stat"))
 
     def kill(self) -> None:
         """End every process of the job."""

@@ -13,6 +13,7 @@ from typing import Any
 from . import blame, bodies, client, release
 from .client import Reply
 from .jobs import Job, describe_exit
+from .stall import Stall
 from .standin.hooks import CAPABILITY
 from .verdict import HarnessFault, Verdict
 from .workspace import Workspace
@@ -130,18 +131,25 @@ class Server:
             return Verdict("refused", f"the server refused its flags: {match[1]}", log=log[-2000:])
         return blame.start_failure(what, log, stand_in=self.stand_in)
 
-    def _greet(self, job: Job, seconds: float, fields: Mapping[str, Any] | None = None) -> tuple[Reply, dict[str, Any]]:
+    def _exchange(self, job: Job, path: str, body: dict[str, Any] | None, seconds: float, log_start: int) -> Reply:
+        # A real worker may be waiting for its GPU, so only the stand-in's idleness means anything.
+        return client.exchange(self._port, path, body, seconds, Stall(job, log_start) if self.stand_in else None)
+
+    def _greet(
+        self, job: Job, seconds: float, fields: Mapping[str, Any] | None = None, log_start: int | None = None
+    ) -> tuple[Reply, dict[str, Any]]:
         name = job.exchange.place({"mode": "steer", "text": _GREETING, "as_first": True})
         body = {**bodies.plain("completions", job.exchange.prompt(name), 8), **(fields or {})}
-        return client.exchange(self._port, bodies.PATHS["completions"], body, seconds), job.exchange.collect(name)
+        start = job.log_size() if log_start is None else log_start
+        return self._exchange(job, bodies.PATHS["completions"], body, seconds, start), job.exchange.collect(name)
 
     def warm_up(self) -> None:
         """Spend a backend's one-off costs, such as a JIT, outside any case's time limit."""
         if self._warm_up and not (self._job and self._warm):
             job = self.job
             fields = bodies.constraint_fields({"kind": "choice", "constraint": [_GREETING]})[1]
-            self._warm = True
-            if self._greet(job, WARM_UP_SECONDS, fields)[0].status != 200 and not self._answers(job):
+            self._warm, start = True, job.log_size()
+            if self._greet(job, WARM_UP_SECONDS, fields)[0].status != 200 and not self._answers(job, start):
                 self._warm_up = False  # even that kills it: let each case meet the fault and report it
                 self.stop()
 
@@ -152,15 +160,15 @@ class Server:
             self._greet(self._job, limit)
         return time.monotonic() - started
 
-    def _answers(self, job: Job) -> bool:
-        return job.status() is None and self._greet(job, ALIVE_SECONDS)[0].status == 200
+    def _answers(self, job: Job, log_start: int) -> bool:
+        return job.status() is None and self._greet(job, ALIVE_SECONDS, log_start=log_start)[0].status == 200
 
     def send(self, requests: Sequence[tuple[str, dict[str, Any] | None]], seconds: float) -> list[Reply]:
         """Send requests at once. Each reply that is not a good one gets a ``failure``."""
         job = self.job
         start = job.log_size()
         with ThreadPoolExecutor(len(requests)) as pool:
-            replies = list(pool.map(lambda item: client.exchange(self._port, *item, seconds), requests))
+            replies = list(pool.map(lambda item: self._exchange(job, item[0], item[1], seconds, start), requests))
         failed = [
             reply
             for reply, (path, body) in zip(replies, requests)
@@ -173,9 +181,9 @@ class Server:
         return replies
 
     def _examine(self, job: Job, failed: list[Reply], start: int, seconds: float) -> None:
-        timed_out = any(reply.timed_out for reply in failed)
-        alive = not timed_out and self._answers(job)
-        status = job.status() if alive or timed_out else job.wait(1)
+        timed_out = any(reply.timed_out and not reply.stalled for reply in failed)
+        alive = not timed_out and self._answers(job, start)
+        status = job.status() if alive or any(reply.timed_out for reply in failed) else job.wait(1)
         log = job.log(start)
         if fault := job.exchange.fault():
             self.stop()
@@ -191,6 +199,8 @@ class Server:
             elif not alive:
                 ended = "stopped serving" if status is None else describe_exit(status)
                 outcome, detail = "crash", f"the server {ended}: {cause or said}"
+            elif reply.stalled:
+                outcome, detail = "timeout", f"the request is never answered, though the server lives ({cause})"
             elif reply.status != 200 and _GAVE_UP.search(reply.message()[:200]) and "compil" in reply.message().lower():
                 outcome, detail = "timeout", said
             elif 400 <= reply.status < 500:

@@ -76,6 +76,8 @@ class Handler(BaseHTTPRequestHandler):
         )
         if "boom" in (body.get("guided_choice") or ()) and self.misbehave(fault):
             return
+        while state.get("deaf"):
+            time.sleep(600)
         if state["wedged"] or fault == "healthy-but-500":
             self.reply(500, "Internal Server Error")
             return
@@ -84,7 +86,10 @@ class Handler(BaseHTTPRequestHandler):
         self.reply(200, json.dumps({"choices": [{"index": n, **choice} for n, choice in enumerate(choices)]}))
 
     def misbehave(self, fault):
-        if fault == "hang":
+        if fault in ("lost-request", "dead-thread"):
+            print('Traceback (most recent call last):\n  File "core.py", line 1, in read\nKeyError: 1', flush=True)
+            state["deaf"] = fault == "dead-thread"
+        if fault in ("hang", "lost-request", "dead-thread"):
             time.sleep(600)
         if fault == "exit-zero":
             os._exit(0)

@@ -66,6 +66,8 @@ def test_a_string_that_dialects_differ_on_is_no_fault(lab):
         ("segfault", "crash", "SIGSEGV"),
         ("wedge", "crash", "stopped serving"),
         ("hang", "timeout", "no answer"),
+        ("lost-request", "timeout", "never answered, though the server lives (KeyError: 1)"),
+        ("dead-thread", "crash", "stopped serving: KeyError: 1"),
     ],
 )
 def test_failures_and_the_case_after_them(lab, fault, outcome, words):

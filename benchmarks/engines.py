@@ -7,8 +7,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
-import guiderail
 import numpy as np
+
+import guiderail
 
 from .corpus import Case
 

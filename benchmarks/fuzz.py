@@ -12,8 +12,9 @@ from collections.abc import Callable
 from random import Random
 from typing import Any
 
-import guiderail
 import numpy as np
+
+import guiderail
 
 from . import generators
 

@@ -107,5 +107,7 @@ def judge(scan: Scan, digest: Digest) -> Diagnosis:
     if not unrelated:
         notes += versions.matrix_notes(here)
     facts = _facts(here)
-    judged = bool(distinct) or (bool(scan.log_lines or silent.judged or scan.facts.packages or facts) and not silent.undecided)
+    judged = bool(distinct) or (
+        bool(scan.log_lines or silent.judged or scan.facts.packages or facts) and not silent.undecided
+    )
     return Diagnosis(list(distinct.values())[:MAX_FINDINGS], facts, notes, digest.date, judged)

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 import typer
+
 from guidecheck import cli
 from guidecheck.diagnose import refresh
 

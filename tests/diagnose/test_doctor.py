@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+
 from guidecheck import cli, doctor
 from guidecheck.doctor import render
 from guidecheck.doctor.collected import Cache, Check, Gpu

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+
 from guidecheck import corpus
 
 from .helpers import RECORDS, diagnose, digest_of, exchange, first, ids, server

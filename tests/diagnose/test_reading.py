@@ -6,10 +6,11 @@ import random
 import tracemalloc
 
 import pytest
-from guidecheck.diagnose import diagnose_files, reader, rules, scan
-from guidecheck.errors import UsageError
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
+
+from guidecheck.diagnose import diagnose_files, reader, rules, scan
+from guidecheck.errors import UsageError
 
 from .helpers import DIGEST, SITE, diagnose, traceback
 

@@ -1,6 +1,7 @@
 """Errors that no rule knows."""
 
 import pytest
+
 from guidecheck.diagnose import stack
 
 from .helpers import SITE, diagnose, first, ids, traceback

@@ -2,6 +2,7 @@ import shlex
 from dataclasses import replace
 
 import pytest
+
 from guidecheck import corpus
 from guidecheck.diagnose import gpus
 from guidecheck.diagnose.digest import Digest

@@ -3,9 +3,10 @@ import re
 from pathlib import Path
 
 import pytest
+from packaging.specifiers import SpecifierSet
+
 from guidecheck.diagnose import diagnose_text, known_failures, rules, stack
 from guidecheck.diagnose.digest import Digest
-from packaging.specifiers import SpecifierSet
 
 from .helpers import diagnose, first, ids, traceback
 

@@ -4,6 +4,7 @@ import os
 
 import pytest
 from docker.models.containers import _create_container_args
+
 from guidecheck.errors import UsageError
 from guidecheck.hardware import Device, choose, detect, matching
 from guidecheck.hardware.detect import output_of

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from random import Random
 
 import pytest
+
 from guidecheck.hardware import Device, mask_kernel, probe
 from guidecheck.lab import Reply, Setup, Verdict
 

@@ -61,5 +61,5 @@ def test_a_warning_about_the_file_limit_does_not_excuse_a_failure():
 
 
 def test_a_failure_without_a_traceback_is_explained_by_its_error_line():
-    log = "INFO 12-25 14:33:44 [a.py:1] Hello\n(Core pid=1) ERROR 12-25 14:33:45 [scheduler.py:2057] grammar rejected [2]\n"
+    log = "INFO [a.py:1] Hello\n(Core pid=1) ERROR 12-25 14:33:45 [scheduler.py:2057] grammar rejected [2]\n"
     assert (blame.cause(log), blame.complaint(log)) == ("", "grammar rejected [2]")

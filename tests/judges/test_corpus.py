@@ -1,10 +1,11 @@
 import json
 
 import pytest
+from jsonschema import Draft202012Validator
+
 from guidecheck import corpus
 from guidecheck.judges import KINDS, verdict
 from guidecheck.run import basics
-from jsonschema import Draft202012Validator
 
 CASES = corpus.load()
 

@@ -3,10 +3,11 @@ import json
 import re
 
 import pytest
-from guidecheck.errors import UsageError
-from guidecheck.judges import base, unreadable, verdict
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
+from guidecheck.errors import UsageError
+from guidecheck.judges import base, unreadable, verdict
 
 DRAFT7 = "http://json-schema.org/draft-07/schema#"
 

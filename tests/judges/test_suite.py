@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
+
 from guidecheck import suite
 from guidecheck.errors import UsageError
 from guidecheck.judges import verdict

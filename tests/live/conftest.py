@@ -2,6 +2,7 @@ import json
 from dataclasses import dataclass
 
 import pytest
+
 from guidecheck.cli import main
 from guidecheck.live.client import KEY_VARIABLES
 

@@ -4,12 +4,13 @@ import json
 from random import Random
 
 import pytest
-from guidecheck.live import canaries
-from guidecheck.live.features import features, request_features
-from guidecheck.live.safety import objection
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from packaging.version import Version
+
+from guidecheck.live import canaries
+from guidecheck.live.features import features, request_features
+from guidecheck.live.safety import objection
 
 from .fakes import guided
 

@@ -1,6 +1,7 @@
 """A user's own constraint on a live server."""
 
 import pytest
+
 from guidecheck.errors import UsageError
 from guidecheck.live import Connection, connect, sample_constraint
 

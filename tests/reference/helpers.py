@@ -2,8 +2,9 @@
 
 import itertools
 
-import guiderail
 import numpy as np
+
+import guiderail
 
 BYTES = guiderail.Vocabulary([*(bytes([byte]) for byte in range(256)), None], [256])
 

@@ -2,9 +2,9 @@
 
 import json
 
-import guiderail
 import pytest
 
+import guiderail
 from benchmarks import corpus, engines, summary, worker
 
 from .helpers import BYTES

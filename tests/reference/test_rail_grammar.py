@@ -2,11 +2,11 @@
 
 from random import Random
 
-import guiderail
 import pytest
-from guidecheck import judges
 
+import guiderail
 from benchmarks import fuzz, generators
+from guidecheck import judges
 
 from .helpers import BYTES, SMALL, accepts, compiled, strings, wander
 

@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 import pytest
+
 from guiderail import cli
 from guiderail.serving import launch, release
 

@@ -6,13 +6,13 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
-import guiderail
 import numpy as np
 import pytest
+
+import guiderail
+from benchmarks import generators
 from guiderail import Constraint, Guide
 from guiderail.engine import jit, machine, tokens
-
-from benchmarks import generators
 
 from .helpers import BYTES, OTHER_STOP, SMALL, SPECIAL, STOP, after, allowed, compiled, strings, wander
 

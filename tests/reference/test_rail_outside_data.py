@@ -4,8 +4,9 @@ import json
 from collections import Counter
 from pathlib import Path
 
-import guiderail
 import pytest
+
+import guiderail
 
 from .helpers import BYTES, accepts
 

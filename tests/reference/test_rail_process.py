@@ -7,9 +7,10 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
-import guiderail
 import numpy as np
 import pytest
+
+import guiderail
 from guiderail.engine import jit
 from guiderail.serving import guides
 

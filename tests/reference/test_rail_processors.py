@@ -5,9 +5,10 @@ import enum
 import pickle
 from types import SimpleNamespace
 
-import guiderail
 import numpy as np
 import pytest
+
+import guiderail
 from guiderail import Constraint
 from guiderail.serving import guides, processors, sequences
 

@@ -4,9 +4,9 @@ import re
 import sys
 from random import Random
 
-import guiderail
 import pytest
 
+import guiderail
 from benchmarks import generators
 
 from .helpers import BYTES, SMALL, accepts, compiled, strings, wander

@@ -6,11 +6,11 @@ from decimal import Decimal
 from fractions import Fraction
 from random import Random
 
-import guiderail
 import pytest
-from guidecheck import judges
 
+import guiderail
 from benchmarks import generators
+from guidecheck import judges
 
 from .helpers import BYTES, SMALL, accepts, after, allowed, compiled, wander
 

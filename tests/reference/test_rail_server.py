@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import httpx
 import numpy as np
 import pytest
+
 from guiderail.serving import delivery, guides
 from guiderail.serving.middleware import Middleware
 

@@ -3,8 +3,9 @@
 import json
 from types import SimpleNamespace
 
-import guiderail
 import pytest
+
+import guiderail
 
 from .helpers import allowed
 

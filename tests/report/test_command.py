@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 import jsonschema
 import pytest
+
 from guidecheck import junit, records
 
 from .samples import field, record, run, server, write

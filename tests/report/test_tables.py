@@ -3,12 +3,13 @@
 import io
 
 import pytest
+from rich.console import Console
+
 from guidecheck.records import OUTCOMES, merge
 from guidecheck.report import chart, features, findings, markdown, marks, platforms, reproduce, support
 from guidecheck.report.grid import spans
 from guidecheck.report.subjects import main_line, subjects
 from guidecheck.report.terminal import print_table
-from rich.console import Console
 
 from .samples import HOSTILE, conformance, kernels, record, server, step
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+
 from guidecheck.diagnose import diagnose_files, known_failures
 from guidecheck.diagnose.refresh import read_outcomes
 from guidecheck.reproduce import scenarios

@@ -5,6 +5,7 @@ import sys
 from dataclasses import replace
 
 import pytest
+
 from guidecheck.errors import UsageError
 from guidecheck.reproduce import reproduce, scenarios
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import date
 
 import pytest
+
 from guidecheck import axes as axes_file
 from guidecheck import cells
 from guidecheck.axes import Vendor

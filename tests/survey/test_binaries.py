@@ -3,6 +3,7 @@ import random
 import zipfile
 
 import pytest
+
 from guidecheck.survey.binaries import Build, general_targets, judge
 from guidecheck.survey.fatbin import Code, fatbins
 

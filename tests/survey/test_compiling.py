@@ -1,4 +1,5 @@
 import pytest
+
 from guidecheck.survey import compiling
 
 from .conftest import one

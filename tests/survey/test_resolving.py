@@ -2,6 +2,7 @@ from dataclasses import replace
 from datetime import date
 
 import pytest
+
 from guidecheck import cli, records
 from guidecheck.axes import Mend
 from guidecheck.errors import HarnessError

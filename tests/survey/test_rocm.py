@@ -1,4 +1,5 @@
 import pytest
+
 from guidecheck.survey.source import Source
 
 from .conftest import PYTHON, one

@@ -7,6 +7,8 @@ import venv
 from dataclasses import replace
 
 import pytest
+from uv import find_uv_bin
+
 from guidecheck import axes as axes_file
 from guidecheck.attempts import Target, attempts
 from guidecheck.axes import Mend
@@ -15,7 +17,6 @@ from guidecheck.errors import HarnessError
 from guidecheck.paths import bundled
 from guidecheck.runners import settings, vendors
 from guidecheck.runners.vendors import Base
-from uv import find_uv_bin
 
 CELL = Cell("1.0.0", "rocm", "", "x86_64", "3.11")
 ROCM = Base("3.12", torch="2.8.0", hip="7.0", compiler=True)

@@ -4,6 +4,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+
 from guidecheck.cli import main
 from guidecheck.lab import Verdict
 from guidecheck.trial import session

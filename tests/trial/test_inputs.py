@@ -1,6 +1,7 @@
 import json
 
 import pytest
+
 from guidecheck.errors import UsageError
 from guidecheck.trial.bodies import replacement_for
 from guidecheck.trial.inputs import constraint_of, read

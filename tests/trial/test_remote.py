@@ -1,6 +1,7 @@
 import json
 
 import pytest
+
 from guidecheck.cli import main
 from guidecheck.live.client import KEY_VARIABLES
 

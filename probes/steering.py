@@ -60,7 +60,8 @@ class _Trial:
     def _try(self, wanted: Sequence[tuple[str, bool]]) -> None:
         orders = [self._order(text, shortest=shortest) for text, shortest in wanted if self.writable(text)]
         for group in [orders] if self.writer.batches else [[order] for order in orders]:
-            if self.failure or (not self.each and self.leaked()):
+            settled = self.leaked() or (self._is_slow() and self.rejected(self.valid))
+            if self.failure or (settled and not self.each):
                 return
             for attempt in self.writer.write(group):
                 self.attempts.append(attempt)

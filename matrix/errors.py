@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from difflib import SequenceMatcher
-from os.path import commonprefix
 
 EXIT_OK = 0
 EXIT_FOUND = 1
@@ -31,7 +30,8 @@ def nearest(value: str, valid: Iterable[str]) -> str:
     """A hint naming the valid value closest to a mistyped one."""
 
     def closeness(other: str) -> float:  # a shared start counts for more: 0.35.1 is nearer 0.35.0 than 0.5.1
-        return SequenceMatcher(None, value, other).ratio() + len(commonprefix([value, other])) / 20
+        shared = max(length for length in range(len(other) + 1) if value.startswith(other[:length]))
+        return SequenceMatcher(None, value, other).ratio() + shared / 20
 
     close = max(valid, key=closeness, default=None)
     return "There are no valid values." if close is None else f"The nearest valid value is {close!r}."

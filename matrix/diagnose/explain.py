@@ -18,7 +18,8 @@ _SERIOUS = ("ERROR", "CRITICAL", "FATAL")
 _MILD = ("DEBUG", "INFO", "WARN", "WARNING")
 _WENT_WRONG = re.compile(
     r"(?i)error|fail|cannot|can't|could not|unable|not support|unsupported|invalid|no attribute|no module|undefined"
-    r"|mismatch|must |no longer|only support|too (?:large|many|complex|old)|unimplemented|unexpected|not allowed|timed out"
+    r"|mismatch|must |no longer|only support|too (?:large|many|complex|old)|unimplemented|unexpected|not allowed"
+    r"|timed out"
 )
 _NO_CAUSE_GIVEN = re.compile(r'" 50[0-4]\b|Internal Server Error|EngineDead|^Killed$|\bdied\b', re.IGNORECASE)
 

@@ -32,7 +32,7 @@ def _pip_settings(environ: Mapping[str, str]) -> dict[str, str]:
     files = ["/etc/pip.conf", home / ".pip/pip.conf", config_home / "pip/pip.conf", environ.get("PIP_CONFIG_FILE", "")]
     parser = configparser.RawConfigParser(strict=False)
     try:
-        parser.read(files, encoding="utf-8-sig")
+        parser.read(map(str, files), encoding="utf-8-sig")
     except (configparser.Error, UnicodeDecodeError):
         parser.clear()  # pip itself would refuse the file, so it cannot be what the user relies on
     found = {

@@ -84,8 +84,10 @@ def _read(reply: Reply) -> None:
             entry[1] = choice.get("finish_reason") or entry[1]
             entry[2] = call.get("name") or entry[2]
     for index in sorted(found):
-        for values, value in zip((reply.texts, reply.reasons, reply.tools), found[index]):
-            values.append(value)
+        text, reason, tool = found[index]
+        reply.texts.append(text)
+        reply.reasons.append(reason)
+        reply.tools.append(tool)
 
 
 def exchange(

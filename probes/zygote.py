@@ -88,10 +88,11 @@ def main() -> None:
         gc.disable()
         importlib.import_module("probes.standin.hooks").install(sys.argv[2] or None)
         gc.freeze()  # or each job's first collection would touch, and so copy, every page
+        gc.set_threshold(500_000)  # some releases unpickle a whole token trie for each request
         gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     print("ready", file=replies)
-    groups = []
+    groups: list[int] = []
     for line in sys.stdin:
         sys.stdout.flush()
         group = os.fork()

@@ -17,7 +17,6 @@ JSON = {
         "type": "object",
         "properties": {"age": {"type": "integer"}, "name": {"type": "string"}},
         "required": ["age", "name"],
-        "additionalProperties": False,
     },
     "valid": [spellings('{"age": 31, "name": "Zoé"}'), spellings('{"age": 0, "name": "Al"}')],
     # In both spellings, or a backend that takes only one would block these for the wrong reason.

@@ -57,7 +57,7 @@ def test_an_unknown_release_names_the_nearest():
         ("[install]", "[instal]", "unknown key 'instal'.*'install'"),
         ('vendor = "cuda"', 'vendor = "cude"', "unknown vendor 'cude'.*'cuda'"),
         ('python = "3.11"', "python = 3.11", "'python' must be a str"),
-        ('releases = "<0.6.5"', 'releases = "before 0.6.5"', "mends.*releases"),
+        ('releases = "<0.8.0"', 'releases = "before 0.6.5"', "mends.*releases"),
         ('stubs = ["pyairports"]', 'stubs = ["airports"]', "unknown stubs 'airports'.*'pyairports'"),
         ("[releases]", "[releases", "not valid TOML"),
     ],

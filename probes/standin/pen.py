@@ -116,4 +116,4 @@ class Pen:
             return self._close(allowed, rng)
         # Single characters reach the structure of a constraint far more often than tokens drawn from all would.
         plain = self._among(allowed, _PRINTABLE)
-        return rng.choice(plain) if plain and rng.random() < 0.6 else self._any(allowed, rng)
+        return rng.choice(plain) if plain and rng.random() < 0.6 else int(rng.choice(np.flatnonzero(allowed)))

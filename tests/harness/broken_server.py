@@ -94,7 +94,7 @@ class Handler(BaseHTTPRequestHandler):
         if fault == "exit-zero":
             os._exit(0)
         if fault == "segfault":
-            os.kill(os.getpid(), signal.SIGSEGV)
+            signal.raise_signal(signal.SIGSEGV)
         if fault == "stand-in-fault":
             Exchange().blame_stand_in("KeyError: 'ours'")
             os._exit(1)

@@ -117,19 +117,19 @@ def test_a_server_that_does_not_start_judges_nothing(run):
 
 def test_results_are_cached_by_schema_and_flags(run):
     lab = FakeLab({"auto": forgetting("maximum")})
-    first, second = (run(lab, "--json")[1][0] for _ in range(2))
+    first, second = (run(lab, "--no-suggest", "--json")[1][0] for _ in range(2))
     assert second == {**first, "cached": True}
     assert len(lab.started) == 1
-    run(lab, "--again")
-    run(lab, given={**ORDER, "required": []})
-    run(lab, "--", "--seed", "1")
+    run(lab, "--no-suggest", "--again")
+    run(lab, "--no-suggest", given={**ORDER, "required": []})
+    run(lab, "--no-suggest", "--", "--seed", "1")
     assert len(lab.started) == 4
     assert lab.started[-1].flags == ("--seed", "1")
 
 
 def test_a_time_out_is_not_cached(run):
     lab = FakeLab({"auto": Verdict("timeout", "slow")})
-    assert [run(lab)[0], run(lab)[0], len(lab.started)] == [1, 1, 2]
+    assert [run(lab, "--no-suggest")[0], run(lab, "--no-suggest")[0], len(lab.started)] == [1, 1, 2]
 
 
 def test_a_request_is_sent_unchanged_and_then_with_room_for_the_strings(run):

@@ -41,7 +41,7 @@ def test_undeclared_keys_are_asked_for_only_where_the_schema_invites_them():
     schema = {"type": "object", "properties": {"a": {"const": 1}}, "required": ["a"]}
     assert texts(plan.make("json", schema).valid) == ['{"a":1}']
     assert '{"a":1,"k0":"a"}' in texts(plan.make("json", {**schema, "additionalProperties": True}).valid)
-    assert '{"a":1,"k0":null}' in texts(plan.make("json", {**schema, "additionalProperties": False}).invalid)
+    assert '{"a":1,"k0":1.5}' in texts(plan.make("json", {**schema, "additionalProperties": False}).invalid)
 
 
 def test_a_rare_keyword_in_a_wide_schema_is_reached_and_the_rest_is_owned_up_to():

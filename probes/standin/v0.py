@@ -85,7 +85,8 @@ class Worker(StandIn):
                 token = self._pens[seq].choose(written[seq], logits[rows[seq]].numpy())
                 samples += [sequence.SequenceOutput(seq, token, {token: _Logprob(0.0)}) for _ in range(copies)]
                 if len(group.seq_data) == 1 and self._pens[seq].has_strayed_too_long():
-                    params.max_tokens = 1  # the engine shares this object, and ends the output as cut short
+                    # The engine shares this object. Older ones stop only when the length equals the limit.
+                    params.max_tokens = min(params.max_tokens, len(written[seq]) + 1)
             outputs.append(_GroupOutput(samples, None))
         return outputs
 

@@ -32,6 +32,12 @@ def _free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+def _check_installed() -> None:
+    """Another run may prune or clean an environment that is in use, and what fails then is not vLLM's fault."""
+    if not release.has("__init__.py"):
+        raise HarnessFault("vLLM's files were deleted during the run")
+
+
 def _watch_memory(job: Job) -> None:
     while job.folder.exists() and job.status() is None:
         if job.largest_process() > MEMORY_LIMIT:
@@ -122,6 +128,7 @@ class Server:
         return Verdict("pass")
 
     def _not_up(self, job: Job, what: str) -> Verdict:
+        _check_installed()
         log = job.log()
         if fault := job.exchange.fault():
             return Verdict("harness-error", f"the stand-in failed: {fault.strip().splitlines()[-1]}", log=log + fault)
@@ -188,6 +195,7 @@ class Server:
         if fault := job.exchange.fault():
             self.stop()
             raise HarnessFault(f"the stand-in failed: {fault.strip().splitlines()[-1]}")
+        _check_installed()
         blame.check_machine(log)
         cause = blame.cause(log) or blame.complaint(log)
         for reply in failed:

@@ -32,8 +32,9 @@ def _table(grid: Grid, encoding: str) -> Table:
         return Text(printable(cell or "", encoding))
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for title in (grid.corner, *(column.title for column in grid.columns)):
-        table.add_column(text(title), overflow="fold")
+    table.add_column(text(grid.corner), no_wrap=True)
+    for column in grid.columns:
+        table.add_column(text(column.title.replace(".", "\n.")), overflow="fold")
     for row in grid.rows:
         table.add_row(text(row.title), *map(text, row.cells))
     return table

@@ -131,3 +131,14 @@ def test_imports(lab, name, outcome, words):
     verdict = lab.verdict("try_import", 120, name=name)
     assert verdict.outcome == outcome
     assert words in verdict.detail
+
+
+def test_an_environment_that_is_deleted_under_a_run_is_no_verdict(lab, pretend):
+    marker = next(pretend.glob("env/lib/*/site-packages/vllm/__init__.py"))
+    with lab.serve(Setup("V0", "five-hundred")):
+        marker.unlink()
+        try:
+            with pytest.raises(HarnessError, match="deleted during the run"):
+                lab.judge(DEADLY)
+        finally:
+            marker.touch()

@@ -1,7 +1,7 @@
 """The user's installation beside what its vLLM release asks for."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
@@ -24,6 +24,22 @@ def backend_flag(backend: str, vllm: Version | None) -> str:
     if vllm is None:
         return f"{new}  # vLLM {NEW_FLAGS} and later\n{old}  # before that"
     return new if Version(vllm.base_version) >= NEW_FLAGS else old
+
+
+@lru_cache(maxsize=256)
+def _applicable(requires: tuple[str, ...], python: str | None, cpu_arch: str) -> dict[str, SpecifierSet]:
+    machine = {"platform_machine": cpu_arch, "sys_platform": "linux", "platform_system": "Linux", "extra": ""}
+    machine |= {"python_version": python, "python_full_version": f"{python}.0"} if python else {}
+    found: dict[str, SpecifierSet] = {}
+    for line in requires:
+        try:
+            item = Requirement(line)
+        except InvalidRequirement:
+            continue
+        if item.marker is None or ((python or "python" not in str(item.marker)) and item.marker.evaluate(machine)):
+            name = canonicalize_name(item.name)
+            found[name] = found.get(name, SpecifierSet()) & item.specifier
+    return found
 
 
 @dataclass
@@ -81,19 +97,7 @@ class Installation:
         return self.release is not None and self.vllm is not None and not self.vllm.local and not other_vendor
 
     def _applicable(self, requires: list[str]) -> dict[str, SpecifierSet]:
-        python = self.facts.get("python")
-        machine = {"platform_machine": self.cpu_arch, "sys_platform": "linux", "platform_system": "Linux", "extra": ""}
-        machine |= {"python_version": python, "python_full_version": f"{python}.0"} if python else {}
-        found: dict[str, SpecifierSet] = {}
-        for line in requires:
-            try:
-                item = Requirement(line)
-            except InvalidRequirement:
-                continue
-            if item.marker is None or ((python or "python" not in str(item.marker)) and item.marker.evaluate(machine)):
-                name = canonicalize_name(item.name)
-                found[name] = found.get(name, SpecifierSet()) & item.specifier
-        return found
+        return _applicable(tuple(requires), self.facts.get("python"), self.cpu_arch)
 
     @cached_property
     def _requirements(self) -> list[dict[str, SpecifierSet]]:
@@ -101,7 +105,7 @@ class Installation:
             return [self._applicable(self.facts.requires)]
         return [self._applicable(release.requires) for release in self.neighbours if release.requires]
 
-    @property
+    @cached_property
     def requirements(self) -> dict[str, SpecifierSet]:
         """What vLLM requires. For a development build, what the next release requires of the packages both need."""
         if not self._requirements:

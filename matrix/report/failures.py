@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from textwrap import dedent
 
-from ..diagnose import diagnose_text, rules
+from ..diagnose import diagnose_text, rules, stack
 from ..diagnose.findings import UNKNOWN, Finding
 from ..records import FAILURES, Record
 from . import marks
@@ -22,7 +22,13 @@ STACK = (
 _LOUD = ("crash", "broken", "error", "harness-error")
 """The outcomes that come with an error to search for."""
 _NUMBER = re.compile(r"\d+")
-_RUN_NOISE = re.compile(r"\bpid=\d+|\b\d\d-\d\d \d\d:\d\d:\d\d\S*|\b0x[0-9a-f]+|127\.0\.0\.1:\d+")
+_RUN_NOISE = re.compile(r"pid=\d+|\d\d:\d\d:\d\d|0x[0-9a-f]+|cmpl-[\w-]+")
+
+
+def _gist(log: str) -> frozenset[str]:
+    """The lines on which a diagnosis turns, less what differs between two requests that fail alike."""
+    telling = (line for line in log.splitlines() if "INFO" not in line)
+    return frozenset(_RUN_NOISE.sub("", "\n".join(telling)).splitlines())
 
 
 class Diagnoses:
@@ -30,8 +36,8 @@ class Diagnoses:
 
     def __init__(self, results: Results) -> None:
         self._results = results
-        self._plain = {name: _RUN_NOISE.sub("", text) for name, text in results.logs.items()}
-        self._known: dict[tuple[str, str, str], list[Finding]] = {}
+        self._plain = {name: _gist(text) for name, text in results.logs.items()}
+        self._known: dict[tuple[object, ...], list[Finding]] = {}
 
     def of(self, record: Record) -> list[Finding]:
         """The known causes of a record's failure, best first."""
@@ -39,11 +45,12 @@ class Diagnoses:
             return []
         if record.probe == "resolve" and record.data.get("blocker", "vllm") not in (*STACK, "pyairports"):
             return []  # hundreds of these, and each one's detail already says all that the doctor would
-        key = (record.environment or record.vllm, self._plain.get(record.log, ""), record.detail)
+        key = (record.environment or record.vllm, self._plain.get(record.log), _RUN_NOISE.sub("", record.detail))
         if key not in self._known:
             text = f"{self._results.logs.get(record.log, '')}\n{record.detail}"
             packages = self._results.environments.get(record.environment or "", {}).get("packages", {})
-            pins = "".join(f"{name}=={version}\n" for name, version in ({"vllm": record.vllm} | packages).items())
+            watched = {name: version for name, version in packages.items() if name in stack.WATCHED}
+            pins = "".join(f"{name}=={version}\n" for name, version in ({"vllm": record.vllm} | watched).items())
             self._known[key] = [found for found in diagnose_text(pins + text) if found.id != UNKNOWN][:MAX_FINDINGS]
         return self._known[key]
 

@@ -34,6 +34,7 @@ class Rule:
     requires: str = ""
     covers: list[str] = field(default_factory=list)
     when: dict[str, str] = field(default_factory=dict)
+    on_backend: str = ""
     implied_by: dict[str, str] = field(default_factory=dict)
     rank: str = "cause"
     packages: list[str] = field(default_factory=list)
@@ -64,7 +65,9 @@ class Rule:
         return not self.requires or re.search(self.requires, traceback or everything) is not None
 
     def allows(self, facts: Facts) -> bool:
-        """False only when a version is known and is outside ``when``."""
+        """False when a version is known and is outside ``when``, or ``on_backend`` is not known to be in use."""
+        if self.on_backend and facts.get("backend") != self.on_backend:
+            return False
         return all(_within(facts, name, wanted) is not False for name, wanted in self.when.items())
 
     def is_implied(self, facts: Facts) -> bool:

@@ -45,12 +45,19 @@ class Diagnoses:
             return []
         if record.probe == "resolve" and record.data.get("blocker", "vllm") not in (*STACK, "pyairports"):
             return []  # hundreds of these, and each one's detail already says all that the doctor would
-        key = (record.environment or record.vllm, self._plain.get(record.log), _RUN_NOISE.sub("", record.detail))
+        key = (
+            record.environment or record.vllm,
+            record.backend,
+            self._plain.get(record.log),
+            _RUN_NOISE.sub("", record.detail),
+        )
         if key not in self._known:
             text = f"{self._results.logs.get(record.log, '')}\n{record.detail}"
             packages = self._results.environments.get(record.environment or "", {}).get("packages", {})
             watched = {name: version for name, version in packages.items() if name in stack.WATCHED}
             pins = "".join(f"{name}=={version}\n" for name, version in ({"vllm": record.vllm} | watched).items())
+            # A log begins at its request, long after the server said how it was started.
+            pins += f"vllm serve --guided-decoding-backend {record.backend}\n" if record.backend else ""
             self._known[key] = [found for found in diagnose_text(pins + text) if found.id != UNKNOWN][:MAX_FINDINGS]
         return self._known[key]
 

@@ -3,6 +3,7 @@
 import pytest
 
 from guidecheck import judges
+from guidecheck.lab import Verdict, with_strays_judged
 from guidecheck.run import basics
 from probes import blame
 from probes.standin.vocabulary import from_pieces
@@ -63,3 +64,9 @@ def test_a_warning_about_the_file_limit_does_not_excuse_a_failure():
 def test_a_failure_without_a_traceback_is_explained_by_its_error_line():
     log = "INFO [a.py:1] Hello\n(Core pid=1) ERROR 12-25 14:33:45 [scheduler.py:2057] grammar rejected [2]\n"
     assert (blame.cause(log), blame.complaint(log)) == ("", "grammar rejected [2]")
+
+
+@pytest.mark.parametrize(("stray", "outcome"), [('{"a": 1, "a": 2}', "pass"), ('{"a": "x"}', "leaks")])
+def test_a_stray_output_is_not_held_to_distinct_keys(stray, outcome):
+    case = {"kind": "json", "constraint": {"additionalProperties": {"type": "integer"}}}
+    assert with_strays_judged(case, Verdict("pass", data={"strays": [stray]})).outcome == outcome

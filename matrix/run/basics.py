@@ -33,7 +33,7 @@ GBNF = {
 LARK_IMPORTS = {
     "kind": "lark",
     "constraint": "start: line\nline: word WS word WS word -> triple\nword: /[A-Za-z]+/  # letters only\n%import common.WS\n",  # noqa: E501
-    "valid": ["Cats chase mice"],
+    "valid": ["I am here", "Cats chase mice"],
     "invalid": ["Cats chase", "Cats chase 3"],
 }
 

@@ -57,8 +57,11 @@ def _always_fork() -> None:
 
 def _warm(model: str) -> None:
     """Do once what every server would repeat. A failure here will come again in the server, where it is judged."""
-    from . import vocabulary
+    from . import tries, vocabulary
 
+    if release.has_v0_guidance():
+        with suppress(Exception):
+            tries.pickle_once()
     with suppress(Exception):
         vocabulary.load(model)
     with suppress(Exception):

@@ -32,9 +32,11 @@ class Routes:
             return 401, ["{}"]
         if scope["path"] == "/v1/models":
             return 200, ['{"data": [{"id": "served"}]}']
-        body = json.loads((await receive())["body"])
-        if not isinstance(body, dict):
+        try:
+            body = json.loads((await receive())["body"])
+        except ValueError:
             return 422, ["{}"]
+        body.get("cache_salt")  # as 0.10.2 does, with no check that it is an object
         self.bodies.append(body)
         if self.on_body:
             self.on_body(body)

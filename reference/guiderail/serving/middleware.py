@@ -105,7 +105,8 @@ class _Exchange:
         try:
             body = await self._rewritten(b"".join(chunks))
         except ConstraintError as error:
-            self._error, body = (400, str(error)), b"[]"  # a body that the route is sure to refuse
+            # Not JSON, so it is refused before vLLM's validators, some of which fail on a value of the wrong type.
+            self._error, body = (400, str(error)), b"{"
         return {"type": "http.request", "body": body, "more_body": False}
 
     def _parse(self, raw: bytes, **options: Any) -> dict[str, Any]:

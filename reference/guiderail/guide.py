@@ -57,6 +57,11 @@ class Guide:
         """The memory that the guide holds now."""
         return int(len(self.constraint.source) + self._code.nbytes + self._cache.array.nbytes)
 
+    @property
+    def slice_set(self) -> int:
+        """A name for the set of token slices that the guide keeps alive, and may share with others."""
+        return id(self._tokens)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore_guide, (self.constraint, self.vocabulary)
 

@@ -75,10 +75,16 @@ def read_description(description: dict[str, Any]) -> list[bytes | None]:
     return [spell(names[i]) if i in names and i not in special else None for i in range(max(names) + 1)]
 
 
+def _less_merges(text: str) -> str:
+    """Return a tokenizer.json without BPE's merges, which come last and take most of the time to parse."""
+    head, found, _ = text.rpartition(',"merges":[')
+    return head + "}}" if found and '"vocab":' in head and text.endswith("]}}") else text
+
+
 def _read_tokens(tokenizer: Any) -> list[bytes | None]:
     backend = getattr(tokenizer, "backend_tokenizer", tokenizer)
     if hasattr(backend, "to_str"):
-        return read_description(json.loads(backend.to_str()))
+        return read_description(json.loads(_less_merges(backend.to_str())))
     if not hasattr(tokenizer, "get_vocab"):
         raise TypeError(f"{type(tokenizer).__name__} is not a tokenizer")
     names = {index: name for name, index in tokenizer.get_vocab().items()}

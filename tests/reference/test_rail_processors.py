@@ -138,3 +138,10 @@ def test_the_cache_of_guides_is_bounded(monkeypatch):
         guides.guide_for(Constraint.regex(str(number)), BYTES)
         assert guides.guide_for(Constraint.regex("kept"), BYTES) is kept
     assert sum(guide.nbytes for guide in guides._guides.values()) <= 2_000_000
+
+
+def test_old_sets_of_slices_count_towards_the_cache_bound(monkeypatch):
+    monkeypatch.setattr(guides, "_guides", type(guides._guides)())
+    for _ in range(10):  # each vocabulary has a set of its own
+        guides.guide_for(Constraint.regex("a+"), guiderail.Vocabulary([b"a", None], [1]))
+    assert len(guides._guides) == 4

@@ -12,12 +12,13 @@ from functools import cache
 from typing import Any
 
 from ..constraint import Constraint
+from ..engine.tokens import SLICE_WORDS
 from ..guide import Guide
 from ..vocabulary import Vocabulary
 from . import release
 
 MAX_GUIDES = 256
-MAX_GUIDE_BYTES = 200_000_000
+MAX_GUIDE_BYTES = 128_000_000
 MAX_VERDICTS = 4096
 
 
@@ -68,6 +69,12 @@ _guides: OrderedDict[tuple[Constraint, Vocabulary], Guide] = OrderedDict()
 _accepted: OrderedDict[bytes, None] = OrderedDict()
 
 
+def _held() -> int:
+    """Return the bytes that the kept guides hold, with the full sets of slices that only they keep alive."""
+    old_sets = len({guide.slice_set for guide in _guides.values()}) - 1
+    return sum(guide.nbytes for guide in _guides.values()) + old_sets * 4 * SLICE_WORDS
+
+
 def guide_for(constraint: Constraint, vocabulary: Vocabulary) -> Guide:
     """Return the guide of a constraint that `check` has accepted, here or in another process."""
     key = (constraint, vocabulary)
@@ -75,9 +82,8 @@ def guide_for(constraint: Constraint, vocabulary: Vocabulary) -> Guide:
     with _lock:
         _guides[key] = guide
         _guides.move_to_end(key)
-        held = sum(each.nbytes for each in _guides.values())
-        while len(_guides) > MAX_GUIDES or (held > MAX_GUIDE_BYTES and len(_guides) > 1):
-            held -= _guides.popitem(last=False)[1].nbytes
+        while len(_guides) > MAX_GUIDES or (len(_guides) > 1 and _held() > MAX_GUIDE_BYTES):
+            _guides.popitem(last=False)
     return guide
 
 

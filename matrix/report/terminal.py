@@ -44,7 +44,7 @@ def print_table(records: Iterable[Record], console: Console | None = None) -> No
     """Print what each release and backend enforces, then how many records had each outcome."""
     console = console or Console(highlight=False)
     if not console.is_terminal:
-        console.width = max(console.width, 140)  # a log or a pipe: keep each row on one line
+        console.width = max(console.width, 170)  # a log or a pipe: keep each row on one line
     merged = merge(records)
     found = subjects(merged)
     grids = support.by_server(found)

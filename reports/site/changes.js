@@ -1,0 +1,69 @@
+// What changed between two releases. report/shards.py says which records answer the same question.
+"use strict";
+
+(() => {
+  const { element, mark, load, loadRelease, bind, filler, drawRecord } = guidecheck;
+  const KEY = ["vllm", "vendor", "gpu_arch", "cpu_arch", "python", "build", "install", "engine", "backend", "probe", "variant"];
+  const fill = filler(document.getElementById("changes"));
+
+  function* pairs(before, after) {
+    const earlier = new Map(before.records.flatMap((record) => record.answers.map((it) => [JSON.stringify(it), record])));
+    for (const record of after.records.toSorted((a, b) => !a.backend - !b.backend)) { // requests before installs
+      const matches = new Set(record.answers.map((it) => earlier.get(JSON.stringify(it))));
+      for (const old of matches) if (old) yield [old, record];
+    }
+  }
+
+  function* verdicts(old, now) {
+    const [was, is] = [old, now].map((record) => new Map(drawRecord.cases(record)));
+    if (!was.size || !is.size) yield [null, old.outcome, now.outcome];
+    for (const [id, result] of is) if (was.has(id)) yield [id, was.get(id).outcome, result.outcome];
+  }
+
+  function cell(about, record, id, outcome) {
+    const query = new URLSearchParams(KEY.map((name) => [name, record[name] ?? ""]));
+    query.set("worker", record.evidence === "hardware" ? "hardware" : "");
+    if (id) query.set("case", id);
+    return element("td", null, mark(about.marks[record.evidence][outcome], query));
+  }
+
+  function table(headings, rows) {
+    const head = element("thead", null, element("tr", null, headings.map((it) => element("th", { scope: "col" }, it))));
+    return element("div", { class: "scroll" }, element("table", { class: "list" }, head, element("tbody", null, rows)));
+  }
+
+  const textRow = (name, ...values) =>
+    element("tr", null, element("th", { scope: "row" }, name), values.map((it) => element("td", null, it ?? "none")));
+
+  async function draw({ old, new: recent }) {
+    const [about, before, after] = await Promise.all([load("about"), loadRelease(old), loadRelease(recent)]);
+    const rows = { regression: [], fix: [], change: [], same: [] };
+    for (const [was, is] of pairs(before, after)) {
+      const servers = [was, is].map((record) => `${record.engine} ${record.backend}`);
+      const name = servers[0] === servers[1] ? is.name : `default (${servers.join(" → ")}) ${is.probe} ${is.variant ?? ""}`;
+      for (const [id, from, to] of verdicts(was, is)) {
+        const kind = about.changes[from][to];
+        if (kind === "same") rows.same.push(null);
+        else if (kind) {
+          const title = element("th", { scope: "row" }, name, " ", id && element("code", null, id), element("small", null, is.where));
+          rows[kind].push(element("tr", null, title, cell(about, was, id, from), cell(about, is, id, to)));
+        }
+      }
+    }
+    const compared = Object.values(rows).flat().length;
+    const both = Object.keys(before.facts).length > 0 && Object.keys(after.facts).length > 0;
+    const facts = Object.keys({ ...before.facts, ...after.facts }).filter((it) => both && before.facts[it] !== after.facts[it]);
+    const counts = Object.entries(about.kinds).map(([kind, title]) => `${title.toLowerCase()}: ${rows[kind].length}`);
+    return [
+      element("p", { class: "lead" }, compared
+        ? `Verdicts compared: ${compared}; ${counts.join(", ")}.` : "No check has a verdict on both releases."),
+      !both && element("p", { class: "notice" }, "Not both of these were served, so no request is compared."),
+      facts.length > 0 && [element("h2", null, "Fields, backends and packages"),
+        table(["", old, recent], facts.map((name) => textRow(name, before.facts[name], after.facts[name])))],
+      Object.entries(about.kinds).map(([kind, title]) => rows[kind].length > 0 && element("section", { id: kind },
+        element("h2", null, `${title} (${rows[kind].length})`), table(["Check", old, recent], rows[kind]))),
+    ];
+  }
+
+  bind(document.getElementById("between"), (values) => fill(draw(values)));
+})();

@@ -33,7 +33,7 @@ def label(name: str) -> str:
 
 def _download(name: str, patterns: list[str], target: Path) -> None:
     from huggingface_hub import errors, snapshot_download
-    from huggingface_hub.utils import disable_progress_bars
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     disable_progress_bars()
     try:

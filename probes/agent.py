@@ -93,7 +93,7 @@ class Agent:
     def wander(self, case: Json, seeds: list[int], max_tokens: int, seconds: float) -> list[Json]:
         """Wander once for each seed."""
         orders = [{"mode": "wander", "seed": seed, "max_tokens": max(1, max_tokens - STRAY_TOKENS)} for seed in seeds]
-        found = []
+        found: list[Json] = []
         for attempt in Writer(self._server, case, "completions", seconds).write(orders):
             if attempt.reply.failure:
                 return [*found, attempt.reply.to_dict()]

@@ -57,7 +57,7 @@ class Batch:
                 self.recorder.write(self._verdict())
 
     def _keep(self, case: dict[str, Any], verdict: Verdict) -> None:
-        kept = {name: verdict.data[name] for name in ("counterexample", "answered_by") if name in verdict.data}
+        kept = {name: value for name, value in verdict.data.items() if name in ("counterexample", "answered_by")}
         if kept.get("answered_by") == [self.recorder.template.backend]:
             del kept["answered_by"]
         self.results[case["id"]] = {"outcome": verdict.outcome, "detail": brief(verdict.detail, 140), **kept}

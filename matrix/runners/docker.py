@@ -240,7 +240,7 @@ class DockerRunner:
 
             def read() -> None:
                 with suppress(OSError, ValueError, DockerException):
-                    for source, data in frames_iter(stream, tty=False):
+                    for source, data in frames_iter(stream, tty=False):  # type: ignore[no-untyped-call, unused-ignore]
                         (channel.receive if source == STDOUT else channel.receive_error)(data)
                 channel.end()
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import importlib
-import inspect
 from typing import Any
 
 import torch
@@ -89,7 +88,7 @@ class Worker(StandIn):
     def compile_or_warm_up_model(self) -> Any:
         """The time that compiling took."""
         times = getattr(importlib.import_module("vllm.v1.worker.worker_base"), "CompilationTimes", None)
-        return times(0.0, 0.0) if inspect.isclass(times) else 0.0
+        return times(0.0, 0.0) if times else 0.0
 
     def get_supported_tasks(self) -> tuple[str, ...]:
         """Only generation."""

@@ -190,6 +190,9 @@ class Subject:
             return None
         mark = marks.of_records(steps)
         works = any(record.outcome == "pass" for server in self.servers for record in server.probes.get("serve", ()))
+        if not self.servers:  # no server was asked for, so the imports are all that there is to go by
+            own = self._steps(self.install)
+            works = any(record.probe == "import" for record in own) and marks.of_records(own).outcome not in FAILURES
         if self.install not in ("today", "") and works:
             word = "needs mends" if mark.outcome in FAILURES and self.install == "mended" else self.install
             mark = replace(mark, state="mended", word=word)

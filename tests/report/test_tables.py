@@ -203,3 +203,9 @@ def test_reproduce_commands():
     )
     on_gpu = record(probe="kernels", gpu_arch="sm90", evidence="hardware")
     assert {"run", "--require"} < set(reproduce.command(on_gpu))
+
+
+@pytest.mark.parametrize(("outcome", "word"), [("pass", "needs mends"), ("broken", "broken")])
+def test_a_mended_install_that_was_only_imported(outcome, word):
+    found = [step("resolve", "broken"), step("import", outcome, install="mended", variant="vllm")]
+    assert subjects(found)[0].install_cell.mark.word == word

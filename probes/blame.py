@@ -22,7 +22,8 @@ _NOT_VLLMS = re.compile(
 )
 # vLLM's warning about a low ulimit quotes the last of these, in backticks.
 _MACHINE = re.compile(r"No space left on device|Disk quota exceeded|Address already in use|Too many open files(?!`)")
-_OUR_FILES = ("probes/standin/", "vllm/platforms/interface.py")
+# Besides the stand-in's own: the code that takes in what a worker returns, and so meets a wrong shape first.
+_OUR_FILES = ("probes/standin/", "vllm/platforms/interface.py", "vllm/v1/core/", "vllm/engine/output_processor/")
 
 
 def _exceptions(log: str) -> list[tuple[str, str]]:

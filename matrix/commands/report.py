@@ -1,5 +1,6 @@
 """``guidecheck report``."""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -25,6 +26,7 @@ def command(
 ) -> None:
     """Write the support table and a static site from the records."""
     paths = results or [out / RESULTS_NAME]
+    gc.set_threshold(200_000)  # nearly all that is made lives to the end, so collecting often only costs time
     with publish.merging(paths, out):
         found = sources.load(paths)
         report = site.build(found)

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import lru_cache
 
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
@@ -82,6 +83,7 @@ _PROSE_GPU = re.compile(
 )
 
 
+@lru_cache(maxsize=4096)
 def parse_version(text: str) -> Version | None:
     """``text`` as a version, if it is one."""
     try:

@@ -6,6 +6,7 @@ import dataclasses
 import importlib
 from typing import Any
 
+import numpy as np
 import torch
 from vllm.v1 import kv_cache_interface
 from vllm.v1.outputs import ModelRunnerOutput
@@ -55,6 +56,7 @@ class Worker(StandIn):
         self._step: Any = None
         with self.own_code():
             self._samples_later = "def sample_tokens" in release.source("v1/executor/abstract.py")
+            self._wants_arrays = "sampled_token_ids: list[np.ndarray]" in release.source("v1/outputs.py")
             self._masker = Masker()
             self._watch = BackendWatch(self.vocabulary, self.exchange)
             self._processors = processors.load(vllm_config)
@@ -124,7 +126,7 @@ class Worker(StandIn):
                 ModelRunnerOutput,
                 req_ids=[item.id for item in batch],
                 req_id_to_index={item.id: row for row, item in enumerate(batch)},
-                sampled_token_ids=sampled,
+                sampled_token_ids=[np.array(row, int) for row in sampled] if self._wants_arrays else sampled,
                 spec_token_ids=None,
                 logprobs=None,
                 prompt_logprobs_dict={},

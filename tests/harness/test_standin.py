@@ -46,6 +46,7 @@ vllm.v1.engine.exceptions.EngineDeadError: see above
         ("site-packages/outlines/a.py", "ImportError: no", "broken"),
         ("cell/probes/standin/v1.py", "TypeError: no", "harness-error"),
         ("site-packages/vllm/platforms/interface.py", "NotImplementedError", "harness-error"),
+        ("site-packages/vllm/v1/core/sched/scheduler.py", "AttributeError: 'list' has no 'tolist'", "harness-error"),
         ("site-packages/torch/cuda/__init__.py", "RuntimeError: Found no NVIDIA driver", "harness-error"),
         ("site-packages/vllm/a.py", "OSError: [Errno 28] No space left on device", "harness-error"),
     ],

@@ -1,6 +1,6 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<testsuites name="guidecheck" tests="8358" failures="2552" errors="4" skipped="1092">
-<testsuite name="vllm 0.3.3" tests="168" failures="35" errors="0" skipped="68">
+<testsuites name="guidecheck" tests="8922" failures="2695" errors="4" skipped="1183">
+<testsuite name="vllm 0.3.3" tests="170" failures="35" errors="0" skipped="68">
 <testcase classname="vllm 0.3.3" name="cuda sm100 kernels mask [inspected]">
 <skipped message="not-run: no wheel of this release has code for this GPU" />
 </testcase>
@@ -207,6 +207,8 @@
 <testcase classname="vllm 0.3.3" name="cuda x86_64 py3.11 mended V0 outlines conformance [served]">
 <failure message="leaks: 12 of 278 cases run: 5 leaks, 5 pass, 2 error" type="leaks" />
 </testcase>
+<testcase classname="vllm 0.3.3" name="cuda x86_64 py3.11 mended V0 outlines json chat [served]" />
+<testcase classname="vllm 0.3.3" name="cuda x86_64 py3.11 mended V0 outlines json completions [served]" />
 <testcase classname="vllm 0.3.3" name="cuda x86_64 py3.11 mended V0 outlines logits-processor [served]" />
 <testcase classname="vllm 0.3.3" name="cuda x86_64 py3.11 mended V0 outlines malformed cfg [served]">
 <failure message="ignored: HTTP 200, and the malformed constraint was dropped" type="ignored" />
@@ -2034,7 +2036,7 @@
 <failure message="broken: pyairports==0.0.1 has no wheel for this platform and Python, only source" type="broken" />
 </testcase>
 </testsuite>
-<testsuite name="vllm 0.6.0" tests="192" failures="55" errors="0" skipped="57">
+<testsuite name="vllm 0.6.0" tests="192" failures="52" errors="0" skipped="57">
 <testcase classname="vllm 0.6.0" name="cuda sm100 kernels mask [inspected]">
 <skipped message="absent: no Triton kernel applies the mask" />
 </testcase>
@@ -2204,15 +2206,9 @@
 <testcase classname="vllm 0.6.0" name="cuda x86_64 py3.11 mended V0 guiderail conformance [served]" />
 <testcase classname="vllm 0.6.0" name="cuda x86_64 py3.11 mended V0 guiderail json chat [served]" />
 <testcase classname="vllm 0.6.0" name="cuda x86_64 py3.11 mended V0 guiderail json completions [served]" />
-<testcase classname="vllm 0.6.0" name="cuda x86_64 py3.11 mended V0 guiderail malformed cfg [served]">
-<failure message="error: HTTP 500: Internal Server Error (AttributeError: 'list' object has no attribute 'get')" type="error" />
-</testcase>
-<testcase classname="vllm 0.6.0" name="cuda x86_64 py3.11 mended V0 guiderail malformed json [served]">
-<failure message="error: HTTP 500: Internal Server Error (AttributeError: 'list' object has no attribute 'get')" type="error" />
-</testcase>
-<testcase classname="vllm 0.6.0" name="cuda x86_64 py3.11 mended V0 guiderail malformed regex [served]">
-<failure message="error: HTTP 500: Internal Server Error (AttributeError: 'list' object has no attribute 'get')" type="error" />
-</testcase>
+<testcase classname="vllm 0.6.0" name="cuda x86_64 py3.11 mended V0 guiderail malformed cfg [served]" />
+<testcase classname="vllm 0.6.0" name="cuda x86_64 py3.11 mended V0 guiderail malformed json [served]" />
+<testcase classname="vllm 0.6.0" name="cuda x86_64 py3.11 mended V0 guiderail malformed regex [served]" />
 <testcase classname="vllm 0.6.0" name="cuda x86_64 py3.11 mended V0 guiderail other-fields structured_outputs.choice [served]" />
 <testcase classname="vllm 0.6.0" name="cuda x86_64 py3.11 mended V0 guiderail other-fields structured_outputs.grammar [served]" />
 <testcase classname="vllm 0.6.0" name="cuda x86_64 py3.11 mended V0 guiderail other-fields structured_outputs.json [served]" />
@@ -2822,7 +2818,7 @@
 <failure message="broken: pyairports==0.0.1 has no wheel for this platform and Python, only source" type="broken" />
 </testcase>
 </testsuite>
-<testsuite name="vllm 0.6.3.post1" tests="24" failures="24" errors="0" skipped="0">
+<testsuite name="vllm 0.6.3.post1" tests="26" failures="25" errors="0" skipped="0">
 <testcase classname="vllm 0.6.3.post1" name="cuda aarch64 py3.10 release-day resolve [resolved]">
 <failure message="broken: vllm==0.6.3.post1 has no wheel for aarch64" type="broken" />
 </testcase>
@@ -2893,6 +2889,10 @@
 <failure message="broken: pyairports is not on this index" type="broken" />
 </testcase>
 <testcase classname="vllm 0.6.3.post1" name="cuda x86_64 py3.9 today resolve [resolved]">
+<failure message="broken: pyairports==0.0.1 has no wheel for this platform and Python, only source" type="broken" />
+</testcase>
+<testcase classname="vllm 0.6.3.post1" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.4, with sympy, with networkx resolve [resolved]" />
+<testcase classname="vllm 0.6.3.post1" name="rocm x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.4, with sympy, with networkx resolve [resolved]">
 <failure message="broken: pyairports==0.0.1 has no wheel for this platform and Python, only source" type="broken" />
 </testcase>
 </testsuite>
@@ -4065,7 +4065,30 @@
 <failure message="broken: xgrammar==0.1.16 is not on this index" type="broken" />
 </testcase>
 </testsuite>
-<testsuite name="vllm 0.8.2" tests="299" failures="76" errors="0" skipped="46">
+<testsuite name="vllm 0.8.2" tests="348" failures="74" errors="0" skipped="60">
+<testcase classname="vllm 0.8.2" name="cpu x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import lark [imported]" />
+<testcase classname="vllm 0.8.2" name="cpu x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import llguidance [imported]" />
+<testcase classname="vllm 0.8.2" name="cpu x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import lm-format-enforcer [imported]" />
+<testcase classname="vllm 0.8.2" name="cpu x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import numba [imported]">
+<skipped message="absent: this release does not bring numba" />
+</testcase>
+<testcase classname="vllm 0.8.2" name="cpu x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import outlines [imported]" />
+<testcase classname="vllm 0.8.2" name="cpu x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import outlines-core [imported]" />
+<testcase classname="vllm 0.8.2" name="cpu x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import vllm [imported]" />
+<testcase classname="vllm 0.8.2" name="cpu x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import vllm.model_executor.guided_decoding.guidance_decoding [imported]" />
+<testcase classname="vllm 0.8.2" name="cpu x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import vllm.model_executor.guided_decoding.guidance_logits_processors [imported]" />
+<testcase classname="vllm 0.8.2" name="cpu x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import vllm.model_executor.guided_decoding.lm_format_enforcer_decoding [imported]" />
+<testcase classname="vllm 0.8.2" name="cpu x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import vllm.model_executor.guided_decoding.outlines_decoding [imported]" />
+<testcase classname="vllm 0.8.2" name="cpu x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import vllm.model_executor.guided_decoding.outlines_logits_processors [imported]" />
+<testcase classname="vllm 0.8.2" name="cpu x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import vllm.model_executor.guided_decoding.xgrammar_decoding [imported]" />
+<testcase classname="vllm 0.8.2" name="cpu x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import vllm.v1.structured_output.backend_guidance [imported]" />
+<testcase classname="vllm 0.8.2" name="cpu x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import vllm.v1.structured_output.backend_xgrammar [imported]" />
+<testcase classname="vllm 0.8.2" name="cpu x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import xgrammar [imported]" />
+<testcase classname="vllm 0.8.2" name="cpu x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx install [imported]" />
+<testcase classname="vllm 0.8.2" name="cpu x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx resolve [resolved]" />
+<testcase classname="vllm 0.8.2" name="cpu x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx resolve [resolved]">
+<failure message="broken: xgrammar==0.1.16 is not on this index" type="broken" />
+</testcase>
 <testcase classname="vllm 0.8.2" name="cuda sm100 kernels mask [inspected]">
 <skipped message="not-run: no wheel of this release has code for this GPU" />
 </testcase>
@@ -4222,15 +4245,9 @@
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V0 guiderail conformance [served]" />
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V0 guiderail json chat [served]" />
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V0 guiderail json completions [served]" />
-<testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V0 guiderail malformed cfg [served]">
-<failure message="error: HTTP 500: Internal Server Error (AttributeError: 'list' object has no attribute 'get')" type="error" />
-</testcase>
-<testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V0 guiderail malformed json [served]">
-<failure message="error: HTTP 500: Internal Server Error (AttributeError: 'list' object has no attribute 'get')" type="error" />
-</testcase>
-<testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V0 guiderail malformed regex [served]">
-<failure message="error: HTTP 500: Internal Server Error (AttributeError: 'list' object has no attribute 'get')" type="error" />
-</testcase>
+<testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V0 guiderail malformed cfg [served]" />
+<testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V0 guiderail malformed json [served]" />
+<testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V0 guiderail malformed regex [served]" />
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V0 guiderail other-fields structured_outputs.choice [served]" />
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V0 guiderail other-fields structured_outputs.grammar [served]" />
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V0 guiderail other-fields structured_outputs.json [served]" />
@@ -4380,7 +4397,7 @@
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V1 auto json completions [served]" />
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V1 auto malformed cfg [served]" />
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V1 auto malformed json [served]">
-<failure message="crash: the server was killed by SIGKILL: RuntimeError: [15:50:17] /project/cpp/json_schema_converter.cc:688: Check failed: (current.is&lt;picojson::object&gt;() &amp;&amp; current.contains(part)) is false: Cannot find fie" type="crash" />
+<failure message="crash: the server was killed by SIGKILL: RuntimeError: [16:23:20] /project/cpp/json_schema_converter.cc:688: Check failed: (current.is&lt;picojson::object&gt;() &amp;&amp; current.contains(part)) is false: Cannot find fie" type="crash" />
 </testcase>
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V1 auto malformed regex [served]" />
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V1 auto other-fields structured_outputs.choice [served]">
@@ -4404,7 +4421,7 @@
 <failure message="leaks: it holds as a server's first guided request, but after a choice: the invalid '15' got through" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V1 auto serving request-order-cfg [served]">
-<failure message="crash: it holds as a server's first guided request, but after a choice: the server was killed by SIGKILL: RuntimeError: [15:50:16] /project/cpp/grammar_parser.cc:78: EBNF parse error at line 1, column 6: Exp" type="crash" />
+<failure message="crash: it holds as a server's first guided request, but after a choice: the server was killed by SIGKILL: RuntimeError: [16:23:18] /project/cpp/grammar_parser.cc:78: EBNF parse error at line 1, column 6: Exp" type="crash" />
 </testcase>
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V1 auto serving streaming [served]" />
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V1 guidance cfg gbnf/chat [served]" />
@@ -4462,7 +4479,7 @@
 </testcase>
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V1 xgrammar malformed cfg [served]" />
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V1 xgrammar malformed json [served]">
-<failure message="crash: the server was killed by SIGKILL: RuntimeError: [15:50:00] /project/cpp/json_schema_converter.cc:688: Check failed: (current.is&lt;picojson::object&gt;() &amp;&amp; current.contains(part)) is false: Cannot find fie" type="crash" />
+<failure message="crash: the server was killed by SIGKILL: RuntimeError: [16:22:25] /project/cpp/json_schema_converter.cc:688: Check failed: (current.is&lt;picojson::object&gt;() &amp;&amp; current.contains(part)) is false: Cannot find fie" type="crash" />
 </testcase>
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V1 xgrammar malformed regex [served]" />
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V1 xgrammar offline [served]" />
@@ -4599,9 +4616,65 @@
 <testcase classname="vllm 0.8.2" name="rocm gfx950 x86_64 kernels binaries [inspected]">
 <skipped message="absent: the build accepts only gfx906 gfx908 gfx90a gfx942 gfx1030 gfx1100 gfx1101" />
 </testcase>
-<testcase classname="vllm 0.8.2" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6 resolve [resolved]" />
-<testcase classname="vllm 0.8.2" name="rocm x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6 resolve [resolved]">
+<testcase classname="vllm 0.8.2" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import lark [imported]" />
+<testcase classname="vllm 0.8.2" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import llguidance [imported]" />
+<testcase classname="vllm 0.8.2" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import lm-format-enforcer [imported]" />
+<testcase classname="vllm 0.8.2" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import numba [imported]" />
+<testcase classname="vllm 0.8.2" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import outlines [imported]" />
+<testcase classname="vllm 0.8.2" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import outlines-core [imported]" />
+<testcase classname="vllm 0.8.2" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import vllm [imported]" />
+<testcase classname="vllm 0.8.2" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import vllm.model_executor.guided_decoding.guidance_decoding [imported]" />
+<testcase classname="vllm 0.8.2" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import vllm.model_executor.guided_decoding.guidance_logits_processors [imported]" />
+<testcase classname="vllm 0.8.2" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import vllm.model_executor.guided_decoding.lm_format_enforcer_decoding [imported]" />
+<testcase classname="vllm 0.8.2" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import vllm.model_executor.guided_decoding.outlines_decoding [imported]" />
+<testcase classname="vllm 0.8.2" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import vllm.model_executor.guided_decoding.outlines_logits_processors [imported]" />
+<testcase classname="vllm 0.8.2" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import vllm.model_executor.guided_decoding.xgrammar_decoding [imported]" />
+<testcase classname="vllm 0.8.2" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import vllm.v1.structured_output.backend_guidance [imported]" />
+<testcase classname="vllm 0.8.2" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import vllm.v1.structured_output.backend_xgrammar [imported]" />
+<testcase classname="vllm 0.8.2" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx import xgrammar [imported]" />
+<testcase classname="vllm 0.8.2" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx install [imported]" />
+<testcase classname="vllm 0.8.2" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx resolve [resolved]" />
+<testcase classname="vllm 0.8.2" name="rocm x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx resolve [resolved]">
 <failure message="broken: xgrammar==0.1.16 is not on this index" type="broken" />
+</testcase>
+<testcase classname="vllm 0.8.2" name="rocm gfx1030 x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx1030 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.8.2" name="rocm gfx1100 x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx1100 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.8.2" name="rocm gfx1101 x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx1101 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.8.2" name="rocm gfx1150 x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx1150 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.8.2" name="rocm gfx1151 x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx1151 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.8.2" name="rocm gfx1200 x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx1200 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.8.2" name="rocm gfx1201 x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx1201 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.8.2" name="rocm gfx1250 x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx1250 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.8.2" name="rocm gfx906 x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx906 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.8.2" name="rocm gfx908 x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx908 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.8.2" name="rocm gfx90a x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx90a device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.8.2" name="rocm gfx942 x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx942 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.8.2" name="rocm gfx950 x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.6, with sympy==1.13.1, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx950 device to run on: found no GPU" />
 </testcase>
 <testcase classname="vllm 0.8.2" name="rocm x86_64 py3.12 release-day resolve [resolved]">
 <failure message="broken: xgrammar==0.1.16 is not on this index" type="broken" />
@@ -6286,7 +6359,7 @@
 <failure message="broken: vllm==0.11.1 requires Python &lt;3.14,&gt;=3.10" type="broken" />
 </testcase>
 </testsuite>
-<testsuite name="vllm 0.11.2" tests="92" failures="15" errors="0" skipped="12">
+<testsuite name="vllm 0.11.2" tests="145" failures="18" errors="0" skipped="23">
 <testcase classname="vllm 0.11.2" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.11.2" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.11.2" name="cuda sm110 kernels mask [inspected]">
@@ -6382,7 +6455,88 @@
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.10 release-day resolve [resolved]" />
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.10 today resolve [resolved]" />
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 release-day resolve [resolved]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today import lark [imported]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today import llguidance [imported]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today import lm-format-enforcer [imported]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today import numba [imported]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today import outlines [imported]">
+<skipped message="absent: this release does not bring outlines" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today import outlines-core [imported]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today import vllm [imported]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today import vllm.v1.structured_output.backend_guidance [imported]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today import vllm.v1.structured_output.backend_lm_format_enforcer [imported]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today import vllm.v1.structured_output.backend_outlines [imported]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today import vllm.v1.structured_output.backend_xgrammar [imported]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today import xgrammar [imported]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today install [imported]" />
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today resolve [resolved]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto cfg lark-imports/completions [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto cfg lark/chat [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto cfg lark/completions [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto choice chat [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto choice completions [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto conformance [served]">
+<failure message="leaks: 12 of 278 cases run: 9 pass, 3 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto json chat [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto json completions [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto logits-processor [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto malformed cfg [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto malformed json [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto malformed regex [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto offline [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto other-fields guided_choice [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto other-fields guided_grammar [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto other-fields guided_json [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto other-fields guided_regex [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto regex chat [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto regex completions [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto sample cfg [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto sample json [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto sample regex [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto serve [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto serving concurrent [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto serving n [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto serving request-order [served]">
+<failure message="leaks: it holds as a server's first guided request, but after a choice: the invalid '15' got through" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto serving request-order-cfg [served]">
+<failure message="crash: it holds as a server's first guided request, but after a choice: the server stopped serving: RuntimeError: [16:46:18] /project/cpp/grammar_parser.cc:101: EBNF lexer error at line 1, column 6: Unexpect" type="crash" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto serving streaming [served]" />
+<testcase classname="vllm 0.11.2" name="cuda sm100 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm100 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda sm110 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm110 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda sm120 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm120 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda sm70 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm70 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda sm75 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm75 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda sm80 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm80 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda sm86 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm86 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda sm87 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm87 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda sm89 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm89 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda sm90 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm90 device to run on: found no GPU" />
+</testcase>
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.12 release-day resolve [resolved]" />
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.12 today resolve [resolved]" />
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.13 release-day resolve [resolved]" />
@@ -6853,7 +7007,7 @@
 <error message="harness-error: uv could not resolve: cause: failed to fetch commit `d6f998a03432b2452f8de2bb5cefb5af9795d459`" type="harness-error" />
 </testcase>
 </testsuite>
-<testsuite name="vllm 0.13.0" tests="92" failures="15" errors="2" skipped="12">
+<testsuite name="vllm 0.13.0" tests="178" failures="37" errors="2" skipped="23">
 <testcase classname="vllm 0.13.0" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.13.0" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.13.0" name="cuda sm110 kernels mask [inspected]">
@@ -6949,7 +7103,159 @@
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.10 release-day resolve [resolved]" />
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.10 today resolve [resolved]" />
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 release-day resolve [resolved]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today import lark [imported]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today import llguidance [imported]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today import lm-format-enforcer [imported]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today import numba [imported]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today import outlines [imported]">
+<skipped message="absent: this release does not bring outlines" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today import outlines-core [imported]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today import vllm [imported]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today import vllm.v1.structured_output.backend_guidance [imported]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today import vllm.v1.structured_output.backend_lm_format_enforcer [imported]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today import vllm.v1.structured_output.backend_outlines [imported]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today import vllm.v1.structured_output.backend_xgrammar [imported]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today import xgrammar [imported]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today install [imported]" />
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today resolve [resolved]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto cfg lark-imports/completions [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto cfg lark/chat [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto cfg lark/completions [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto choice chat [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto choice completions [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto conformance [served]">
+<failure message="leaks: 12 of 278 cases run: 9 pass, 3 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto json chat [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto json completions [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto logits-processor [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto malformed cfg [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto malformed json [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto malformed regex [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto offline [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto other-fields guided_choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto other-fields guided_grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto other-fields guided_json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto other-fields guided_regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto regex chat [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto regex completions [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto sample cfg [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto sample json [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto sample regex [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto serve [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto serving concurrent [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto serving n [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto serving request-order [served]">
+<failure message="leaks: it holds as a server's first guided request, but after a choice: the invalid '15' got through" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto serving request-order-cfg [served]">
+<failure message="crash: it holds as a server's first guided request, but after a choice: the server stopped serving: RuntimeError: [16:43:24] /project/cpp/grammar_parser.cc:102: EBNF lexer error at line 1, column 6: Unexpect" type="crash" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto serving streaming [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer cfg gbnf/chat [served]">
+<failure message="refused: HTTP 400: LM Format Enforcer structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer cfg gbnf/completions [served]">
+<failure message="refused: HTTP 400: LM Format Enforcer structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer cfg lark-imports/completions [served]">
+<failure message="refused: HTTP 400: LM Format Enforcer structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer cfg lark/chat [served]">
+<failure message="refused: HTTP 400: LM Format Enforcer structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer cfg lark/completions [served]">
+<failure message="refused: HTTP 400: LM Format Enforcer structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json chat [served]">
+<failure message="crash: the server stopped serving: ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;" type="crash" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json completions [served]">
+<failure message="crash: the server stopped serving: ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;" type="crash" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer regex chat [served]">
+<failure message="crash: the server stopped serving: ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;" type="crash" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer regex completions [served]">
+<failure message="crash: the server stopped serving: ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;" type="crash" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer serve [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar cfg lark-imports/completions [served]">
+<failure message="refused: HTTP 400: Failed to convert the grammar from Lark to EBNF." type="refused" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar cfg lark/chat [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar cfg lark/completions [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
+<failure message="leaks: 12 of 278 cases run: 8 pass, 3 leaks, 1 refused" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar malformed cfg [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar malformed json [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar malformed regex [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar other-fields guided_choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar other-fields guided_grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar other-fields guided_json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar other-fields guided_regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar regex chat [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar regex completions [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar serve [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar serving concurrent [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar serving n [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar serving streaming [served]" />
+<testcase classname="vllm 0.13.0" name="cuda sm100 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm100 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda sm110 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm110 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda sm120 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm120 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda sm70 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm70 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda sm75 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm75 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda sm80 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm80 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda sm86 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm86 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda sm87 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm87 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda sm89 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm89 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda sm90 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm90 device to run on: found no GPU" />
+</testcase>
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.12 release-day resolve [resolved]" />
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.12 today resolve [resolved]" />
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.13 release-day resolve [resolved]" />
@@ -7051,7 +7357,7 @@
 <failure message="broken: vllm==0.14.0 requires Python &lt;3.14,&gt;=3.10" type="broken" />
 </testcase>
 </testsuite>
-<testsuite name="vllm 0.14.1" tests="92" failures="15" errors="0" skipped="12">
+<testsuite name="vllm 0.14.1" tests="237" failures="62" errors="0" skipped="26">
 <testcase classname="vllm 0.14.1" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.14.1" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.14.1" name="cuda sm110 kernels mask [inspected]">
@@ -7147,7 +7453,274 @@
 <testcase classname="vllm 0.14.1" name="cuda x86_64 py3.10 release-day resolve [resolved]" />
 <testcase classname="vllm 0.14.1" name="cuda x86_64 py3.10 today resolve [resolved]" />
 <testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 release-day resolve [resolved]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today import lark [imported]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today import llguidance [imported]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today import lm-format-enforcer [imported]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today import numba [imported]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today import outlines [imported]">
+<skipped message="absent: this release does not bring outlines" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today import outlines-core [imported]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today import vllm [imported]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today import vllm.v1.structured_output.backend_guidance [imported]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today import vllm.v1.structured_output.backend_lm_format_enforcer [imported]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today import vllm.v1.structured_output.backend_outlines [imported]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today import vllm.v1.structured_output.backend_xgrammar [imported]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today import xgrammar [imported]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today install [imported]" />
 <testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today resolve [resolved]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto cfg lark-imports/completions [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto cfg lark/chat [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto cfg lark/completions [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto choice chat [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto choice completions [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto conformance [served]">
+<failure message="leaks: 12 of 278 cases run: 9 pass, 3 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto json chat [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto json completions [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto logits-processor [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto malformed cfg [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto malformed json [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto malformed regex [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto offline [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto other-fields guided_choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto other-fields guided_grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto other-fields guided_json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto other-fields guided_regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto regex chat [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto regex completions [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto sample cfg [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto sample json [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto sample regex [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto serve [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto serving concurrent [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto serving n [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto serving request-order [served]">
+<failure message="leaks: it holds as a server's first guided request, but after a choice: the invalid '15' got through" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto serving request-order-cfg [served]">
+<failure message="crash: it holds as a server's first guided request, but after a choice: the server stopped serving: RuntimeError: [16:25:54] /project/cpp/grammar_parser.cc:102: EBNF lexer error at line 1, column 6: Unexpect" type="crash" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto serving streaming [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 guidance cfg lark-imports/completions [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 guidance cfg lark/chat [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 guidance cfg lark/completions [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
+<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 guidance malformed cfg [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 guidance malformed json [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 guidance malformed regex [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 guidance other-fields guided_choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 guidance other-fields guided_grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 guidance other-fields guided_json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 guidance other-fields guided_regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 guidance regex chat [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 guidance regex completions [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 guidance serve [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 guidance serving concurrent [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 guidance serving n [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 guidance serving streaming [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer cfg gbnf/chat [served]">
+<failure message="refused: HTTP 400: LM Format Enforcer structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer cfg gbnf/completions [served]">
+<failure message="refused: HTTP 400: LM Format Enforcer structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer cfg lark-imports/completions [served]">
+<failure message="refused: HTTP 400: LM Format Enforcer structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer cfg lark/chat [served]">
+<failure message="refused: HTTP 400: LM Format Enforcer structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer cfg lark/completions [served]">
+<failure message="refused: HTTP 400: LM Format Enforcer structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer choice chat [served]">
+<failure message="error: HTTP 500: Internal server error (TypeError: isinstance() arg 2 must be a type, a tuple of types, or a union)" type="error" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer choice completions [served]">
+<failure message="error: HTTP 500: Internal server error (TypeError: isinstance() arg 2 must be a type, a tuple of types, or a union)" type="error" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer conformance [served]">
+<failure message="error: 12 of 278 cases run: 12 error" type="error" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json chat [served]">
+<failure message="error: HTTP 500: Internal server error (TypeError: isinstance() arg 2 must be a type, a tuple of types, or a union)" type="error" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json completions [served]">
+<failure message="error: HTTP 500: Internal server error (TypeError: isinstance() arg 2 must be a type, a tuple of types, or a union)" type="error" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer malformed cfg [served]">
+<failure message="error: refused, but the next guided request failed: HTTP 500: Internal server error (TypeError: isinstance() arg 2 must be a type, a tuple of types, or a union)" type="error" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer malformed json [served]">
+<failure message="error: HTTP 500: Internal server error (TypeError: isinstance() arg 2 must be a type, a tuple of types, or a union)" type="error" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer malformed regex [served]">
+<failure message="error: HTTP 500: Internal server error (TypeError: isinstance() arg 2 must be a type, a tuple of types, or a union)" type="error" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer other-fields guided_choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer other-fields guided_grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer other-fields guided_json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer other-fields guided_regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer regex chat [served]">
+<failure message="error: HTTP 500: Internal server error (TypeError: isinstance() arg 2 must be a type, a tuple of types, or a union)" type="error" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer regex completions [served]">
+<failure message="error: HTTP 500: Internal server error (TypeError: isinstance() arg 2 must be a type, a tuple of types, or a union)" type="error" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer serve [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer serving concurrent [served]">
+<skipped message="inconclusive: the regex constraint is error even when sent plainly" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer serving n [served]">
+<skipped message="inconclusive: the regex constraint is error even when sent plainly" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer serving streaming [served]">
+<skipped message="inconclusive: the regex constraint is error even when sent plainly" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 outlines cfg gbnf/chat [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 outlines cfg gbnf/completions [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 outlines cfg lark-imports/completions [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 outlines cfg lark/chat [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 outlines cfg lark/completions [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 outlines choice chat [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 outlines choice completions [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
+<failure message="leaks: 12 of 278 cases run: 6 pass, 4 leaks, 1 refused, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 outlines json chat [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 outlines json completions [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 outlines malformed cfg [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 outlines malformed json [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 outlines malformed regex [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 outlines other-fields guided_choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 outlines other-fields guided_grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 outlines other-fields guided_json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 outlines other-fields guided_regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 outlines regex chat [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 outlines regex completions [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 outlines serve [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 outlines serving concurrent [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 outlines serving n [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 outlines serving streaming [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 xgrammar cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 xgrammar cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 xgrammar cfg lark-imports/completions [served]">
+<failure message="refused: HTTP 400: Failed to convert the grammar from Lark to EBNF." type="refused" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 xgrammar cfg lark/chat [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 xgrammar cfg lark/completions [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
+<failure message="leaks: 12 of 278 cases run: 8 pass, 3 leaks, 1 refused" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 xgrammar malformed cfg [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 xgrammar malformed json [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 xgrammar malformed regex [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 xgrammar other-fields guided_choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 xgrammar other-fields guided_grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 xgrammar other-fields guided_json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 xgrammar other-fields guided_regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 xgrammar regex chat [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 xgrammar regex completions [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 xgrammar serve [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 xgrammar serving concurrent [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 xgrammar serving n [served]" />
+<testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 xgrammar serving streaming [served]" />
+<testcase classname="vllm 0.14.1" name="cuda sm100 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm100 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda sm110 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm110 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda sm120 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm120 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda sm70 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm70 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda sm75 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm75 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda sm80 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm80 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda sm86 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm86 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda sm87 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm87 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda sm89 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm89 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.14.1" name="cuda sm90 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm90 device to run on: found no GPU" />
+</testcase>
 <testcase classname="vllm 0.14.1" name="cuda x86_64 py3.12 release-day resolve [resolved]" />
 <testcase classname="vllm 0.14.1" name="cuda x86_64 py3.12 today resolve [resolved]" />
 <testcase classname="vllm 0.14.1" name="cuda x86_64 py3.13 release-day resolve [resolved]" />
@@ -7245,7 +7818,7 @@
 <failure message="broken: vllm==0.15.0 requires Python &lt;3.14,&gt;=3.10" type="broken" />
 </testcase>
 </testsuite>
-<testsuite name="vllm 0.15.1" tests="92" failures="15" errors="0" skipped="26">
+<testsuite name="vllm 0.15.1" tests="237" failures="62" errors="0" skipped="40">
 <testcase classname="vllm 0.15.1" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.15.1" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.15.1" name="cuda sm110 kernels mask [inspected]">
@@ -7341,7 +7914,274 @@
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.10 release-day resolve [resolved]" />
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.10 today resolve [resolved]" />
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 release-day resolve [resolved]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today import lark [imported]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today import llguidance [imported]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today import lm-format-enforcer [imported]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today import numba [imported]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today import outlines [imported]">
+<skipped message="absent: this release does not bring outlines" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today import outlines-core [imported]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today import vllm [imported]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today import vllm.v1.structured_output.backend_guidance [imported]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today import vllm.v1.structured_output.backend_lm_format_enforcer [imported]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today import vllm.v1.structured_output.backend_outlines [imported]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today import vllm.v1.structured_output.backend_xgrammar [imported]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today import xgrammar [imported]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today install [imported]" />
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today resolve [resolved]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto cfg lark-imports/completions [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto cfg lark/chat [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto cfg lark/completions [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto choice chat [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto choice completions [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto conformance [served]">
+<failure message="leaks: 12 of 278 cases run: 9 pass, 3 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto json chat [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto json completions [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto logits-processor [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto malformed cfg [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto malformed json [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto malformed regex [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto offline [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto other-fields guided_choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto other-fields guided_grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto other-fields guided_json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto other-fields guided_regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto regex chat [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto regex completions [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto sample cfg [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto sample json [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto sample regex [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto serve [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto serving concurrent [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto serving n [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto serving request-order [served]">
+<failure message="leaks: it holds as a server's first guided request, but after a choice: the invalid '15' got through" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto serving request-order-cfg [served]">
+<failure message="crash: it holds as a server's first guided request, but after a choice: the server stopped serving: RuntimeError: [16:21:53] /project/cpp/grammar_parser.cc:102: EBNF lexer error at line 1, column 6: Unexpect" type="crash" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto serving streaming [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 guidance cfg lark-imports/completions [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 guidance cfg lark/chat [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 guidance cfg lark/completions [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
+<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 guidance malformed cfg [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 guidance malformed json [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 guidance malformed regex [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 guidance other-fields guided_choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 guidance other-fields guided_grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 guidance other-fields guided_json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 guidance other-fields guided_regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 guidance regex chat [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 guidance regex completions [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 guidance serve [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 guidance serving concurrent [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 guidance serving n [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 guidance serving streaming [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer cfg gbnf/chat [served]">
+<failure message="refused: HTTP 400: LM Format Enforcer structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer cfg gbnf/completions [served]">
+<failure message="refused: HTTP 400: LM Format Enforcer structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer cfg lark-imports/completions [served]">
+<failure message="refused: HTTP 400: LM Format Enforcer structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer cfg lark/chat [served]">
+<failure message="refused: HTTP 400: LM Format Enforcer structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer cfg lark/completions [served]">
+<failure message="refused: HTTP 400: LM Format Enforcer structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer choice chat [served]">
+<failure message="error: HTTP 500: Internal server error (TypeError: isinstance() arg 2 must be a type, a tuple of types, or a union)" type="error" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer choice completions [served]">
+<failure message="error: HTTP 500: Internal server error (TypeError: isinstance() arg 2 must be a type, a tuple of types, or a union)" type="error" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer conformance [served]">
+<failure message="error: 12 of 278 cases run: 12 error" type="error" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json chat [served]">
+<failure message="error: HTTP 500: Internal server error (TypeError: isinstance() arg 2 must be a type, a tuple of types, or a union)" type="error" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json completions [served]">
+<failure message="error: HTTP 500: Internal server error (TypeError: isinstance() arg 2 must be a type, a tuple of types, or a union)" type="error" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer malformed cfg [served]">
+<failure message="error: refused, but the next guided request failed: HTTP 500: Internal server error (TypeError: isinstance() arg 2 must be a type, a tuple of types, or a union)" type="error" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer malformed json [served]">
+<failure message="error: HTTP 500: Internal server error (TypeError: isinstance() arg 2 must be a type, a tuple of types, or a union)" type="error" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer malformed regex [served]">
+<failure message="error: HTTP 500: Internal server error (TypeError: isinstance() arg 2 must be a type, a tuple of types, or a union)" type="error" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer other-fields guided_choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer other-fields guided_grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer other-fields guided_json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer other-fields guided_regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer regex chat [served]">
+<failure message="error: HTTP 500: Internal server error (TypeError: isinstance() arg 2 must be a type, a tuple of types, or a union)" type="error" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer regex completions [served]">
+<failure message="error: HTTP 500: Internal server error (TypeError: isinstance() arg 2 must be a type, a tuple of types, or a union)" type="error" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer serve [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer serving concurrent [served]">
+<skipped message="inconclusive: the regex constraint is error even when sent plainly" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer serving n [served]">
+<skipped message="inconclusive: the regex constraint is error even when sent plainly" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer serving streaming [served]">
+<skipped message="inconclusive: the regex constraint is error even when sent plainly" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines cfg gbnf/chat [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines cfg gbnf/completions [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines cfg lark-imports/completions [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines cfg lark/chat [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines cfg lark/completions [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines choice chat [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines choice completions [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
+<failure message="leaks: 12 of 278 cases run: 6 pass, 4 leaks, 1 refused, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines json chat [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines json completions [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines malformed cfg [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines malformed json [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines malformed regex [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines other-fields guided_choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines other-fields guided_grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines other-fields guided_json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines other-fields guided_regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines regex chat [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines regex completions [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines serve [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines serving concurrent [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines serving n [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines serving streaming [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 xgrammar cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 xgrammar cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 xgrammar cfg lark-imports/completions [served]">
+<failure message="refused: HTTP 400: Failed to convert the grammar from Lark to EBNF." type="refused" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 xgrammar cfg lark/chat [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 xgrammar cfg lark/completions [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
+<failure message="leaks: 12 of 278 cases run: 8 pass, 3 leaks, 1 refused" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 xgrammar malformed cfg [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 xgrammar malformed json [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 xgrammar malformed regex [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 xgrammar other-fields guided_choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 xgrammar other-fields guided_grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 xgrammar other-fields guided_json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 xgrammar other-fields guided_regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 xgrammar regex chat [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 xgrammar regex completions [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 xgrammar serve [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 xgrammar serving concurrent [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 xgrammar serving n [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 xgrammar serving streaming [served]" />
+<testcase classname="vllm 0.15.1" name="cuda sm100 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm100 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda sm110 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm110 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda sm120 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm120 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda sm70 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm70 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda sm75 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm75 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda sm80 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm80 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda sm86 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm86 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda sm87 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm87 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda sm89 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm89 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.15.1" name="cuda sm90 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm90 device to run on: found no GPU" />
+</testcase>
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.12 release-day resolve [resolved]" />
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.12 today resolve [resolved]" />
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.13 release-day resolve [resolved]" />
@@ -7421,7 +8261,7 @@
 <skipped message="not-run: the release has no source package on this index" />
 </testcase>
 </testsuite>
-<testsuite name="vllm 0.16.0" tests="181" failures="33" errors="0" skipped="13">
+<testsuite name="vllm 0.16.0" tests="237" failures="62" errors="0" skipped="26">
 <testcase classname="vllm 0.16.0" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.16.0" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.16.0" name="cuda sm110 kernels mask [inspected]">
@@ -7610,6 +8450,116 @@
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 guidance serving concurrent [served]" />
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 guidance serving n [served]" />
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 guidance serving streaming [served]" />
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer cfg gbnf/chat [served]">
+<failure message="refused: HTTP 400: LM Format Enforcer structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer cfg gbnf/completions [served]">
+<failure message="refused: HTTP 400: LM Format Enforcer structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer cfg lark-imports/completions [served]">
+<failure message="refused: HTTP 400: LM Format Enforcer structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer cfg lark/chat [served]">
+<failure message="refused: HTTP 400: LM Format Enforcer structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer cfg lark/completions [served]">
+<failure message="refused: HTTP 400: LM Format Enforcer structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer choice chat [served]">
+<failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer choice completions [served]">
+<failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer conformance [served]">
+<failure message="error: 12 of 278 cases run: 12 error" type="error" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json chat [served]">
+<failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json completions [served]">
+<failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer malformed cfg [served]">
+<failure message="error: refused, but the next guided request failed: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer malformed json [served]">
+<failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer malformed regex [served]">
+<failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer other-fields guided_choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer other-fields guided_grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer other-fields guided_json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer other-fields guided_regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer regex chat [served]">
+<failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer regex completions [served]">
+<failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer serve [served]" />
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer serving concurrent [served]">
+<skipped message="inconclusive: the regex constraint is error even when sent plainly" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer serving n [served]">
+<skipped message="inconclusive: the regex constraint is error even when sent plainly" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer serving streaming [served]">
+<skipped message="inconclusive: the regex constraint is error even when sent plainly" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 outlines cfg gbnf/chat [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 outlines cfg gbnf/completions [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 outlines cfg lark-imports/completions [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 outlines cfg lark/chat [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 outlines cfg lark/completions [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 outlines choice chat [served]" />
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 outlines choice completions [served]" />
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
+<failure message="leaks: 12 of 278 cases run: 6 pass, 4 leaks, 1 refused, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 outlines json chat [served]" />
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 outlines json completions [served]" />
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 outlines malformed cfg [served]" />
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 outlines malformed json [served]" />
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 outlines malformed regex [served]" />
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 outlines other-fields guided_choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 outlines other-fields guided_grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 outlines other-fields guided_json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 outlines other-fields guided_regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 outlines regex chat [served]" />
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 outlines regex completions [served]" />
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 outlines serve [served]" />
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 outlines serving concurrent [served]" />
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 outlines serving n [served]" />
+<testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 outlines serving streaming [served]" />
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 xgrammar cfg gbnf/chat [served]" />
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 xgrammar cfg gbnf/completions [served]" />
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 xgrammar cfg lark-imports/completions [served]">
@@ -7645,6 +8595,36 @@
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 xgrammar serving concurrent [served]" />
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 xgrammar serving n [served]" />
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 xgrammar serving streaming [served]" />
+<testcase classname="vllm 0.16.0" name="cuda sm100 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm100 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda sm110 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm110 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda sm120 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm120 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda sm70 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm70 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda sm75 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm75 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda sm80 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm80 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda sm86 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm86 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda sm87 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm87 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda sm89 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm89 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.16.0" name="cuda sm90 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm90 device to run on: found no GPU" />
+</testcase>
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.12 release-day resolve [resolved]" />
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.12 today resolve [resolved]" />
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.13 release-day resolve [resolved]" />
@@ -14676,7 +15656,7 @@
 <testcase classname="vllm 0.32.0" name="rocm x86_64 py3.12 release-day resolve [resolved]" />
 <testcase classname="vllm 0.32.0" name="rocm x86_64 py3.12 today resolve [resolved]" />
 </testsuite>
-<testsuite name="vllm 0.33.0" tests="237" failures="54" errors="0" skipped="21">
+<testsuite name="vllm 0.33.0" tests="264" failures="54" errors="0" skipped="35">
 <testcase classname="vllm 0.33.0" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.33.0" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.33.0" name="cuda sm110 kernels mask [inspected]" />
@@ -15062,6 +16042,61 @@
 <testcase classname="vllm 0.33.0" name="rocm gfx90a x86_64 kernels binaries [inspected]" />
 <testcase classname="vllm 0.33.0" name="rocm gfx942 x86_64 kernels binaries [inspected]" />
 <testcase classname="vllm 0.33.0" name="rocm gfx950 x86_64 kernels binaries [inspected]" />
+<testcase classname="vllm 0.33.0" name="rocm x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.14, with sympy, with networkx import lark [imported]" />
+<testcase classname="vllm 0.33.0" name="rocm x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.14, with sympy, with networkx import llguidance [imported]" />
+<testcase classname="vllm 0.33.0" name="rocm x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.14, with sympy, with networkx import lm-format-enforcer [imported]" />
+<testcase classname="vllm 0.33.0" name="rocm x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.14, with sympy, with networkx import numba [imported]" />
+<testcase classname="vllm 0.33.0" name="rocm x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.14, with sympy, with networkx import outlines [imported]">
+<skipped message="absent: this release does not bring outlines" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="rocm x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.14, with sympy, with networkx import outlines-core [imported]" />
+<testcase classname="vllm 0.33.0" name="rocm x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.14, with sympy, with networkx import vllm [imported]" />
+<testcase classname="vllm 0.33.0" name="rocm x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.14, with sympy, with networkx import vllm.v1.structured_output.backend_guidance [imported]" />
+<testcase classname="vllm 0.33.0" name="rocm x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.14, with sympy, with networkx import vllm.v1.structured_output.backend_lm_format_enforcer [imported]" />
+<testcase classname="vllm 0.33.0" name="rocm x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.14, with sympy, with networkx import vllm.v1.structured_output.backend_outlines [imported]" />
+<testcase classname="vllm 0.33.0" name="rocm x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.14, with sympy, with networkx import vllm.v1.structured_output.backend_xgrammar [imported]" />
+<testcase classname="vllm 0.33.0" name="rocm x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.14, with sympy, with networkx import xgrammar [imported]" />
+<testcase classname="vllm 0.33.0" name="rocm x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.14, with sympy, with networkx install [imported]" />
+<testcase classname="vllm 0.33.0" name="rocm x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.14, with sympy, with networkx resolve [resolved]" />
+<testcase classname="vllm 0.33.0" name="rocm gfx1030 x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.14, with sympy, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx1030 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="rocm gfx1100 x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.14, with sympy, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx1100 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="rocm gfx1101 x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.14, with sympy, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx1101 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="rocm gfx1150 x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.14, with sympy, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx1150 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="rocm gfx1151 x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.14, with sympy, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx1151 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="rocm gfx1200 x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.14, with sympy, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx1200 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="rocm gfx1201 x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.14, with sympy, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx1201 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="rocm gfx1250 x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.14, with sympy, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx1250 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="rocm gfx906 x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.14, with sympy, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx906 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="rocm gfx908 x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.14, with sympy, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx908 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="rocm gfx90a x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.14, with sympy, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx90a device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="rocm gfx942 x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.14, with sympy, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx942 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="rocm gfx950 x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.14, with sympy, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx950 device to run on: found no GPU" />
+</testcase>
 <testcase classname="vllm 0.33.0" name="rocm x86_64 py3.12 release-day resolve [resolved]" />
 <testcase classname="vllm 0.33.0" name="rocm x86_64 py3.12 today resolve [resolved]" />
 </testsuite>
@@ -15458,7 +16493,7 @@
 <failure message="broken: runai-model-streamer-azure==0.17.1 is not on this index" type="broken" />
 </testcase>
 </testsuite>
-<testsuite name="vllm 0.35.0" tests="242" failures="39" errors="0" skipped="19">
+<testsuite name="vllm 0.35.0" tests="241" failures="38" errors="0" skipped="19">
 <testcase classname="vllm 0.35.0" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.35.0" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.35.0" name="cuda sm110 kernels mask [inspected]" />
@@ -15567,7 +16602,7 @@
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto choice chat [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto choice completions [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 9 pass, 3 leaks" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 217 pass, 45 leaks, 12 refused, 3 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto json chat [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto json completions [served]" />
@@ -15599,9 +16634,6 @@
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving request-order [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving request-order-cfg [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving streaming [served]" />
-<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto suite [served]">
-<failure message="leaks: 355 of 355 cases run: 161 pass, 130 leaks, 38 too-strict, 25 refused, 1 timeout" type="leaks" />
-</testcase>
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/chat [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/completions [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance cfg lark-imports/completions [served]" />
@@ -15610,7 +16642,7 @@
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
-<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+<failure message="error: 278 of 278 cases run: 230 pass, 45 refused, 1 too-strict, 1 inconclusive, 1 error" type="error" />
 </testcase>
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
@@ -15682,7 +16714,7 @@
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 outlines choice chat [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 outlines choice completions [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 6 pass, 4 leaks, 1 refused, 1 too-strict" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 109 pass, 102 refused, 46 leaks, 15 too-strict, 6 timeout" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 outlines json chat [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 outlines json completions [served]" />
@@ -15715,7 +16747,7 @@
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 8 pass, 3 leaks, 1 refused" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 199 pass, 44 leaks, 31 refused, 3 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />
@@ -15740,9 +16772,6 @@
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 xgrammar serving concurrent [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 xgrammar serving n [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 xgrammar serving streaming [served]" />
-<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 xgrammar suite [served]">
-<failure message="leaks: 355 of 355 cases run: 149 pass, 130 leaks, 40 refused, 36 too-strict" type="leaks" />
-</testcase>
 <testcase classname="vllm 0.35.0" name="cuda sm100 x86_64 py3.11 today serve [hardware]">
 <skipped message="not-run: no cuda sm100 device to run on: found no GPU" />
 </testcase>
@@ -15811,6 +16840,9 @@
 <testcase classname="vllm 0.35.0" name="rocm gfx90a x86_64 kernels binaries [inspected]" />
 <testcase classname="vllm 0.35.0" name="rocm gfx942 x86_64 kernels binaries [inspected]" />
 <testcase classname="vllm 0.35.0" name="rocm gfx950 x86_64 kernels binaries [inspected]" />
+<testcase classname="vllm 0.35.0" name="rocm x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.14, with sympy, with networkx resolve [resolved]">
+<failure message="broken: runai-model-streamer-azure==0.17.1 is not on this index" type="broken" />
+</testcase>
 <testcase classname="vllm 0.35.0" name="rocm x86_64 py3.14 release-day resolve [resolved]">
 <failure message="broken: runai-model-streamer-azure==0.17.1 is not on this index" type="broken" />
 </testcase>

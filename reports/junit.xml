@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<testsuites name="guidecheck" tests="8922" failures="2695" errors="4" skipped="1183">
+<testsuites name="guidecheck" tests="9119" failures="2732" errors="4" skipped="1199">
 <testsuite name="vllm 0.3.3" tests="170" failures="35" errors="0" skipped="68">
 <testcase classname="vllm 0.3.3" name="cuda sm100 kernels mask [inspected]">
 <skipped message="not-run: no wheel of this release has code for this GPU" />
@@ -2818,7 +2818,7 @@
 <failure message="broken: pyairports==0.0.1 has no wheel for this platform and Python, only source" type="broken" />
 </testcase>
 </testsuite>
-<testsuite name="vllm 0.6.3.post1" tests="26" failures="25" errors="0" skipped="0">
+<testsuite name="vllm 0.6.3.post1" tests="51" failures="25" errors="0" skipped="16">
 <testcase classname="vllm 0.6.3.post1" name="cuda aarch64 py3.10 release-day resolve [resolved]">
 <failure message="broken: vllm==0.6.3.post1 has no wheel for aarch64" type="broken" />
 </testcase>
@@ -2891,9 +2891,66 @@
 <testcase classname="vllm 0.6.3.post1" name="cuda x86_64 py3.9 today resolve [resolved]">
 <failure message="broken: pyairports==0.0.1 has no wheel for this platform and Python, only source" type="broken" />
 </testcase>
+<testcase classname="vllm 0.6.3.post1" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.4, with sympy, with networkx import lark [imported]" />
+<testcase classname="vllm 0.6.3.post1" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.4, with sympy, with networkx import llguidance [imported]">
+<skipped message="absent: this release does not bring llguidance" />
+</testcase>
+<testcase classname="vllm 0.6.3.post1" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.4, with sympy, with networkx import lm-format-enforcer [imported]" />
+<testcase classname="vllm 0.6.3.post1" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.4, with sympy, with networkx import numba [imported]" />
+<testcase classname="vllm 0.6.3.post1" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.4, with sympy, with networkx import outlines [imported]" />
+<testcase classname="vllm 0.6.3.post1" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.4, with sympy, with networkx import outlines-core [imported]">
+<skipped message="absent: this release does not bring outlines-core" />
+</testcase>
+<testcase classname="vllm 0.6.3.post1" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.4, with sympy, with networkx import vllm [imported]" />
+<testcase classname="vllm 0.6.3.post1" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.4, with sympy, with networkx import vllm.model_executor.guided_decoding.lm_format_enforcer_decoding [imported]" />
+<testcase classname="vllm 0.6.3.post1" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.4, with sympy, with networkx import vllm.model_executor.guided_decoding.outlines_decoding [imported]" />
+<testcase classname="vllm 0.6.3.post1" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.4, with sympy, with networkx import vllm.model_executor.guided_decoding.outlines_logits_processors [imported]" />
+<testcase classname="vllm 0.6.3.post1" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.4, with sympy, with networkx import xgrammar [imported]">
+<skipped message="absent: this release does not bring xgrammar" />
+</testcase>
+<testcase classname="vllm 0.6.3.post1" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.4, with sympy, with networkx install [imported]" />
 <testcase classname="vllm 0.6.3.post1" name="rocm x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.4, with sympy, with networkx resolve [resolved]" />
 <testcase classname="vllm 0.6.3.post1" name="rocm x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.4, with sympy, with networkx resolve [resolved]">
 <failure message="broken: pyairports==0.0.1 has no wheel for this platform and Python, only source" type="broken" />
+</testcase>
+<testcase classname="vllm 0.6.3.post1" name="rocm gfx1030 x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.4, with sympy, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx1030 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.6.3.post1" name="rocm gfx1100 x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.4, with sympy, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx1100 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.6.3.post1" name="rocm gfx1101 x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.4, with sympy, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx1101 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.6.3.post1" name="rocm gfx1150 x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.4, with sympy, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx1150 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.6.3.post1" name="rocm gfx1151 x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.4, with sympy, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx1151 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.6.3.post1" name="rocm gfx1200 x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.4, with sympy, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx1200 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.6.3.post1" name="rocm gfx1201 x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.4, with sympy, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx1201 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.6.3.post1" name="rocm gfx1250 x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.4, with sympy, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx1250 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.6.3.post1" name="rocm gfx906 x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.4, with sympy, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx906 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.6.3.post1" name="rocm gfx908 x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.4, with sympy, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx908 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.6.3.post1" name="rocm gfx90a x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.4, with sympy, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx90a device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.6.3.post1" name="rocm gfx942 x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.4, with sympy, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx942 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.6.3.post1" name="rocm gfx950 x86_64 py3.11 mended VLLM_TARGET_DEVICE=empty build on substitute image guidecheck-base:bookworm-cuda-torch-2.4, with sympy, with networkx serve [hardware]">
+<skipped message="not-run: no rocm gfx950 device to run on: found no GPU" />
 </testcase>
 </testsuite>
 <testsuite name="vllm 0.6.4" tests="24" failures="24" errors="0" skipped="0">
@@ -6359,7 +6416,7 @@
 <failure message="broken: vllm==0.11.1 requires Python &lt;3.14,&gt;=3.10" type="broken" />
 </testcase>
 </testsuite>
-<testsuite name="vllm 0.11.2" tests="145" failures="18" errors="0" skipped="23">
+<testsuite name="vllm 0.11.2" tests="263" failures="37" errors="0" skipped="23">
 <testcase classname="vllm 0.11.2" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.11.2" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.11.2" name="cuda sm110 kernels mask [inspected]">
@@ -6507,6 +6564,162 @@
 <failure message="crash: it holds as a server's first guided request, but after a choice: the server stopped serving: RuntimeError: [16:46:18] /project/cpp/grammar_parser.cc:101: EBNF lexer error at line 1, column 6: Unexpect" type="crash" />
 </testcase>
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto serving streaming [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance cfg lark-imports/completions [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance cfg lark/chat [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance cfg lark/completions [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
+<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance malformed cfg [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance malformed json [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance malformed regex [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance other-fields guided_choice [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance other-fields guided_grammar [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance other-fields guided_json [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance other-fields guided_regex [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance regex chat [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance regex completions [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance serve [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance serving concurrent [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance serving n [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance serving streaming [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guiderail cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guiderail cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guiderail cfg lark-imports/completions [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guiderail cfg lark/chat [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guiderail cfg lark/completions [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guiderail choice chat [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guiderail choice completions [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guiderail conformance [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guiderail json chat [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guiderail json completions [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guiderail malformed cfg [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guiderail malformed json [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guiderail malformed regex [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guiderail other-fields guided_choice [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guiderail other-fields guided_grammar [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guiderail other-fields guided_json [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guiderail other-fields guided_regex [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guiderail regex chat [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guiderail regex completions [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guiderail sample cfg [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guiderail sample json [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guiderail sample regex [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guiderail serve [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guiderail serving concurrent [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guiderail serving n [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guiderail serving streaming [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer cfg gbnf/chat [served]">
+<failure message="refused: HTTP 400: LM Format Enforcer structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer cfg gbnf/completions [served]">
+<failure message="refused: HTTP 400: LM Format Enforcer structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer cfg lark-imports/completions [served]">
+<failure message="refused: HTTP 400: LM Format Enforcer structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer cfg lark/chat [served]">
+<failure message="refused: HTTP 400: LM Format Enforcer structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer cfg lark/completions [served]">
+<failure message="refused: HTTP 400: LM Format Enforcer structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer choice chat [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer choice completions [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer conformance [served]">
+<failure message="leaks: 12 of 278 cases run: 7 pass, 5 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json chat [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json completions [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer malformed cfg [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer malformed json [served]">
+<failure message="crash: the server stopped serving: ValueError: No definitions found in schema" type="crash" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer malformed regex [served]">
+<failure message="crash: the server stopped serving: vllm.v1.engine.exceptions.EngineDeadError: EngineCore encountered an issue. See stack trace (above) for the root cause." type="crash" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer other-fields guided_choice [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer other-fields guided_grammar [served]">
+<failure message="refused: HTTP 400: LM Format Enforcer structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer other-fields guided_json [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer other-fields guided_regex [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer regex chat [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer regex completions [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer serve [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer serving concurrent [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer serving n [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer serving streaming [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 outlines cfg gbnf/chat [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 outlines cfg gbnf/completions [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 outlines cfg lark-imports/completions [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 outlines cfg lark/chat [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 outlines cfg lark/completions [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 outlines choice chat [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 outlines choice completions [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
+<failure message="leaks: 12 of 278 cases run: 6 pass, 4 leaks, 1 refused, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 outlines json chat [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 outlines json completions [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 outlines malformed cfg [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 outlines malformed json [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 outlines malformed regex [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 outlines other-fields guided_choice [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 outlines other-fields guided_grammar [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 outlines other-fields guided_json [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 outlines other-fields guided_regex [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 outlines regex chat [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 outlines regex completions [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 outlines serve [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 outlines serving concurrent [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 outlines serving n [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 outlines serving streaming [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 xgrammar cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 xgrammar cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 xgrammar cfg lark-imports/completions [served]">
+<failure message="refused: HTTP 400: Failed to convert the grammar from Lark to EBNF." type="refused" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 xgrammar cfg lark/chat [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 xgrammar cfg lark/completions [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
+<failure message="leaks: 12 of 278 cases run: 8 pass, 3 leaks, 1 refused" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 xgrammar malformed cfg [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 xgrammar malformed json [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 xgrammar malformed regex [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 xgrammar other-fields guided_choice [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 xgrammar other-fields guided_grammar [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 xgrammar other-fields guided_json [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 xgrammar other-fields guided_regex [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 xgrammar regex chat [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 xgrammar regex completions [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 xgrammar serve [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 xgrammar serving concurrent [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 xgrammar serving n [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 xgrammar serving streaming [served]" />
 <testcase classname="vllm 0.11.2" name="cuda sm100 x86_64 py3.11 today serve [hardware]">
 <skipped message="not-run: no cuda sm100 device to run on: found no GPU" />
 </testcase>
@@ -7007,7 +7220,7 @@
 <error message="harness-error: uv could not resolve: cause: failed to fetch commit `d6f998a03432b2452f8de2bb5cefb5af9795d459`" type="harness-error" />
 </testcase>
 </testsuite>
-<testsuite name="vllm 0.13.0" tests="178" failures="37" errors="2" skipped="23">
+<testsuite name="vllm 0.13.0" tests="224" failures="52" errors="2" skipped="23">
 <testcase classname="vllm 0.13.0" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.13.0" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.13.0" name="cuda sm110 kernels mask [inspected]">
@@ -7163,6 +7376,39 @@
 <failure message="crash: it holds as a server's first guided request, but after a choice: the server stopped serving: RuntimeError: [16:43:24] /project/cpp/grammar_parser.cc:102: EBNF lexer error at line 1, column 6: Unexpect" type="crash" />
 </testcase>
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto serving streaming [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance cfg lark-imports/completions [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance cfg lark/chat [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance cfg lark/completions [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
+<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance malformed cfg [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance malformed json [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance malformed regex [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance other-fields guided_choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance other-fields guided_grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance other-fields guided_json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance other-fields guided_regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance regex chat [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance regex completions [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance serve [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance serving concurrent [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance serving n [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance serving streaming [served]" />
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer cfg gbnf/chat [served]">
 <failure message="refused: HTTP 400: LM Format Enforcer structured outputs backend does not support grammar specifications" type="refused" />
 </testcase>
@@ -7191,6 +7437,49 @@
 <failure message="crash: the server stopped serving: ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;" type="crash" />
 </testcase>
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer serve [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 outlines cfg gbnf/chat [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 outlines cfg gbnf/completions [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 outlines cfg lark-imports/completions [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 outlines cfg lark/chat [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 outlines cfg lark/completions [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 outlines choice chat [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 outlines choice completions [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
+<failure message="leaks: 12 of 278 cases run: 6 pass, 4 leaks, 1 refused, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 outlines json chat [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 outlines json completions [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 outlines malformed cfg [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 outlines malformed json [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 outlines malformed regex [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 outlines other-fields guided_choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 outlines other-fields guided_grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 outlines other-fields guided_json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 outlines other-fields guided_regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 outlines regex chat [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 outlines regex completions [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 outlines serve [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 outlines serving concurrent [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 outlines serving n [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 outlines serving streaming [served]" />
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar cfg gbnf/chat [served]" />
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar cfg gbnf/completions [served]" />
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar cfg lark-imports/completions [served]">
@@ -16493,7 +16782,7 @@
 <failure message="broken: runai-model-streamer-azure==0.17.1 is not on this index" type="broken" />
 </testcase>
 </testsuite>
-<testsuite name="vllm 0.35.0" tests="241" failures="38" errors="0" skipped="19">
+<testsuite name="vllm 0.35.0" tests="249" failures="41" errors="0" skipped="19">
 <testcase classname="vllm 0.35.0" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.35.0" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.35.0" name="cuda sm110 kernels mask [inspected]" />
@@ -16631,9 +16920,18 @@
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serve [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving concurrent [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving n [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving reasoning-off [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving reasoning-on [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving request-order [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving request-order-cfg [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving responses [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving slow-compile [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving streaming [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving tool-named [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving tool-required [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto suite [served]">
+<failure message="leaks: 355 of 355 cases run: 162 pass, 129 leaks, 38 too-strict, 25 refused, 1 timeout" type="leaks" />
+</testcase>
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/chat [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/completions [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance cfg lark-imports/completions [served]" />
@@ -16677,7 +16975,9 @@
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guiderail cfg lark/completions [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guiderail choice chat [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guiderail choice completions [served]" />
-<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guiderail conformance [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guiderail conformance [served]">
+<failure message="refused: 278 of 278 cases run: 276 pass, 2 refused" type="refused" />
+</testcase>
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guiderail json chat [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guiderail json completions [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guiderail malformed cfg [served]" />
@@ -16772,6 +17072,9 @@
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 xgrammar serving concurrent [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 xgrammar serving n [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 xgrammar serving streaming [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 xgrammar suite [served]">
+<failure message="leaks: 355 of 355 cases run: 150 pass, 129 leaks, 40 refused, 36 too-strict" type="leaks" />
+</testcase>
 <testcase classname="vllm 0.35.0" name="cuda sm100 x86_64 py3.11 today serve [hardware]">
 <skipped message="not-run: no cuda sm100 device to run on: found no GPU" />
 </testcase>

@@ -1,8 +1,9 @@
 """Many cases in one record: the conformance corpus and the JSON Schema Test Suite."""
 
+import math
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -35,16 +36,22 @@ class Batch:
             if self.recorder.again or self.results.get(case["id"], {}).get("outcome") in (None, "harness-error")
         ]
 
-    def projected_minutes(self) -> float:
-        """How long every case would take at the pace so far."""
-        return self.seconds / len(self.results) * len(self.cases) / 60 if self.results else 0
+    def projected_minutes(self, paces: Mapping[str, float]) -> float:
+        """How long every case would take: the seconds in ``paces`` for those kinds, and the pace so far for others."""
+        if not self.results:
+            return math.inf
+        usual = self.seconds / len(self.results)
+        left = sum(paces.get(case["kind"], usual) for case in self.cases if case["id"] not in self.results)
+        return (self.seconds + left) / 60
 
-    def run(self, lab: Lab, wanted: Sequence[dict[str, Any]]) -> None:
-        """Judge cases, those that may kill the server last."""
+    def run(self, lab: Lab, wanted: Sequence[dict[str, Any]], minutes: float = math.inf) -> None:
+        """Judge cases, those that may kill the server last, until the record has taken ``minutes`` in all."""
         todo = sorted(wanted, key=lambda case: bool(case.get("heavy")))
         saved = time.monotonic()
         try:
             for number, case in enumerate(todo, 1):
+                if self.seconds > 60 * minutes:
+                    break
                 started = time.monotonic()
                 with self.recorder.progress.step(f"{self.recorder.place} {number}/{len(todo)} {case['id']}"):
                     self._keep(case, self.recorder.settle(partial(lab.judge, case, timeout=CASE_SECONDS)))

@@ -35,7 +35,7 @@ class Plan:
     suite: Sequence[dict[str, Any]] = ()
     full: bool = False
     corpus_minutes: float = 0
-    """Run the whole corpus on a server whose core cases show that it would take no longer than this."""
+    """Run the whole corpus on a server whose pace so far says that it takes no longer, and stop it if it does."""
     again: bool = False
     repeat: int = 1
     prune: bool = False

@@ -1,6 +1,7 @@
 """The probes of one engine and backend, on the stand-in worker."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import partial
@@ -78,12 +79,27 @@ class Served:
         for variant, case in basics.MALFORMED.items():
             yield "malformed", variant, case, partial(_malformed, case)
 
-    def _to_run(self, batch: Batch) -> list[dict[str, Any]]:
+    def _grammar_paces(self) -> dict[str, float]:
+        """The seconds that a grammar took among the basic probes. The core has none, and one can take a minute."""
+        paces: dict[str, float] = {}
+        for probe, variant, case, _ in basics.STEERED:
+            record = self.recorder.store.get(self.recorder.within(probe=probe, variant=variant).template.key)
+            if probe == "cfg" and record and "seconds" in record.data:
+                paces[case["kind"]] = min(record.data["seconds"], paces.get(case["kind"], math.inf))
+        return paces
+
+    def _required(self, batch: Batch) -> list[dict[str, Any]]:
+        """The cases that are run however long they take."""
         if self.plan.cases:
             return [case for case in batch.cases if case["id"] in self.plan.cases]
-        affordable = 0 < batch.projected_minutes() <= self.plan.corpus_minutes
-        whole = self.plan.full or affordable or batch.recorder.template.probe == "suite"
+        whole = self.plan.full or batch.recorder.template.probe == "suite"
         return batch.missing([case for case in batch.cases if whole or case.get("core")])
+
+    def _affordable(self, batch: Batch, done: Sequence[dict[str, Any]] = ()) -> list[dict[str, Any]]:
+        """The other cases, if all of them should fit in the plan's minutes."""
+        if self.plan.cases or batch.projected_minutes(self._grammar_paces()) >= self.plan.corpus_minutes:
+            return []
+        return batch.missing([case for case in batch.cases if case not in done])
 
     def _batches(self) -> list[Batch]:
         sources: dict[str, Callable[[], Any]] = {"conformance": corpus.load, "suite": lambda: self.plan.suite}
@@ -101,7 +117,7 @@ class Served:
         probes = [(recorder, function) for recorder, function in probes if not recorder.current()]
         batches = [] if only_start else self._batches()
         record = start.current()
-        waiting = probes or any(self._to_run(batch) for batch in batches)
+        waiting = probes or any(self._required(batch) or self._affordable(batch) for batch in batches)
         if record is not None and not (record.outcome == "pass" and waiting):
             return record
         with ExitStack() as stack:
@@ -112,9 +128,9 @@ class Served:
                 for recorder, function in probes:
                     recorder.measure(partial(function, lab()))
                 for batch in batches:
-                    first = self._to_run(batch)
+                    first = self._required(batch)
                     batch.run(lab(), first)
-                    batch.run(lab(), [case for case in self._to_run(batch) if case not in first])
+                    batch.run(lab(), self._affordable(batch, first), self.plan.corpus_minutes)
         return record
 
     def run_offline(self, lab: Callable[[], Lab]) -> None:

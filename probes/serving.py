@@ -214,7 +214,7 @@ def _reasoning(server: Server, thinking: bool) -> Verdict:
     flags += ["--enable-reasoning"] if release.server_mentions("--enable-reasoning") else []
     case = {**_REGEX, "extra": {"chat_template_kwargs": {"enable_thinking": thinking}}}
     if thinking:
-        case["lead"] = "<think>Let me see</think>"  # no full stop: the token ".</" would split the closing tag
+        case["lead"] = "<think>Let me see.</think>"
     with _restarted(server, flags, model) as other:
         verdict = _started(other) or _judged(other, case, "chat")
     verdict.data["flags"] = flags

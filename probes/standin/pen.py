@@ -76,9 +76,11 @@ class Pen:
         if not self._target.startswith(written):
             return None
         rest = self._target[len(written) :]
-        options = self.vocabulary.continuations(rest) if rest else [self.vocabulary.stop]
         # What leads up to the answer is written as a model would: `</think>` must be its one token.
-        if not self.order.get("shortest") or len(written) < self.order.get("lead", 0):
+        lead = self._target[len(written) : self.order.get("lead", 0)]
+        ahead = self.vocabulary.before_added(lead) if lead else rest
+        options = self.vocabulary.continuations(ahead) if rest else [self.vocabulary.stop]
+        if lead or not self.order.get("shortest"):
             options.reverse()
         token = next((token for token in options if allowed[token]), None)
         if token is None:

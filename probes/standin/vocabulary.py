@@ -13,9 +13,10 @@ _BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
 class Vocabulary:
     """Token texts both ways. Special tokens have none, and several tokens may share one."""
 
-    def __init__(self, texts: dict[int, bytes], stop: int) -> None:
+    def __init__(self, texts: dict[int, bytes], stop: int, added: Iterable[int] = ()) -> None:
         self.texts = texts
         self.stop = stop
+        self._added = [texts[token] for token in added if token in texts]
         self.tokens: dict[bytes, list[int]] = {}
         for token in sorted(texts, reverse=True):  # byte-fallback tokens come first in a vocabulary, so last here
             self.tokens.setdefault(texts[token], []).append(token)
@@ -24,6 +25,12 @@ class Vocabulary:
     def decode(self, tokens: Iterable[int]) -> bytes:
         """What the tokens write."""
         return b"".join(self.texts.get(token, b"") for token in tokens)
+
+    def before_added(self, rest: bytes) -> bytes:
+        """The start of ``rest`` that a tokenizer would encode by itself: it never splits an added token."""
+        if whole := max((text for text in self._added if rest.startswith(text)), key=len, default=b""):
+            return whole
+        return rest[: min((rest.index(text) for text in self._added if text in rest), default=len(rest))]
 
     def continuations(self, rest: bytes) -> list[int]:
         """The tokens that write a start of ``rest``, shortest first."""
@@ -51,7 +58,7 @@ def from_pieces(pieces: dict[str, int], literal: Iterable[int], special: Iterabl
             texts[token] = bytes.fromhex(match[1])
         else:
             texts[token] = (piece if byte_level else piece.replace("▁", " ")).encode()
-    return Vocabulary(texts, stop)
+    return Vocabulary(texts, stop, literal)
 
 
 @functools.cache

@@ -1,12 +1,15 @@
 """The parts of the stand-in that need no vLLM, and our own cases."""
 
+import numpy as np
 import pytest
 
 from guidecheck import judges
 from guidecheck.lab import Verdict, with_strays_judged
 from guidecheck.run import basics
 from probes import blame
-from probes.standin.vocabulary import from_pieces
+from probes.exchange import Exchange
+from probes.standin.pen import Pen
+from probes.standin.vocabulary import Vocabulary, from_pieces
 
 
 def test_byte_level_pieces():
@@ -19,6 +22,18 @@ def test_sentencepiece_pieces_prefer_a_whole_token_to_its_byte():
     vocabulary = from_pieces({"<0x61>": 0, "▁é": 1, "a": 2, "</s>": 3}, literal=[], special=[3], stop=3)
     assert vocabulary.texts == {0: b"a", 1: " é".encode(), 2: b"a"}
     assert vocabulary.continuations(b"ab")[::-1] == [2, 0]
+
+
+@pytest.mark.parametrize("shortest", [False, True])
+def test_a_lead_ends_on_its_whole_added_token(tmp_path, shortest):
+    texts = [*(bytes([byte]) for byte in range(128)), b".</", b"</think>", b"</think>o", b"ok"]
+    vocabulary, exchange = Vocabulary(dict(enumerate(texts)), len(texts), added=[129]), Exchange(tmp_path)
+    name = exchange.place({"mode": "steer", "text": "a.</think>ok", "lead": 10, "shortest": shortest})
+    pen, output = Pen(vocabulary, exchange, exchange.prompt(name).encode(), ""), []
+    while not pen.is_done(output):
+        output.append(pen.choose(output, np.zeros(len(texts) + 1)))
+    answer = [b"o", b"k"] if shortest else [b"ok"]
+    assert [texts[token] for token in output[:-1]] == [b"a", b".", b"</think>", *answer]
 
 
 @pytest.mark.parametrize(

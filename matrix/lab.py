@@ -132,8 +132,7 @@ def with_strays_judged(case: Case, verdict: Verdict) -> Verdict:
     if verdict.outcome in ("pass", "too-strict", "inconclusive") and "kind" in case:
         for text in strays:
             judgement = judges.verdict(case["kind"], case.get("constraint"), text)
-            # No grammar can prevent a repeated key, so one says nothing about the feature under test.
-            if judgement.valid is False and not judgement.format_only and judgement.keyword != "duplicate-key":
+            if judgement.preventable and not judgement.format_only:
                 if "leaked" in verdict.data:
                     verdict.data["leaked"].append(text)
                 detail = f"steered off its target, it finished with the invalid {text[:80]!r}"

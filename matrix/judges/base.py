@@ -23,6 +23,11 @@ class Judgement:
     """The text would be valid if ``format`` were only an annotation."""
     reason: str = ""
 
+    @property
+    def preventable(self) -> bool:
+        """Whether the text is invalid in a way that a mask could stop. No grammar can stop a repeated key."""
+        return self.valid is False and self.keyword != "duplicate-key"
+
 
 class Undecided(Exception):
     """The judge cannot read the constraint, or cannot answer within its limits."""

@@ -156,9 +156,7 @@ class Attempt:
         if "\ufffd" in text:  # it stands for bytes that were not UTF-8, so this is not what the grammar saw
             return None
         judged = verdict(self.kind, self.subject.constraint, text)
-        if judged.valid is not False or (judged.format_only and not self.effort.formats):
-            return None
-        if judged.keyword == "duplicate-key":  # no grammar can prevent it, and parsers keep the last, which is valid
+        if not judged.preventable or (judged.format_only and not self.effort.formats):
             return None
         return Fault("leaks", text, judged.keyword, judged.pointer, judged.reason, judged.format_only)
 

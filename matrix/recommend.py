@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from .diagnose import gpus, rules
-from .diagnose.facts import parse_version
+from .diagnose.facts import parse_requirement, parse_version
 from .diagnose.installation import backend_flag
 from .diagnose.summary import Release, Server, field_family, summarise
 from .errors import UsageError, nearest
@@ -81,12 +80,14 @@ def install_command(environment: Mapping[str, Any], python: str | None = None) -
     """
     own = ".".join(str(environment.get("python", "")).split(".")[:2])
     overrides = list(environment.get("overrides", ()))
-    overridden = {canonicalize_name(Requirement(item).name) for item in overrides}
+    overridden = {canonicalize_name(parse_requirement(item).name) for item in overrides}
     tested = environment.get("packages", {}) if python in (None, own) else {}
     names = ("outlines", "outlines-core", "xgrammar", "llguidance", "lm-format-enforcer", "transformers")
     pins = {name: f"{name}=={tested[name]}" for name in names if name in tested and name not in overridden}
     wanted = [
-        item for item in environment.get("requirements", ()) if canonicalize_name(Requirement(item).name) not in pins
+        item
+        for item in environment.get("requirements", ())
+        if canonicalize_name(parse_requirement(item).name) not in pins
     ]
     install = shlex.join(["uv", "pip", "install", *wanted, *pins.values()])
     if day := environment.get("exclude_newer"):

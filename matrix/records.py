@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -67,13 +68,13 @@ class Record:
     data: dict[str, Any] = field(default_factory=dict)
     extra: dict[str, Any] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def key(self) -> Key:
         """What identifies the record for resume, merge and diff."""
         worker = "hardware" if self.evidence == "hardware" else ""
         return (*(getattr(self, name) or "" for name in _KEY_FIELDS), worker)
 
-    @property
+    @cached_property
     def cases(self) -> dict[str, dict[str, Any]]:
         """For a record of many cases, each one's ``outcome`` and, where it did not pass, its ``detail``."""
         passed = {case: {"outcome": "pass"} for case in self.data.get("passed", ())}
@@ -98,6 +99,7 @@ def worst(outcomes: Iterable[str]) -> str:
     return min(outcomes, key=_SEVERITY.index, default="not-run")
 
 
+@lru_cache(maxsize=1024)
 def version_order(text: str) -> tuple[Version, str]:
     """A sort key for release names, with any that are not versions first."""
     try:

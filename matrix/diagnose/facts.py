@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import lru_cache
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
@@ -90,6 +91,10 @@ def parse_version(text: str) -> Version | None:
         return Version(text)
     except (InvalidVersion, ValueError):
         return None
+
+
+parse_requirement = lru_cache(maxsize=4096)(Requirement)
+"""Callers share the result, so none may change it."""
 
 
 @dataclass

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import InvalidRequirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from .digest import Digest
-from .facts import Facts, Trust, parse_version
+from .facts import Facts, Trust, parse_requirement, parse_version
 from .stack import backend_package
 from .summary import Release, Server
 
@@ -33,7 +33,7 @@ def _applicable(requires: tuple[str, ...], python: str | None, cpu_arch: str) ->
     found: dict[str, SpecifierSet] = {}
     for line in requires:
         try:
-            item = Requirement(line)
+            item = parse_requirement(line)
         except InvalidRequirement:
             continue
         if item.marker is None or ((python or "python" not in str(item.marker)) and item.marker.evaluate(machine)):

@@ -4,9 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from packaging.requirements import Requirement
-
 from . import rules
+from .facts import parse_requirement
 from .findings import Finding, with_commands
 from .installation import Installation, backend_flag
 from .reasoning import restoring
@@ -23,8 +22,8 @@ class Hit:
 
 def first_hit(here: Installation, text: str, traceback: str, everything: str) -> Hit | None:
     """The first rule that knows this error, coming from that traceback, with these versions."""
-    for rule in rules.load().values():
-        if (match := rule.search(text)) and rule.fits(traceback, everything) and rule.allows(here.facts):
+    for rule, match in rules.matching(text):
+        if rule.fits(traceback, everything) and rule.allows(here.facts):
             return Hit(rule, {name: value for name, value in match.groupdict().items() if value})
     return None
 
@@ -32,7 +31,7 @@ def first_hit(here: Installation, text: str, traceback: str, everything: str) ->
 def _against_pins(here: Installation, rule: Rule) -> str:
     """A warning when the fix is a version that this vLLM does not allow."""
     for item in rule.install:
-        wanted = Requirement(item) if "{" not in item and item[0] != "-" else None
+        wanted = parse_requirement(item) if "{" not in item and item[0] != "-" else None
         pinned = here.requirements.get(wanted.name) if wanted else None
         for pin in pinned or ():
             if wanted and pin.operator == "==" and "*" not in pin.version and pin.version not in wanted.specifier:

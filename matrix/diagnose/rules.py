@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 from packaging.specifiers import SpecifierSet
 
@@ -90,7 +90,12 @@ def _within(facts: Facts, name: str, wanted: str) -> bool | None:
     version = facts.version(name)
     if version is None or (version.is_devrelease and version.release[:2] <= (0, 1)):  # a clone without tags
         return None
-    return SpecifierSet(wanted).contains(version.base_version, prereleases=True)
+    return _contains(wanted, version.base_version)
+
+
+@lru_cache(maxsize=4096)
+def _contains(wanted: str, version: str) -> bool:
+    return SpecifierSet(wanted).contains(version, prereleases=True)
 
 
 @cache
@@ -99,3 +104,9 @@ def load() -> dict[str, Rule]:
     files = sorted((DATA / "rules").glob("*.toml"))
     rules = [Rule(**raw) for file in files for raw in tomllib.loads(file.read_text(encoding="utf-8"))["rule"]]
     return {rule.id: rule for rule in rules}
+
+
+@lru_cache(maxsize=2048)
+def matching(text: str) -> tuple[tuple[Rule, re.Match[str]], ...]:
+    """The rules whose pattern is in an error's text, in order. Logs repeat their errors, so this is remembered."""
+    return tuple((rule, match) for rule in load().values() if (match := rule.search(text)))

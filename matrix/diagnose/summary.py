@@ -41,7 +41,8 @@ class Server:
 
     def of(self, prefix: str) -> list[str]:
         """The outcomes of a probe (``cfg``), or of some of its variants (``cfg/lark``)."""
-        return [outcome for name, outcome in self.outcomes.items() if f"{name}/".startswith(f"{prefix}/")]
+        variant = f"{prefix}/"
+        return [outcome for name, outcome in self.outcomes.items() if name == prefix or name.startswith(variant)]
 
     @property
     def risks(self) -> str:

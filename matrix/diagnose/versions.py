@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from packaging.requirements import Requirement
 from packaging.version import Version
 
 from . import stack
-from .facts import Trust, parse_version
+from .facts import Trust, parse_requirement, parse_version
 from .findings import Finding, pip_install, with_commands
 from .installation import Installation
 
@@ -50,7 +49,8 @@ def _unmended(here: Installation) -> Iterator[Finding]:
     working = here.release.working() if here.release and here.facts.version("vllm") else []
     if here.release is None or not working or working[0].install != "mended":
         return
-    for item in map(Requirement, here.release.environments.get(working[0].environment, {}).get("requirements", ())):
+    environment = here.release.environments.get(working[0].environment, {})
+    for item in map(parse_requirement, environment.get("requirements", ())):
         version = here.facts.version(item.name) if item.name not in ("vllm", "setuptools") else None
         if version is not None and not item.specifier.contains(version, prereleases=True):
             cause = f"In the matrix, vLLM {here.vllm} served only with {item}, and {item.name} {version} is installed."

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import groupby
 from textwrap import dedent
 
@@ -22,13 +23,16 @@ STACK = (
 _LOUD = ("crash", "broken", "error", "harness-error")
 """The outcomes that come with an error to search for."""
 _NUMBER = re.compile(r"\d+")
-_RUN_NOISE = re.compile(r"pid=\d+|\d\d:\d\d:\d\d|0x[0-9a-f]+|cmpl-[\w-]+")
+# Apart, and each with a literal start: `re` then finds them several times as fast as one pattern.
+_RUN_NOISE = tuple(map(re.compile, (r"pid=\d+", r" \d\d:\d\d:\d\d", r"0x[0-9a-f]+", r"cmpl-[\w-]+")))
 
 
 def _gist(log: str) -> frozenset[str]:
     """The lines on which a diagnosis turns, less what differs between two requests that fail alike."""
-    telling = (line for line in log.splitlines() if "INFO" not in line)
-    return frozenset(_RUN_NOISE.sub("", "\n".join(telling)).splitlines())
+    telling = "\n".join(line for line in log.splitlines() if "INFO" not in line)
+    for pattern in _RUN_NOISE:
+        telling = pattern.sub("", telling)
+    return frozenset(telling.splitlines())
 
 
 class Diagnoses:
@@ -36,7 +40,7 @@ class Diagnoses:
 
     def __init__(self, results: Results) -> None:
         self._results = results
-        self._plain = {name: _gist(text) for name, text in results.logs.items()}
+        self._gist = cache(lambda name: _gist(results.logs.get(name, "")))
         self._known: dict[tuple[object, ...], list[Finding]] = {}
 
     def of(self, record: Record) -> list[Finding]:
@@ -48,8 +52,8 @@ class Diagnoses:
         key = (
             record.environment or record.vllm,
             record.backend,
-            self._plain.get(record.log),
-            _RUN_NOISE.sub("", record.detail),
+            self._gist(record.log),
+            _gist(record.detail),
         )
         if key not in self._known:
             text = f"{self._results.logs.get(record.log, '')}\n{record.detail}"

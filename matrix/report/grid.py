@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import groupby, pairwise
 from typing import TypeVar
 from urllib.parse import urlencode
@@ -110,7 +111,13 @@ def exactly(**fields: str | None) -> Query:
 
 def encoded(*queries: Query) -> str:
     """Queries as one query string. Each replaces the earlier ones' conditions on its fields."""
-    return urlencode({name: values for query in queries for name, values in query.items()}, doseq=True, safe="*/")
+    joined = {name: values for query in queries for name, values in query.items()}
+    return "&".join(_condition(name, value) for name, values in joined.items() for value in values)
+
+
+@lru_cache(maxsize=4096)
+def _condition(name: str, value: str) -> str:
+    return urlencode({name: value}, safe="*/")
 
 
 def worker(record: Record) -> str:

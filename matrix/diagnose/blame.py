@@ -98,8 +98,8 @@ def _ordered(*names: str | None) -> tuple[str, ...]:
     return tuple(dict.fromkeys(found))
 
 
-def blame(root: Failure, frames: Sequence[Frame], origin: str = "") -> Blame:
-    """Blame an error. ``frames`` led to it, outermost first, and ``origin`` is the source file that logged it."""
+def blame(root: Failure, frames: Sequence[Frame], origin: str = "", backend: str = "") -> Blame:
+    """Blame an error. ``frames`` led to it, outermost first; ``origin`` logged it; ``backend`` is the server's."""
     text = _plain(f"{root.kind}: " + "\n".join([root.message, *root.lines[1:]]))
     owners = [name for frame in reversed(frames) if (name := stack.owner(frame.path))]
     raiser = next(iter(owners), None)
@@ -121,7 +121,7 @@ def blame(root: Failure, frames: Sequence[Frame], origin: str = "") -> Blame:
         return Blame("other", kind, _ordered(provider, *named, raiser), provider, raiser)
 
     in_stack = [name for name in owners if name in stack.GUIDED] if frame else []
-    helped = [stack.USED_BY[name] for name in (*stated, *in_stack) if name in stack.USED_BY]
+    helped = [stack.likely_caller(name, backend) for name in (*stated, *in_stack) if name in stack.USED_BY]
     if stack.BACKENDS.intersection(in_stack + adapter):  # no need to guess which backend called the helper
         helped = [name for name in (*in_stack, *adapter) if name in stack.BACKENDS]
     if kind == "missing":

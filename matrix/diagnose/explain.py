@@ -74,7 +74,7 @@ class _Explainer:
         return hit is not None
 
     def _by_reasoning(self, root: Failure, frames: list[Frame], rank: Rank, origin: str = "") -> bool:
-        found = blame(root, frames, origin)
+        found = blame(root, frames, origin, self.here.facts.get("backend") or "")
         if rank == Rank.WARNING and found.topic != "guided":
             return False  # a healthy server warns of optional packages and of features that its GPU lacks
         shown = [frame.text for frame in (found.frame, *frames[-1:]) if frame is not None]

@@ -12,6 +12,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 UNKNOWN = "no-known-cause"
+IN_SERVER_LOG = "cause-is-in-server-log"
 MAX_EVIDENCE = 8
 _MAX_EVIDENCE_LENGTH = 400
 _PASTE = "    "

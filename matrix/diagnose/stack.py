@@ -32,6 +32,12 @@ def distribution(module: str) -> str:
     return _MODULES.get(top) or _RAW["distributions"].get(top) or canonicalize_name(top.strip("_") or top)
 
 
+def likely_caller(helper: str, backend: str) -> str:
+    """The package that calls one of ``USED_BY`` on a server with that backend."""
+    package = backend_package(backend)
+    return package if package and package in _PACKAGES[helper].get("also_used_by", ()) else USED_BY[helper]
+
+
 def backend_package(backend: str) -> str | None:
     """The distribution behind one of vLLM's backend names."""
     name = {"guidance": "llguidance"}.get(backend, backend)

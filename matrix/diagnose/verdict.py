@@ -6,7 +6,7 @@ from . import exchange, rules, stack, versions
 from .digest import Digest
 from .explain import Errors, Rank, explain
 from .facts import Trust
-from .findings import UNKNOWN, Diagnosis, Finding, with_commands
+from .findings import IN_SERVER_LOG, UNKNOWN, Diagnosis, Finding, with_commands
 from .installation import Installation
 from .matching import Hit, finding_for
 from .scan import Scan
@@ -44,7 +44,7 @@ def _open_question(errors: Errors) -> Iterator[Finding]:
         yield Finding(UNKNOWN, (), cause, fix, errors.unexplained[0])
     elif errors.symptoms:
         cause = "This says only that the server or its engine failed. The cause is earlier, in the server's log."
-        yield Finding("cause-is-in-server-log", (), cause, _FETCH_LOG, tuple(errors.symptoms[:3]))
+        yield Finding(IN_SERVER_LOG, (), cause, _FETCH_LOG, tuple(errors.symptoms[:3]))
 
 
 def _facts(here: Installation) -> dict[str, str]:

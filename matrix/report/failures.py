@@ -8,7 +8,7 @@ from itertools import groupby
 from textwrap import dedent
 
 from ..diagnose import diagnose_text, rules, stack
-from ..diagnose.findings import UNKNOWN, Finding
+from ..diagnose.findings import IN_SERVER_LOG, UNKNOWN, Finding
 from ..records import FAILURES, Record
 from . import marks
 from .grid import Cell, exactly, grouped, worker
@@ -62,7 +62,9 @@ class Diagnoses:
             pins = "".join(f"{name}=={version}\n" for name, version in ({"vllm": record.vllm} | watched).items())
             # A log begins at its request, long after the server said how it was started.
             pins += f"vllm serve --guided-decoding-backend {record.backend}\n" if record.backend else ""
-            self._known[key] = [found for found in diagnose_text(pins + text) if found.id != UNKNOWN][:MAX_FINDINGS]
+            # This is the server's log, so advice to fetch that would lead nowhere.
+            found = [item for item in diagnose_text(pins + text) if item.id not in (UNKNOWN, IN_SERVER_LOG)]
+            self._known[key] = found[:MAX_FINDINGS]
         return self._known[key]
 
 

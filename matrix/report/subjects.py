@@ -120,9 +120,11 @@ class Server:
     def cell(self, probe: str, variants: Sequence[str | None] | None = None) -> Cell | None:
         """The cell for a probe. If it never ran because the server did not start, the cell says that."""
         found = [record for record in self.probes.get(probe, ()) if variants is None or record.variant in variants]
-        down = [record for record in self.probes.get("serve", ()) if record.outcome in FAILURES]
+        down = [record for record in self.probes.get("serve", ()) if record.outcome != "pass"]
         if down and probe in NEEDS and all(record.outcome in NO_VERDICT for record in found):
-            return Cell(replace(marks.of_records(down), word="no start"), {"probe": ("serve",), "variant": ANY})
+            mark = marks.of_records(down)
+            mark = replace(mark, word="no start") if mark.outcome in FAILURES else mark
+            return Cell(mark, {"probe": ("serve",), "variant": ANY})
         return Cell(marks.of_records(found)) if found else None
 
 

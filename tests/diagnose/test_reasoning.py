@@ -50,6 +50,19 @@ def test_the_package_at_fault(text, packages):
 
 
 @pytest.mark.parametrize(
+    ("backend", "helper", "caller"),
+    [
+        ("lm-format-enforcer", "interegular", "lm-format-enforcer"),
+        ("lm-format-enforcer", "lark", "outlines"),  # V0 hands grammars to outlines
+        ("xgrammar", "interegular", "outlines"),
+    ],
+)
+def test_the_backend_in_use_says_who_called_a_helper(backend, helper, caller):
+    text = f"vllm serve --guided-decoding-backend {backend}\n" + traceback("InvalidSyntax: at 3", f"{helper}/b.py")
+    assert first(text).packages == (caller, helper)
+
+
+@pytest.mark.parametrize(
     "text",
     [
         traceback(OUT_OF_MEMORY, ADAPTER, "xgrammar/matcher.py"),

@@ -74,6 +74,10 @@ def _resolve(context: Context, cell: Cell, todo: list[Record]) -> list[Finding]:
     if package and not package.allows(cell.python):
         return [Finding("broken", f"vllm=={cell.vllm} requires Python {package.requires_python}", {"blocker": "vllm"})]
     wish = wish_for(context.axes, cell, str(todo[0].install))
+    # What a git checkout requires is known only by running its setup.py.
+    unread = {canonicalize_name(item.name) for item in map(Requirement, requirements) if item.url}
+    requirements = [item for item in requirements if not Requirement(item).url]
+    expected -= unread
     wish = replace(wish, requirements=tuple(requirements), overrides=tuple(name + NEVER for name in FROM_BASE))
     resolution = context.solver.exact(wish)
     if resolution.outcome != "pass":
@@ -82,9 +86,9 @@ def _resolve(context: Context, cell: Cell, todo: list[Record]) -> list[Finding]:
         detail = f"the ROCm requirements lack {', '.join(missing)}, which the CUDA wheel requires"
         return [Finding("broken", detail, {"blocker": missing[0]})]
     guided = {name: resolution.pins[name] for name in sorted(expected)}
-    return [
-        Finding("pass", "the ROCm requirements, less torch, resolve and carry the guided stack", {"guided": guided})
-    ]
+    less = " and ".join(["torch", *(f"{name} (given by URL)" for name in sorted(unread))])
+    detail = f"the ROCm requirements, less {less}, resolve and carry the guided stack"
+    return [Finding("pass", detail, {"guided": guided})]
 
 
 def _to_resolve(context: Context, release: str, cells: Sequence[Cell]) -> list[Cell]:

@@ -35,6 +35,13 @@ def test_requirements_that_lack_the_guided_stack_are_broken(index, run):
     assert (record.outcome, record.data["blocker"]) == ("broken", "outlines")
 
 
+def test_a_requirement_given_by_url_is_named_and_never_fetched(index, run, tmp_path):
+    publish(index, {"requirements-rocm.txt": f"outlines\nfast_io @ git+{tmp_path.as_uri()}/nothing@d6f998a\n"})
+    record = one(run("rocm", f"*-gfx942-*-py{PYTHON}"), probe="resolve", install="today")
+    assert (record.outcome, record.data) == ("pass", {"guided": {"outlines": "1"}})
+    assert "less torch and fast-io (given by URL)" in record.detail
+
+
 @pytest.mark.parametrize(
     ("files", "words"), [(None, "no source package"), ({"setup.py": ""}, "leaves out requirements-rocm.txt")]
 )

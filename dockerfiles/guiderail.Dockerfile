@@ -7,9 +7,11 @@ FROM ${VLLM_IMAGE}:${VLLM_TAG}
 COPY reference /opt/guiderail
 ENV NUMBA_CACHE_DIR=/opt/guiderail-cache
 # What the image already has is pinned, so pip can only add to it.
+# numba's cache holds each source file's exact time, and a layer keeps only whole seconds: hence the touch.
 RUN python3 -m pip list --format=freeze | grep -iE '^(lark|llvmlite|numba|numpy)==' > /tmp/pins.txt \
     && python3 -m pip install --no-cache-dir --constraint /tmp/pins.txt /opt/guiderail \
     && rm /tmp/pins.txt \
+    && find "$(python3 -c 'import guiderail; print(*guiderail.__path__)')" -name '*.py' -exec touch -d "@$(date +%s)" {} + \
     && python3 -m guiderail warm \
     && chmod -R a+rwX "${NUMBA_CACHE_DIR}"
 

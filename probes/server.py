@@ -32,6 +32,11 @@ def _free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+def _gave_up(message: str) -> bool:
+    """Whether vLLM says that a constraint took too long to compile."""
+    return _GAVE_UP.search(message[:200]) is not None and "compil" in message.lower()
+
+
 def _check_installed() -> None:
     """Another run may prune or clean an environment that is in use, and what fails then is not vLLM's fault."""
     if not release.has("__init__.py"):
@@ -209,12 +214,13 @@ class Server:
                 outcome, detail = "crash", f"the server {ended}: {cause or said}"
             elif reply.stalled:
                 outcome, detail = "timeout", f"the request is never answered, though the server lives ({cause})"
-            elif reply.status != 200 and _GAVE_UP.search(reply.message()[:200]) and "compil" in reply.message().lower():
+            elif reply.status != 200 and _gave_up(reply.message()):
                 outcome, detail = "timeout", said
             elif 400 <= reply.status < 500:
                 outcome, detail = "refused", said
             else:
-                outcome, detail = "error", f"{said[:200]} ({cause})" if cause and cause not in said else said
+                outcome = "timeout" if _gave_up(cause) else "error"
+                detail = f"{said[:200]} ({cause})" if cause and cause not in said else said
             reply.failure = Verdict(outcome, detail, log=self._banner + log)
         # After a time-out, its own or ours, it may still be compiling, and the next case would get the blame.
         if not alive or any(reply.failure and reply.failure.outcome == "timeout" for reply in failed):

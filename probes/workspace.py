@@ -69,6 +69,8 @@ class Workspace:
             env.update(CUDA_VISIBLE_DEVICES="", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
             # Each step allocates its logits anew, and by default glibc would map and unmap them every time.
             env.update(MALLOC_MMAP_THRESHOLD_=str(32 << 20), MALLOC_TRIM_THRESHOLD_=str(256 << 20))
+            # For a CPU tensor torch.compile needs a C++ compiler and setuptools, which a GPU's server can do without.
+            env["TORCHDYNAMO_DISABLE"] = "1"
             env.pop("HIP_VISIBLE_DEVICES", None)
             self._launchers["stand-in"] = Launcher(self.scratch, ["stand-in", self.model], env)
         return self._launchers["stand-in"]

@@ -100,11 +100,17 @@ class Handler(BaseHTTPRequestHandler):
             os._exit(1)
         if fault == "full-disk":
             print("OSError: [Errno 28] No space left on device", flush=True)
+        if fault == "give-up-in-log":
+            print('  File "utils.py", line 1, in f\nValueError: Regex compilation timed out after 5s', flush=True)
+        if fault == "needs-compiler" and os.environ.get("TORCHDYNAMO_DISABLE") != "1":
+            os._exit(1)
         state["wedged"] = fault == "wedge"
         replies = {
             "refuse": (400, '{"error": {"message": "not for us"}}'),
             "give-up": (400, '{"message": "Regex compilation timed out after 5s"}'),
             "five-hundred": (500, "oops"),
+            "give-up-in-log": (500, "oops"),
+            "needs-compiler": (400, '{"message": "ran uncompiled"}'),
             "full-disk": (500, "oops"),
             "garbage": (200, "\x00<html>"),
             "stream-error": (200, 'data: {"error": {"message": "late", "code": 500}}\n\ndata: [DONE]\n\n'),

@@ -59,6 +59,8 @@ def test_a_string_that_dialects_differ_on_is_no_fault(lab):
     [
         ("refuse", "refused", "not for us"),
         ("give-up", "timeout", "timed out"),
+        ("give-up-in-log", "timeout", "timed out"),
+        ("needs-compiler", "refused", "ran uncompiled"),
         ("five-hundred", "error", "HTTP 500"),
         ("garbage", "error", "HTTP 200"),
         ("stream-error", "error", "late"),

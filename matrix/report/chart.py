@@ -42,8 +42,9 @@ class Chart:
 
 
 def common_cases(line: Sequence[Subject]) -> set[str]:
-    """The cases that every server ran, leaving aside servers that ran under half as many as the most."""
-    runs = [set(server.cases) for subject in line for server in subject.servers]
+    """The cases that every server ran, leaving aside those that were cut short or ran under half as many as most."""
+    records = [it for subject in line for server in subject.servers for it in server.probes.get("conformance", ())]
+    runs = [set(it.cases) for it in [it for it in records if it.data.get("scope") != "partial"] or records]
     most = max(map(len, runs), default=0)
     return set.intersection(*(run for run in runs if 2 * len(run) >= most)) if most else set()
 
@@ -55,7 +56,7 @@ def _figures(subject: Subject, cases: set[str]) -> dict[str, tuple[Server, list[
     for backend, servers in grouped(subject.servers, lambda server: server.backend).items():
         for server in sorted(servers, key=lambda server: server.engine != engine):
             judged = [it for name, it in server.cases.items() if name in cases and it not in NO_VERDICT]
-            if judged and 2 * len(judged) >= len(cases):
+            if judged and 2 * len(judged) >= len(cases) and cases <= server.cases.keys():
                 found[backend] = server, judged
                 break
     return found

@@ -16,7 +16,7 @@ def command(record: Record) -> list[str]:
     options = [word for flag, value in narrowing.items() if value for word in (flag, value)]
     if record.evidence == "hardware":
         options += ["--require", "hardware"]
-    elif probe == "serving" or (probe == "conformance" and record.data.get("scope") == "full"):
+    elif probe == "serving" or (probe == "conformance" and record.data.get("scope") in ("full", "partial")):
         options.append("--full")
     return ["guidecheck", "run", *selection, *options, "--again"]
 

@@ -149,6 +149,13 @@ def test_the_chart_compares_like_with_like():
     assert [point.text[-6:] for point in leaking.series[0].runs[0]] == ["0 of 3", "1 of 4"]
 
 
+def test_a_corpus_that_was_cut_short_neither_narrows_the_chart_nor_appears_in_it():
+    stopped = conformance(["a", "b", "c"], backend="outlines")
+    stopped.data["scope"] = "partial"
+    exact, _ = chart.over_releases(line([conformance(["a", "b", "c"], {"d": "leaks"}), stopped]))
+    assert [point.text for series in exact.series for point in series.runs[0]] == ["0.35.0 V1 auto: 3 of 4"]
+
+
 def claims(records):
     return " ".join(f"{it.claim} {it.detail}" for it in findings.find(line(records), merge(records)))
 

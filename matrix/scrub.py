@@ -32,6 +32,21 @@ _RULES = [
     (re.compile(_PATH_START + r"lib/(python3\.\d+/)"), r"lib/\1"),
     (re.compile(r"(?<![\w.<>/-])/(?:home/[^/\s]+|Users/[^/\s]+|root)(?=/)"), "~"),
 ]
+# Apart, and each with a literal start: `re` then finds them several times as fast as one pattern.
+_RUN_NOISE = tuple(
+    re.compile(pattern)
+    for pattern in (
+        r"pid[= ]\d+", r" (?:\d\d-\d\d )?\d\d:\d\d:\d\d", r"0x[0-9a-f]{8,}", r"cmpl-[\w-]+", r"127\.0\.0\.1:\d+",
+        r"gcx[a-p]{8}xcg", r"overlays/\w+",
+    )
+)  # fmt: skip
+
+
+def without_noise(text: str) -> str:
+    """``text`` less what differs between two requests that fail alike: times, ports, addresses and ids."""
+    for pattern in _RUN_NOISE:
+        text = pattern.sub("", text)
+    return text
 
 
 def scrub(text: str) -> str:

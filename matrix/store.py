@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from . import records
 from .records import Key, Record
-from .scrub import scrub, trim
+from .scrub import scrub, trim, without_noise
 from .textio import write_atomic
 
 MAX_DETAIL = 400
@@ -92,13 +92,28 @@ class Store:
             self._rewrite(gone)
 
     def compact(self) -> None:
-        """Keep one record per key, and delete the logs that no record names any more."""
+        """Keep one record per key and one of any logs that say the same, and delete those that no record names."""
         with self._lock:
             self._rewrite()
+            same = self._repeated_logs()
+            if moved := [record for record in self._known.values() if record.log in same]:
+                self._known |= {record.key: dataclasses.replace(record, log=same[str(record.log)]) for record in moved}
+                write_atomic(self.path, "".join(record.to_line() for record in self._known.values()))
             used = {record.log for record in self._known.values()}
             for log in (self.folder / "logs").glob("*.log"):
                 if _OUR_LOG.fullmatch(log.name) and f"logs/{log.name}" not in used:
                     log.unlink()
+
+    def _repeated_logs(self) -> dict[str, str]:
+        """For each log that differs from another only in times and ids, the name of the one to keep."""
+        first: dict[str, str] = {}
+        same = {}
+        for name in sorted({record.log for record in self._known.values() if record.log}):
+            path = self.folder / name
+            if name == f"logs/{path.name}" and _OUR_LOG.fullmatch(path.name) and path.is_file():
+                kept = first.setdefault(digest(without_noise(path.read_text("utf-8", "replace"))), name)
+                same |= {name: kept} if kept != name else {}
+        return same
 
     def _ends_cleanly(self) -> bool:
         if not self.path.exists() or not self.path.stat().st_size:

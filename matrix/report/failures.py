@@ -10,6 +10,7 @@ from textwrap import dedent
 from ..diagnose import diagnose_text, rules, stack
 from ..diagnose.findings import IN_SERVER_LOG, UNKNOWN, Finding
 from ..records import FAILURES, Record
+from ..scrub import without_noise
 from . import marks
 from .grid import Cell, exactly, grouped, worker
 from .sources import Results
@@ -23,16 +24,12 @@ STACK = (
 _LOUD = ("crash", "broken", "error", "harness-error")
 """The outcomes that come with an error to search for."""
 _NUMBER = re.compile(r"\d+")
-# Apart, and each with a literal start: `re` then finds them several times as fast as one pattern.
-_RUN_NOISE = tuple(map(re.compile, (r"pid=\d+", r" \d\d:\d\d:\d\d", r"0x[0-9a-f]+", r"cmpl-[\w-]+")))
 
 
 def _gist(log: str) -> frozenset[str]:
     """The lines on which a diagnosis turns, less what differs between two requests that fail alike."""
     telling = "\n".join(line for line in log.splitlines() if "INFO" not in line)
-    for pattern in _RUN_NOISE:
-        telling = pattern.sub("", telling)
-    return frozenset(telling.splitlines())
+    return frozenset(without_noise(telling).splitlines())
 
 
 class Diagnoses:

@@ -73,6 +73,22 @@ def test_unknowns_never_sum_to_a_pass():
     assert records.worst([]) == "not-run"
 
 
+def test_logs_that_differ_only_in_times_and_ids_are_kept_once_whatever_the_order_of_a_merge(tmp_path):
+    logs = {
+        "a": "(Core pid=1) ERROR 01-02 03:04:05 cmpl-1f KeyError: 7\n",
+        "b": "(Core pid=22) ERROR 01-03 04:05:06 cmpl-2e KeyError: 7\n",
+        "c": "(Core pid=22) ERROR 01-03 04:05:06 cmpl-2e KeyError: 8\n",
+    }
+    for name, log in logs.items():
+        Store(tmp_path / name).add(replace(ONE, variant=name, outcome="crash"), log)
+    for order in ("abc", "cba"):
+        Store(tmp_path / order).absorb(tmp_path / name for name in order)
+    assert records.read(tmp_path / "abc") == records.read(tmp_path / "cba")
+    a, b, c = ((tmp_path / "abc" / item.log).read_text() for item in records.read(tmp_path / "abc"))
+    assert (a == b, a in logs.values(), c) == (True, True, logs["c"])
+    assert len(list((tmp_path / "abc/logs").iterdir())) == 2
+
+
 def write_many(folder, name):
     store = Store(folder)
     for number in range(30):

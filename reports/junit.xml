@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<testsuites name="guidecheck" tests="9119" failures="2732" errors="4" skipped="1199">
+<testsuites name="guidecheck" tests="9668" failures="2884" errors="0" skipped="1237">
 <testsuite name="vllm 0.3.3" tests="170" failures="35" errors="0" skipped="68">
 <testcase classname="vllm 0.3.3" name="cuda sm100 kernels mask [inspected]">
 <skipped message="not-run: no wheel of this release has code for this GPU" />
@@ -1064,7 +1064,7 @@
 <testcase classname="vllm 0.5.0" name="cuda x86_64 py3.9 release-day resolve [resolved]" />
 <testcase classname="vllm 0.5.0" name="cuda x86_64 py3.9 today resolve [resolved]" />
 </testsuite>
-<testsuite name="vllm 0.5.0.post1" tests="92" failures="23" errors="0" skipped="44">
+<testsuite name="vllm 0.5.0.post1" tests="168" failures="45" errors="0" skipped="58">
 <testcase classname="vllm 0.5.0.post1" name="cuda sm100 kernels mask [inspected]">
 <skipped message="absent: no Triton kernel applies the mask" />
 </testcase>
@@ -1201,8 +1201,156 @@
 <testcase classname="vllm 0.5.0.post1" name="cuda sm90 x86_64 kernels binaries [inspected]" />
 <testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.10 release-day resolve [resolved]" />
 <testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.10 today resolve [resolved]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended import lark [imported]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended import llguidance [imported]">
+<skipped message="absent: this release does not bring llguidance" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended import lm-format-enforcer [imported]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended import numba [imported]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended import outlines [imported]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended import outlines-core [imported]">
+<skipped message="absent: this release does not bring outlines-core" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended import vllm [imported]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended import vllm.model_executor.guided_decoding.lm_format_enforcer_decoding [imported]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended import vllm.model_executor.guided_decoding.outlines_decoding [imported]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended import vllm.model_executor.guided_decoding.outlines_logits_processors [imported]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended import xgrammar [imported]">
+<skipped message="absent: this release does not bring xgrammar" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended install [imported]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended resolve [resolved]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer cfg gbnf/chat [served]">
+<failure message="error: HTTP 500: Internal Server Error (lark.exceptions.GrammarError: Unexpected colon, at line 1 column 7)" type="error" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer cfg gbnf/completions [served]">
+<failure message="error: HTTP 500: Internal Server Error (lark.exceptions.GrammarError: Unexpected colon, at line 1 column 7)" type="error" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer cfg lark-imports/completions [served]">
+<failure message="too-strict: the valid 'Cats chase mice' is blocked after 'Cats chase mic'" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer cfg lark/chat [served]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer cfg lark/completions [served]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer choice chat [served]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer choice completions [served]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer conformance [served]">
+<failure message="leaks: 12 of 278 cases run: 5 error, 4 leaks, 3 pass" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer json chat [served]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer json completions [served]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer malformed cfg [served]">
+<failure message="error: HTTP 500: Internal Server Error (lark.exceptions.GrammarError: Unexpected colon, at line 1 column 7)" type="error" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer malformed json [served]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer malformed regex [served]">
+<failure message="error: HTTP 500: Internal Server Error" type="error" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer other-fields structured_outputs.choice [served]">
+<failure message="refused: HTTP 400: [{'type': 'extra_forbidden', 'loc': ('body', 'structured_outputs'), 'msg': 'Extra inputs are not permitted', 'input': {'choice': ['yes', 'no', 'café']}}]" type="refused" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer other-fields structured_outputs.grammar [served]">
+<failure message="refused: HTTP 400: [{'type': 'extra_forbidden', 'loc': ('body', 'structured_outputs'), 'msg': 'Extra inputs are not permitted', 'input': {'grammar': 'root ::= heat drink\nheat ::= &quot;hot &quot; | &quot;iced &quot;\ndrink ::= &quot;" type="refused" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer other-fields structured_outputs.json [served]">
+<failure message="refused: HTTP 400: [{'type': 'extra_forbidden', 'loc': ('body', 'structured_outputs'), 'msg': 'Extra inputs are not permitted', 'input': {'json': {'type': 'object', 'properties': {'age': {'type': 'integer'}, '" type="refused" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer other-fields structured_outputs.regex [served]">
+<failure message="refused: HTTP 400: [{'type': 'extra_forbidden', 'loc': ('body', 'structured_outputs'), 'msg': 'Extra inputs are not permitted', 'input': {'regex': '[A-Z]{2}-[0-9]{2}(é|ü)?'}}]" type="refused" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer regex chat [served]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer regex completions [served]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer serve [served]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer serving concurrent [served]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer serving n [served]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer serving streaming [served]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines cfg gbnf/chat [served]">
+<failure message="error: HTTP 500: Internal Server Error (lark.exceptions.GrammarError: Unexpected colon, at line 1 column 7)" type="error" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines cfg gbnf/completions [served]">
+<failure message="error: HTTP 500: Internal Server Error (lark.exceptions.GrammarError: Unexpected colon, at line 1 column 7)" type="error" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines cfg lark-imports/completions [served]">
+<failure message="too-strict: the valid 'Cats chase mice' is blocked after 'Cats chase mic'" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines cfg lark/chat [served]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines cfg lark/completions [served]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines choice chat [served]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines choice completions [served]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines conformance [served]">
+<failure message="leaks: 12 of 278 cases run: 6 pass, 4 leaks, 2 error" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines json chat [served]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines json completions [served]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines logits-processor [served]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines malformed cfg [served]">
+<failure message="error: HTTP 500: Internal Server Error (lark.exceptions.GrammarError: Unexpected colon, at line 1 column 7)" type="error" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines malformed json [served]">
+<failure message="error: HTTP 500: Internal Server Error (KeyError: '$defs')" type="error" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines malformed regex [served]">
+<failure message="error: HTTP 500: Internal Server Error" type="error" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines offline [served]">
+<skipped message="absent: LLM.generate takes no constraint in this release" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines other-fields structured_outputs.choice [served]">
+<failure message="refused: HTTP 400: [{'type': 'extra_forbidden', 'loc': ('body', 'structured_outputs'), 'msg': 'Extra inputs are not permitted', 'input': {'choice': ['yes', 'no', 'café']}}]" type="refused" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines other-fields structured_outputs.grammar [served]">
+<failure message="refused: HTTP 400: [{'type': 'extra_forbidden', 'loc': ('body', 'structured_outputs'), 'msg': 'Extra inputs are not permitted', 'input': {'grammar': 'root ::= heat drink\nheat ::= &quot;hot &quot; | &quot;iced &quot;\ndrink ::= &quot;" type="refused" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines other-fields structured_outputs.json [served]">
+<failure message="refused: HTTP 400: [{'type': 'extra_forbidden', 'loc': ('body', 'structured_outputs'), 'msg': 'Extra inputs are not permitted', 'input': {'json': {'type': 'object', 'properties': {'age': {'type': 'integer'}, '" type="refused" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines other-fields structured_outputs.regex [served]">
+<failure message="refused: HTTP 400: [{'type': 'extra_forbidden', 'loc': ('body', 'structured_outputs'), 'msg': 'Extra inputs are not permitted', 'input': {'regex': '[A-Z]{2}-[0-9]{2}(é|ü)?'}}]" type="refused" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines regex chat [served]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines regex completions [served]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines sample cfg [served]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines sample json [served]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines sample regex [served]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines serve [served]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines serving concurrent [served]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines serving n [served]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines serving streaming [served]" />
 <testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 release-day resolve [resolved]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 today import vllm [imported]">
+<failure message="broken: importing vLLM's server exited with status 1: ModuleNotFoundError: No module named 'setuptools'" type="broken" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 today install [imported]" />
 <testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 today resolve [resolved]" />
+<testcase classname="vllm 0.5.0.post1" name="cuda sm100 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm100 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda sm110 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm110 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda sm120 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm120 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda sm70 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm70 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda sm75 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm75 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda sm80 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm80 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda sm86 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm86 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda sm87 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm87 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda sm89 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm89 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.5.0.post1" name="cuda sm90 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm90 device to run on: found no GPU" />
+</testcase>
 <testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.12 release-day resolve [resolved]">
 <failure message="broken: vllm==0.5.0.post1 has no wheel for Python 3.12 and glibc 2.36" type="broken" />
 </testcase>
@@ -3217,7 +3365,7 @@
 <testcase classname="vllm 0.6.6" name="cuda x86_64 py3.9 release-day resolve [resolved]" />
 <testcase classname="vllm 0.6.6" name="cuda x86_64 py3.9 today resolve [resolved]" />
 </testsuite>
-<testsuite name="vllm 0.6.6.post1" tests="92" failures="17" errors="0" skipped="35">
+<testsuite name="vllm 0.6.6.post1" tests="203" failures="42" errors="0" skipped="49">
 <testcase classname="vllm 0.6.6.post1" name="cuda sm100 kernels mask [inspected]">
 <skipped message="not-run: no wheel of this release has code for this GPU" />
 </testcase>
@@ -3342,8 +3490,197 @@
 <testcase classname="vllm 0.6.6.post1" name="cuda sm90 x86_64 kernels binaries [inspected]" />
 <testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.10 release-day resolve [resolved]" />
 <testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.10 today resolve [resolved]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended import lark [imported]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended import llguidance [imported]">
+<skipped message="absent: this release does not bring llguidance" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended import lm-format-enforcer [imported]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended import numba [imported]">
+<skipped message="absent: this release does not bring numba" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended import outlines [imported]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended import outlines-core [imported]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended import vllm [imported]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended import vllm.model_executor.guided_decoding.lm_format_enforcer_decoding [imported]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended import vllm.model_executor.guided_decoding.outlines_decoding [imported]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended import vllm.model_executor.guided_decoding.outlines_logits_processors [imported]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended import vllm.model_executor.guided_decoding.xgrammar_decoding [imported]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended import xgrammar [imported]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended install [imported]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended resolve [resolved]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer cfg lark-imports/completions [served]">
+<failure message="too-strict: cannot stop after the valid 'I am here'" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer cfg lark/chat [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer cfg lark/completions [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer choice chat [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer choice completions [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer conformance [served]">
+<failure message="leaks: 12 of 278 cases run: 7 pass, 4 leaks, 1 refused" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer json chat [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer json completions [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer malformed cfg [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer malformed json [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer malformed regex [served]">
+<failure message="error: HTTP 500: Internal Server Error" type="error" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer other-fields structured_outputs.choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer other-fields structured_outputs.grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer other-fields structured_outputs.json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer other-fields structured_outputs.regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer regex chat [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer regex completions [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer serve [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer serving concurrent [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer serving n [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer serving streaming [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 outlines cfg gbnf/chat [served]">
+<failure message="error: HTTP 500: Internal Server Error (lark.exceptions.GrammarError: Unexpected colon, at line 1 column 7)" type="error" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 outlines cfg gbnf/completions [served]">
+<failure message="error: HTTP 500: Internal Server Error (lark.exceptions.GrammarError: Unexpected colon, at line 1 column 7)" type="error" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 outlines cfg lark-imports/completions [served]">
+<failure message="too-strict: cannot stop after the valid 'I am here'" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 outlines cfg lark/chat [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 outlines cfg lark/completions [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 outlines choice chat [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 outlines choice completions [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 outlines conformance [served]">
+<failure message="leaks: 12 of 278 cases run: 7 pass, 4 leaks, 1 refused" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 outlines json chat [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 outlines json completions [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 outlines malformed cfg [served]">
+<failure message="error: HTTP 500: Internal Server Error (lark.exceptions.GrammarError: Unexpected colon, at line 1 column 7)" type="error" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 outlines malformed json [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 outlines malformed regex [served]">
+<failure message="error: HTTP 500: Internal Server Error" type="error" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 outlines other-fields structured_outputs.choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 outlines other-fields structured_outputs.grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 outlines other-fields structured_outputs.json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 outlines other-fields structured_outputs.regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 outlines regex chat [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 outlines regex completions [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 outlines serve [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 outlines serving concurrent [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 outlines serving n [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 outlines serving streaming [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 xgrammar cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 xgrammar cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 xgrammar cfg lark-imports/completions [served]">
+<failure message="too-strict: cannot stop after the valid 'I am here'" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 xgrammar cfg lark/chat [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 xgrammar cfg lark/completions [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 xgrammar choice chat [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 xgrammar choice completions [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 xgrammar conformance [served]">
+<failure message="crash: 278 of 278 cases run: 125 pass, 97 leaks, 29 refused, 11 too-strict, 9 error, 4 crash, 2 timeout, 1 inconclusive" type="crash" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 xgrammar json chat [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 xgrammar json completions [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 xgrammar logits-processor [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 xgrammar malformed cfg [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 xgrammar malformed json [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 xgrammar malformed regex [served]">
+<failure message="error: HTTP 500: Internal Server Error" type="error" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 xgrammar offline [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 xgrammar other-fields structured_outputs.choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 xgrammar other-fields structured_outputs.grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 xgrammar other-fields structured_outputs.json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 xgrammar other-fields structured_outputs.regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 xgrammar regex chat [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 xgrammar regex completions [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 xgrammar sample cfg [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 xgrammar sample json [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 xgrammar sample regex [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 xgrammar serve [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 xgrammar serving concurrent [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 xgrammar serving n [served]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 mended V0 xgrammar serving streaming [served]" />
 <testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 release-day resolve [resolved]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 today import lark [imported]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 today import llguidance [imported]">
+<skipped message="absent: this release does not bring llguidance" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 today import lm-format-enforcer [imported]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 today import numba [imported]">
+<skipped message="absent: this release does not bring numba" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 today import outlines [imported]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 today import outlines-core [imported]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 today import vllm [imported]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 today import vllm.model_executor.guided_decoding.lm_format_enforcer_decoding [imported]">
+<failure message="broken: importing vllm.model_executor.guided_decoding.lm_format_enforcer_decoding exited with status 1: ImportError: transformers is not installed. Please install it with &quot;pip install transformers[torch]&quot;" type="broken" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 today import vllm.model_executor.guided_decoding.outlines_decoding [imported]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 today import vllm.model_executor.guided_decoding.outlines_logits_processors [imported]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 today import vllm.model_executor.guided_decoding.xgrammar_decoding [imported]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 today import xgrammar [imported]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 today install [imported]" />
 <testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.11 today resolve [resolved]" />
+<testcase classname="vllm 0.6.6.post1" name="cuda sm100 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm100 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda sm110 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm110 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda sm120 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm120 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda sm70 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm70 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda sm75 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm75 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda sm80 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm80 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda sm86 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm86 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda sm87 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm87 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda sm89 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm89 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.6.6.post1" name="cuda sm90 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm90 device to run on: found no GPU" />
+</testcase>
 <testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.12 release-day resolve [resolved]" />
 <testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.12 today resolve [resolved]" />
 <testcase classname="vllm 0.6.6.post1" name="cuda x86_64 py3.13 release-day resolve [resolved]">
@@ -4914,7 +5251,7 @@
 <testcase classname="vllm 0.8.5" name="cuda x86_64 py3.9 release-day resolve [resolved]" />
 <testcase classname="vllm 0.8.5" name="cuda x86_64 py3.9 today resolve [resolved]" />
 </testsuite>
-<testsuite name="vllm 0.8.5.post1" tests="92" failures="17" errors="0" skipped="29">
+<testsuite name="vllm 0.8.5.post1" tests="334" failures="82" errors="0" skipped="39">
 <testcase classname="vllm 0.8.5.post1" name="cuda sm100 kernels mask [inspected]">
 <skipped message="not-run: no wheel of this release has code for this GPU" />
 </testcase>
@@ -5039,8 +5376,400 @@
 <testcase classname="vllm 0.8.5.post1" name="cuda sm90 x86_64 kernels binaries [inspected]" />
 <testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.10 release-day resolve [resolved]" />
 <testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.10 today resolve [resolved]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended import lark [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended import llguidance [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended import lm-format-enforcer [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended import numba [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended import outlines [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended import outlines-core [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended import vllm [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended import vllm.model_executor.guided_decoding.guidance_decoding [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended import vllm.model_executor.guided_decoding.guidance_logits_processors [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended import vllm.model_executor.guided_decoding.lm_format_enforcer_decoding [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended import vllm.model_executor.guided_decoding.outlines_decoding [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended import vllm.model_executor.guided_decoding.outlines_logits_processors [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended import vllm.model_executor.guided_decoding.xgrammar_decoding [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended import vllm.v1.structured_output.backend_guidance [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended import vllm.v1.structured_output.backend_xgrammar [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended import xgrammar [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended install [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended resolve [resolved]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 auto cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 auto cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 auto cfg lark-imports/completions [served]">
+<failure message="crash: the server exited with status 0: AttributeError: CachedGPT2TokenizerFast has no attribute vocabulary" type="crash" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 auto cfg lark/chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 auto cfg lark/completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 auto choice chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 auto choice completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 auto conformance [served]">
+<failure message="crash: 278 of 278 cases run: 146 pass, 75 leaks, 27 refused, 22 crash, 6 too-strict, 1 inconclusive, 1 timeout" type="crash" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 auto json chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 auto json completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 auto malformed cfg [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 auto malformed json [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 auto malformed regex [served]">
+<failure message="crash: the server exited with status 0: RuntimeError: [17:39:42] /project/cpp/regex_converter.cc:73: Regex parsing error at position 3: The parenthesis is not closed." type="crash" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 auto other-fields structured_outputs.choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 auto other-fields structured_outputs.grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 auto other-fields structured_outputs.json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 auto other-fields structured_outputs.regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 auto regex chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 auto regex completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 auto serve [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 auto serving concurrent [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 auto serving n [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 auto serving streaming [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 guidance cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 guidance cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 guidance cfg lark-imports/completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 guidance cfg lark/chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 guidance cfg lark/completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 guidance choice chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 guidance choice completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 guidance conformance [served]">
+<failure message="leaks: 12 of 278 cases run: 11 pass, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 guidance json chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 guidance json completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 guidance malformed cfg [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 guidance malformed json [served]">
+<failure message="leaks: HTTP 200 with '', for a constraint that nothing can satisfy" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 guidance malformed regex [served]">
+<failure message="leaks: HTTP 200 with '', for a constraint that nothing can satisfy" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 guidance other-fields structured_outputs.choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 guidance other-fields structured_outputs.grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 guidance other-fields structured_outputs.json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 guidance other-fields structured_outputs.regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 guidance regex chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 guidance regex completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 guidance serve [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 guidance serving concurrent [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 guidance serving n [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 guidance serving streaming [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer cfg lark-imports/completions [served]">
+<failure message="crash: the server exited with status 0: AttributeError: CachedGPT2TokenizerFast has no attribute vocabulary" type="crash" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer cfg lark/chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer cfg lark/completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer choice chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer choice completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer conformance [served]">
+<failure message="leaks: 12 of 278 cases run: 7 pass, 4 leaks, 1 refused" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer json chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer json completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer malformed cfg [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer malformed json [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer malformed regex [served]">
+<failure message="error: HTTP 500: Internal Server Error" type="error" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer other-fields structured_outputs.choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer other-fields structured_outputs.grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer other-fields structured_outputs.json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer other-fields structured_outputs.regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer regex chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer regex completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer serve [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer serving concurrent [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer serving n [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer serving streaming [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 outlines cfg gbnf/chat [served]">
+<failure message="error: HTTP 500: Internal Server Error (lark.exceptions.GrammarError: Unexpected colon, at line 1 column 7)" type="error" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 outlines cfg gbnf/completions [served]">
+<failure message="error: HTTP 500: Internal Server Error (lark.exceptions.GrammarError: Unexpected colon, at line 1 column 7)" type="error" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 outlines cfg lark-imports/completions [served]">
+<failure message="crash: the server exited with status 0: AttributeError: CachedGPT2TokenizerFast has no attribute vocabulary" type="crash" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 outlines cfg lark/chat [served]">
+<failure message="crash: the server exited with status 0: AttributeError: CachedGPT2TokenizerFast has no attribute vocabulary" type="crash" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 outlines cfg lark/completions [served]">
+<failure message="crash: the server exited with status 0: AttributeError: CachedGPT2TokenizerFast has no attribute vocabulary" type="crash" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 outlines choice chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 outlines choice completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 outlines conformance [served]">
+<failure message="leaks: 12 of 278 cases run: 7 pass, 4 leaks, 1 refused" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 outlines json chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 outlines json completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 outlines malformed cfg [served]">
+<failure message="error: HTTP 500: Internal Server Error (lark.exceptions.GrammarError: Unexpected colon, at line 1 column 7)" type="error" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 outlines malformed json [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 outlines malformed regex [served]">
+<failure message="error: HTTP 500: Internal Server Error" type="error" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 outlines other-fields structured_outputs.choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 outlines other-fields structured_outputs.grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 outlines other-fields structured_outputs.json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 outlines other-fields structured_outputs.regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 outlines regex chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 outlines regex completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 outlines serve [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 outlines serving concurrent [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 outlines serving n [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 outlines serving streaming [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 xgrammar cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 xgrammar cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 xgrammar cfg lark-imports/completions [served]">
+<failure message="crash: the server exited with status 0: AttributeError: CachedGPT2TokenizerFast has no attribute vocabulary" type="crash" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 xgrammar cfg lark/chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 xgrammar cfg lark/completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 xgrammar choice chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 xgrammar choice completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 xgrammar conformance [served]">
+<failure message="leaks: 12 of 278 cases run: 8 pass, 4 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 xgrammar json chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 xgrammar json completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 xgrammar logits-processor [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 xgrammar malformed cfg [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 xgrammar malformed json [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 xgrammar malformed regex [served]">
+<failure message="crash: the server exited with status 0: RuntimeError: [17:33:45] /project/cpp/regex_converter.cc:73: Regex parsing error at position 3: The parenthesis is not closed." type="crash" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 xgrammar offline [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 xgrammar other-fields structured_outputs.choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 xgrammar other-fields structured_outputs.grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 xgrammar other-fields structured_outputs.json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 xgrammar other-fields structured_outputs.regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 xgrammar regex chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 xgrammar regex completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 xgrammar sample cfg [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 xgrammar sample json [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 xgrammar sample regex [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 xgrammar serve [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 xgrammar serving concurrent [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 xgrammar serving n [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V0 xgrammar serving streaming [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto cfg lark-imports/completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto cfg lark/chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto cfg lark/completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto choice chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto choice completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto conformance [served]">
+<failure message="crash: 278 of 278 cases run: 172 pass, 85 leaks, 10 crash, 8 too-strict, 2 timeout, 1 inconclusive" type="crash" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto json chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto json completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto logits-processor [served]">
+<failure message="refused: vLLM V1 does not support per request user provided logits processors." type="refused" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto malformed cfg [served]">
+<failure message="crash: the server exited with status 0: ValueError: Failed to convert the grammar from GBNF to Lark: Expected ')' at line 1, 'root ::= (&quot;a&quot;' ^ ''" type="crash" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto malformed json [served]">
+<failure message="crash: the server exited with status 0: RuntimeError: [17:29:55] /project/cpp/json_schema_converter.cc:696: Check failed: (current.is&lt;picojson::object&gt;() &amp;&amp; current.contains(part)) is false: Cannot find fiel" type="crash" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto malformed regex [served]">
+<failure message="leaks: HTTP 200 with '', for a constraint that nothing can satisfy" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto offline [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto other-fields structured_outputs.choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto other-fields structured_outputs.grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto other-fields structured_outputs.json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto other-fields structured_outputs.regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto regex chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto regex completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto sample cfg [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto sample json [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto sample regex [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto serve [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto serving concurrent [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto serving n [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto serving request-order [served]">
+<failure message="leaks: it holds as a server's first guided request, but after a choice: the invalid '15' got through" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto serving request-order-cfg [served]">
+<failure message="crash: it holds as a server's first guided request, but after a choice: the server exited with status 0: RuntimeError: [17:29:52] /project/cpp/grammar_parser.cc:78: EBNF parse error at line 1, column 6: Expe" type="crash" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 auto serving streaming [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 guidance cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 guidance cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 guidance cfg lark-imports/completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 guidance cfg lark/chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 guidance cfg lark/completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 guidance choice chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 guidance choice completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 guidance conformance [served]">
+<failure message="leaks: 278 of 278 cases run: 229 pass, 45 refused, 2 leaks, 1 too-strict, 1 inconclusive" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 guidance json chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 guidance json completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 guidance malformed cfg [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 guidance malformed json [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 guidance malformed regex [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 guidance other-fields structured_outputs.choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 guidance other-fields structured_outputs.grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 guidance other-fields structured_outputs.json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 guidance other-fields structured_outputs.regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 guidance regex chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 guidance regex completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 guidance serve [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 guidance serving concurrent [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 guidance serving n [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 guidance serving streaming [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 xgrammar cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 xgrammar cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 xgrammar cfg lark-imports/completions [served]">
+<failure message="refused: HTTP 400: Failed to convert the grammar from Lark to EBNF." type="refused" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 xgrammar cfg lark/chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 xgrammar cfg lark/completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 xgrammar choice chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 xgrammar choice completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 xgrammar conformance [served]">
+<failure message="crash: 278 of 278 cases run: 136 pass, 64 leaks, 58 refused, 9 crash, 8 too-strict, 2 timeout, 1 inconclusive" type="crash" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 xgrammar json chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 xgrammar json completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 xgrammar malformed cfg [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 xgrammar malformed json [served]">
+<failure message="crash: the server exited with status 0: RuntimeError: [17:31:41] /project/cpp/json_schema_converter.cc:696: Check failed: (current.is&lt;picojson::object&gt;() &amp;&amp; current.contains(part)) is false: Cannot find fiel" type="crash" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 xgrammar malformed regex [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 xgrammar other-fields structured_outputs.choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 xgrammar other-fields structured_outputs.grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 xgrammar other-fields structured_outputs.json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 xgrammar other-fields structured_outputs.regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 xgrammar regex chat [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 xgrammar regex completions [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 xgrammar serve [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 xgrammar serving concurrent [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 xgrammar serving n [served]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 mended V1 xgrammar serving streaming [served]" />
 <testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 release-day resolve [resolved]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 today import lark [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 today import llguidance [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 today import lm-format-enforcer [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 today import numba [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 today import outlines [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 today import outlines-core [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 today import vllm [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 today import vllm.model_executor.guided_decoding.guidance_decoding [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 today import vllm.model_executor.guided_decoding.guidance_logits_processors [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 today import vllm.model_executor.guided_decoding.lm_format_enforcer_decoding [imported]">
+<failure message="broken: importing vllm.model_executor.guided_decoding.lm_format_enforcer_decoding exited with status 1: ImportError: transformers is not installed. Please install it with &quot;pip install transformers[torch]&quot;" type="broken" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 today import vllm.model_executor.guided_decoding.outlines_decoding [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 today import vllm.model_executor.guided_decoding.outlines_logits_processors [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 today import vllm.model_executor.guided_decoding.xgrammar_decoding [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 today import vllm.v1.structured_output.backend_guidance [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 today import vllm.v1.structured_output.backend_xgrammar [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 today import xgrammar [imported]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 today install [imported]" />
 <testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 today resolve [resolved]" />
+<testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.11 today V1 auto serve [served]">
+<failure message="broken: the server exited with status 1 while starting: AttributeError: GPT2Tokenizer has no attribute all_special_tokens_extended" type="broken" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda sm100 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm100 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda sm110 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm110 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda sm120 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm120 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda sm70 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm70 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda sm75 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm75 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda sm80 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm80 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda sm86 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm86 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda sm87 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm87 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda sm89 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm89 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.8.5.post1" name="cuda sm90 x86_64 py3.11 mended serve [hardware]">
+<skipped message="not-run: no cuda sm90 device to run on: found no GPU" />
+</testcase>
 <testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.12 release-day resolve [resolved]" />
 <testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.12 today resolve [resolved]" />
 <testcase classname="vllm 0.8.5.post1" name="cuda x86_64 py3.13 release-day resolve [resolved]">
@@ -5274,7 +6003,7 @@
 <testcase classname="vllm 0.9.1" name="cuda x86_64 py3.9 release-day resolve [resolved]" />
 <testcase classname="vllm 0.9.1" name="cuda x86_64 py3.9 today resolve [resolved]" />
 </testsuite>
-<testsuite name="vllm 0.9.2" tests="198" failures="41" errors="0" skipped="33">
+<testsuite name="vllm 0.9.2" tests="318" failures="81" errors="0" skipped="33">
 <testcase classname="vllm 0.9.2" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.9.2" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.9.2" name="cuda sm110 kernels mask [inspected]">
@@ -5413,6 +6142,206 @@
 <testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended import xgrammar [imported]" />
 <testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended install [imported]" />
 <testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended resolve [resolved]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 auto cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 auto cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 auto cfg lark-imports/completions [served]">
+<failure message="crash: the server stopped serving: AttributeError: CachedGPT2TokenizerFast has no attribute vocabulary" type="crash" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 auto cfg lark/chat [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 auto cfg lark/completions [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 auto choice chat [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 auto choice completions [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 auto conformance [served]">
+<failure message="leaks: 12 of 278 cases run: 8 pass, 4 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 auto json chat [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 auto json completions [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 auto malformed cfg [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 auto malformed json [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 auto malformed regex [served]">
+<failure message="crash: the server stopped serving: RuntimeError: [18:37:28] /project/cpp/regex_converter.cc:73: Regex parsing error at position 3: The parenthesis is not closed." type="crash" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 auto other-fields structured_outputs.choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 auto other-fields structured_outputs.grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 auto other-fields structured_outputs.json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 auto other-fields structured_outputs.regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 auto regex chat [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 auto regex completions [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 auto serve [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 auto serving concurrent [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 auto serving n [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 auto serving streaming [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 guidance cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 guidance cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 guidance cfg lark-imports/completions [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 guidance cfg lark/chat [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 guidance cfg lark/completions [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 guidance choice chat [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 guidance choice completions [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 guidance conformance [served]">
+<failure message="leaks: 12 of 278 cases run: 11 pass, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 guidance json chat [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 guidance json completions [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 guidance malformed cfg [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 guidance malformed json [served]">
+<failure message="leaks: HTTP 200 with '', for a constraint that nothing can satisfy" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 guidance malformed regex [served]">
+<failure message="leaks: HTTP 200 with '', for a constraint that nothing can satisfy" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 guidance other-fields structured_outputs.choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 guidance other-fields structured_outputs.grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 guidance other-fields structured_outputs.json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 guidance other-fields structured_outputs.regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 guidance regex chat [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 guidance regex completions [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 guidance serve [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 guidance serving concurrent [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 guidance serving n [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 guidance serving streaming [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer cfg lark-imports/completions [served]">
+<failure message="crash: the server stopped serving: AttributeError: CachedGPT2TokenizerFast has no attribute vocabulary" type="crash" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer cfg lark/chat [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer cfg lark/completions [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer choice chat [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer choice completions [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer conformance [served]">
+<failure message="leaks: 12 of 278 cases run: 7 pass, 4 leaks, 1 refused" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer json chat [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer json completions [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer malformed cfg [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer malformed json [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer malformed regex [served]">
+<failure message="error: HTTP 500: {&quot;object&quot;:&quot;error&quot;,&quot;message&quot;:&quot;&quot;,&quot;type&quot;:&quot;Internal Server Error&quot;,&quot;param&quot;:null,&quot;code&quot;:500}" type="error" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer other-fields structured_outputs.choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer other-fields structured_outputs.grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer other-fields structured_outputs.json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer other-fields structured_outputs.regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer regex chat [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer regex completions [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer serve [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer serving concurrent [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer serving n [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer serving streaming [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 outlines cfg gbnf/chat [served]">
+<failure message="error: HTTP 500: Internal Server Error (lark.exceptions.GrammarError: Unexpected colon, at line 1 column 7)" type="error" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 outlines cfg gbnf/completions [served]">
+<failure message="error: HTTP 500: Unexpected colon, at line 1 column 7 root ::= heat drink ^" type="error" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 outlines cfg lark-imports/completions [served]">
+<failure message="crash: the server exited with status 0: AttributeError: CachedGPT2TokenizerFast has no attribute vocabulary" type="crash" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 outlines cfg lark/chat [served]">
+<failure message="crash: the server exited with status 0: AttributeError: CachedGPT2TokenizerFast has no attribute vocabulary" type="crash" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 outlines cfg lark/completions [served]">
+<failure message="crash: the server stopped serving: AttributeError: CachedGPT2TokenizerFast has no attribute vocabulary" type="crash" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 outlines choice chat [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 outlines choice completions [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 outlines conformance [served]">
+<failure message="leaks: 12 of 278 cases run: 7 pass, 4 leaks, 1 refused" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 outlines json chat [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 outlines json completions [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 outlines malformed cfg [served]">
+<failure message="error: HTTP 500: Unexpected colon, at line 1 column 7 root ::= (&quot;a&quot; ^" type="error" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 outlines malformed json [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 outlines malformed regex [served]">
+<failure message="error: HTTP 500: {&quot;object&quot;:&quot;error&quot;,&quot;message&quot;:&quot;&quot;,&quot;type&quot;:&quot;Internal Server Error&quot;,&quot;param&quot;:null,&quot;code&quot;:500}" type="error" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 outlines other-fields structured_outputs.choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 outlines other-fields structured_outputs.grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 outlines other-fields structured_outputs.json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 outlines other-fields structured_outputs.regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 outlines regex chat [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 outlines regex completions [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 outlines serve [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 outlines serving concurrent [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 outlines serving n [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 outlines serving streaming [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 xgrammar cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 xgrammar cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 xgrammar cfg lark-imports/completions [served]">
+<failure message="crash: the server exited with status 0: AttributeError: CachedGPT2TokenizerFast has no attribute vocabulary" type="crash" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 xgrammar cfg lark/chat [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 xgrammar cfg lark/completions [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 xgrammar choice chat [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 xgrammar choice completions [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 xgrammar conformance [served]">
+<failure message="leaks: 12 of 278 cases run: 8 pass, 4 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 xgrammar json chat [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 xgrammar json completions [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 xgrammar logits-processor [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 xgrammar malformed cfg [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 xgrammar malformed json [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 xgrammar malformed regex [served]">
+<failure message="crash: the server stopped serving: RuntimeError: [18:36:38] /project/cpp/regex_converter.cc:73: Regex parsing error at position 3: The parenthesis is not closed." type="crash" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 xgrammar offline [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 xgrammar other-fields structured_outputs.choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 xgrammar other-fields structured_outputs.grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 xgrammar other-fields structured_outputs.json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 xgrammar other-fields structured_outputs.regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 xgrammar regex chat [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 xgrammar regex completions [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 xgrammar sample cfg [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 xgrammar sample json [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 xgrammar sample regex [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 xgrammar serve [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 xgrammar serving concurrent [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 xgrammar serving n [served]" />
+<testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V0 xgrammar serving streaming [served]" />
 <testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V1 auto cfg gbnf/chat [served]" />
 <testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V1 auto cfg gbnf/completions [served]" />
 <testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V1 auto cfg lark-imports/completions [served]" />
@@ -5467,7 +6396,7 @@
 <testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V1 guidance choice chat [served]" />
 <testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V1 guidance choice completions [served]" />
 <testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V1 guidance conformance [served]">
-<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+<failure message="leaks: 278 of 278 cases run: 229 pass, 45 refused, 2 leaks, 1 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V1 guidance json chat [served]" />
 <testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V1 guidance json completions [served]" />
@@ -5502,7 +6431,7 @@
 <testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V1 xgrammar choice chat [served]" />
 <testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V1 xgrammar choice completions [served]" />
 <testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V1 xgrammar conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 7 pass, 3 leaks, 2 refused" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 144 pass, 64 leaks, 61 refused, 6 too-strict, 2 timeout, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V1 xgrammar json chat [served]" />
 <testcase classname="vllm 0.9.2" name="cuda x86_64 py3.11 mended V1 xgrammar json completions [served]" />
@@ -6801,7 +7730,7 @@
 <testcase classname="vllm 0.11.2" name="rocm x86_64 py3.12 release-day resolve [resolved]" />
 <testcase classname="vllm 0.11.2" name="rocm x86_64 py3.12 today resolve [resolved]" />
 </testsuite>
-<testsuite name="vllm 0.12.0" tests="237" failures="62" errors="2" skipped="26">
+<testsuite name="vllm 0.12.0" tests="237" failures="62" errors="0" skipped="26">
 <testcase classname="vllm 0.12.0" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.12.0" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.12.0" name="cuda sm110 kernels mask [inspected]">
@@ -7213,14 +8142,10 @@
 <testcase classname="vllm 0.12.0" name="rocm gfx90a x86_64 kernels binaries [inspected]" />
 <testcase classname="vllm 0.12.0" name="rocm gfx942 x86_64 kernels binaries [inspected]" />
 <testcase classname="vllm 0.12.0" name="rocm gfx950 x86_64 kernels binaries [inspected]" />
-<testcase classname="vllm 0.12.0" name="rocm x86_64 py3.12 release-day resolve [resolved]">
-<error message="harness-error: uv could not resolve: cause: failed to fetch commit `d6f998a03432b2452f8de2bb5cefb5af9795d459`" type="harness-error" />
-</testcase>
-<testcase classname="vllm 0.12.0" name="rocm x86_64 py3.12 today resolve [resolved]">
-<error message="harness-error: uv could not resolve: cause: failed to fetch commit `d6f998a03432b2452f8de2bb5cefb5af9795d459`" type="harness-error" />
-</testcase>
+<testcase classname="vllm 0.12.0" name="rocm x86_64 py3.12 release-day resolve [resolved]" />
+<testcase classname="vllm 0.12.0" name="rocm x86_64 py3.12 today resolve [resolved]" />
 </testsuite>
-<testsuite name="vllm 0.13.0" tests="224" failures="52" errors="2" skipped="23">
+<testsuite name="vllm 0.13.0" tests="224" failures="52" errors="0" skipped="23">
 <testcase classname="vllm 0.13.0" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.13.0" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.13.0" name="cuda sm110 kernels mask [inspected]">
@@ -7593,12 +8518,8 @@
 <testcase classname="vllm 0.13.0" name="rocm gfx90a x86_64 kernels binaries [inspected]" />
 <testcase classname="vllm 0.13.0" name="rocm gfx942 x86_64 kernels binaries [inspected]" />
 <testcase classname="vllm 0.13.0" name="rocm gfx950 x86_64 kernels binaries [inspected]" />
-<testcase classname="vllm 0.13.0" name="rocm x86_64 py3.12 release-day resolve [resolved]">
-<error message="harness-error: uv could not resolve: cause: failed to fetch commit `d6f998a03432b2452f8de2bb5cefb5af9795d459`" type="harness-error" />
-</testcase>
-<testcase classname="vllm 0.13.0" name="rocm x86_64 py3.12 today resolve [resolved]">
-<error message="harness-error: uv could not resolve: cause: failed to fetch commit `d6f998a03432b2452f8de2bb5cefb5af9795d459`" type="harness-error" />
-</testcase>
+<testcase classname="vllm 0.13.0" name="rocm x86_64 py3.12 release-day resolve [resolved]" />
+<testcase classname="vllm 0.13.0" name="rocm x86_64 py3.12 today resolve [resolved]" />
 </testsuite>
 <testsuite name="vllm 0.14.0" tests="24" failures="10" errors="0" skipped="0">
 <testcase classname="vllm 0.14.0" name="cuda aarch64 py3.10 release-day resolve [resolved]" />
@@ -9175,7 +10096,7 @@
 <testcase classname="vllm 0.17.1" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
 <testcase classname="vllm 0.17.1" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
 <testcase classname="vllm 0.17.1" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
-<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+<failure message="leaks: 278 of 278 cases run: 229 pass, 45 refused, 2 leaks, 1 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.17.1" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
 <testcase classname="vllm 0.17.1" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
@@ -9222,7 +10143,7 @@
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
 </testcase>
 <testcase classname="vllm 0.17.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer conformance [served]">
-<failure message="error: 12 of 278 cases run: 12 error" type="error" />
+<failure message="error: 278 of 278 cases run: 235 error, 43 refused" type="error" />
 </testcase>
 <testcase classname="vllm 0.17.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json chat [served]">
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
@@ -9285,7 +10206,7 @@
 <testcase classname="vllm 0.17.1" name="cuda x86_64 py3.11 today V1 outlines choice chat [served]" />
 <testcase classname="vllm 0.17.1" name="cuda x86_64 py3.11 today V1 outlines choice completions [served]" />
 <testcase classname="vllm 0.17.1" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 6 pass, 4 leaks, 1 refused, 1 too-strict" type="leaks" />
+<failure message="crash: 278 of 278 cases run: 111 pass, 97 refused, 49 leaks, 16 too-strict, 5 crash" type="crash" />
 </testcase>
 <testcase classname="vllm 0.17.1" name="cuda x86_64 py3.11 today V1 outlines json chat [served]" />
 <testcase classname="vllm 0.17.1" name="cuda x86_64 py3.11 today V1 outlines json completions [served]" />
@@ -9320,7 +10241,7 @@
 <testcase classname="vllm 0.17.1" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
 <testcase classname="vllm 0.17.1" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
 <testcase classname="vllm 0.17.1" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 8 pass, 3 leaks, 1 refused" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 167 pass, 61 leaks, 44 refused, 5 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.17.1" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
 <testcase classname="vllm 0.17.1" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />
@@ -9626,7 +10547,7 @@
 <testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
 <testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
 <testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
-<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+<failure message="leaks: 278 of 278 cases run: 229 pass, 45 refused, 2 leaks, 1 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
 <testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
@@ -9673,7 +10594,7 @@
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
 </testcase>
 <testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer conformance [served]">
-<failure message="error: 12 of 278 cases run: 12 error" type="error" />
+<failure message="error: 278 of 278 cases run: 235 error, 43 refused" type="error" />
 </testcase>
 <testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json chat [served]">
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
@@ -9736,7 +10657,7 @@
 <testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 outlines choice chat [served]" />
 <testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 outlines choice completions [served]" />
 <testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 6 pass, 4 leaks, 1 refused, 1 too-strict" type="leaks" />
+<failure message="crash: 278 of 278 cases run: 111 pass, 97 refused, 49 leaks, 16 too-strict, 5 crash" type="crash" />
 </testcase>
 <testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 outlines json chat [served]" />
 <testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 outlines json completions [served]" />
@@ -9771,7 +10692,7 @@
 <testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
 <testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
 <testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 8 pass, 3 leaks, 1 refused" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 183 pass, 49 leaks, 41 refused, 4 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
 <testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />
@@ -10035,7 +10956,7 @@
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto choice chat [served]" />
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto choice completions [served]" />
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 9 pass, 3 leaks" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 204 pass, 50 leaks, 19 refused, 4 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto json chat [served]" />
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto json completions [served]" />
@@ -10077,7 +10998,7 @@
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
-<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+<failure message="leaks: 278 of 278 cases run: 229 pass, 45 refused, 2 leaks, 1 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
@@ -10124,7 +11045,7 @@
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
 </testcase>
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer conformance [served]">
-<failure message="error: 12 of 278 cases run: 12 error" type="error" />
+<failure message="error: 278 of 278 cases run: 235 error, 43 refused" type="error" />
 </testcase>
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json chat [served]">
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
@@ -10187,7 +11108,7 @@
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 outlines choice chat [served]" />
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 outlines choice completions [served]" />
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 6 pass, 4 leaks, 1 refused, 1 too-strict" type="leaks" />
+<failure message="crash: 278 of 278 cases run: 111 pass, 97 refused, 49 leaks, 16 too-strict, 5 crash" type="crash" />
 </testcase>
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 outlines json chat [served]" />
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 outlines json completions [served]" />
@@ -10222,7 +11143,7 @@
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 8 pass, 3 leaks, 1 refused" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 183 pass, 49 leaks, 41 refused, 4 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />
@@ -10576,7 +11497,7 @@
 <testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
 <testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
 <testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
-<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+<failure message="leaks: 278 of 278 cases run: 229 pass, 45 refused, 1 too-strict, 1 leaks, 1 inconclusive, 1 error" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
 <testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
@@ -10623,7 +11544,7 @@
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
 </testcase>
 <testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer conformance [served]">
-<failure message="error: 12 of 278 cases run: 12 error" type="error" />
+<failure message="error: 278 of 278 cases run: 235 error, 43 refused" type="error" />
 </testcase>
 <testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json chat [served]">
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
@@ -10690,7 +11611,7 @@
 <failure message="error: HTTP 500: Internal server error (Unexpected: grammar rejected tokens [2] for request cmpl-974f50518ca8fe93-0-a10b47fd. Terminating request.)" type="error" />
 </testcase>
 <testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="error: 12 of 278 cases run: 11 error, 1 refused" type="error" />
+<failure message="crash: 278 of 278 cases run: 176 error, 96 refused, 5 crash, 1 too-strict" type="crash" />
 </testcase>
 <testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 outlines json chat [served]">
 <failure message="error: HTTP 500: Internal server error (Unexpected: grammar rejected tokens [2] for request chatcmpl-92f61aa4d5eed11a-ab3f01c4. Terminating request.)" type="error" />
@@ -10745,7 +11666,7 @@
 <testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
 <testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
 <testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 8 pass, 3 leaks, 1 refused" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 178 pass, 51 leaks, 43 refused, 5 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
 <testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />
@@ -10963,7 +11884,7 @@
 <testcase classname="vllm 0.21.0" name="cuda x86_64 py3.11 today V1 auto choice chat [served]" />
 <testcase classname="vllm 0.21.0" name="cuda x86_64 py3.11 today V1 auto choice completions [served]" />
 <testcase classname="vllm 0.21.0" name="cuda x86_64 py3.11 today V1 auto conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 9 pass, 3 leaks" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 200 pass, 51 leaks, 20 refused, 5 too-strict, 1 error, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.21.0" name="cuda x86_64 py3.11 today V1 auto json chat [served]" />
 <testcase classname="vllm 0.21.0" name="cuda x86_64 py3.11 today V1 auto json completions [served]" />
@@ -11005,7 +11926,7 @@
 <testcase classname="vllm 0.21.0" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
 <testcase classname="vllm 0.21.0" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
 <testcase classname="vllm 0.21.0" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
-<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+<failure message="leaks: 278 of 278 cases run: 229 pass, 45 refused, 1 too-strict, 1 leaks, 1 inconclusive, 1 error" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.21.0" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
 <testcase classname="vllm 0.21.0" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
@@ -11052,7 +11973,7 @@
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
 </testcase>
 <testcase classname="vllm 0.21.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer conformance [served]">
-<failure message="error: 12 of 278 cases run: 12 error" type="error" />
+<failure message="error: 278 of 278 cases run: 235 error, 43 refused" type="error" />
 </testcase>
 <testcase classname="vllm 0.21.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json chat [served]">
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
@@ -11119,7 +12040,7 @@
 <failure message="error: HTTP 500: Internal server error (Unexpected: grammar rejected tokens [2] for request cmpl-a8fd7fa80936b2da-0-99bf3f0f. Terminating request.)" type="error" />
 </testcase>
 <testcase classname="vllm 0.21.0" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="error: 12 of 278 cases run: 11 error, 1 refused" type="error" />
+<failure message="crash: 278 of 278 cases run: 176 error, 96 refused, 5 crash, 1 too-strict" type="crash" />
 </testcase>
 <testcase classname="vllm 0.21.0" name="cuda x86_64 py3.11 today V1 outlines json chat [served]">
 <failure message="error: HTTP 500: Internal server error (Unexpected: grammar rejected tokens [2] for request chatcmpl-99aa782ec468c1e7-8909d514. Terminating request.)" type="error" />
@@ -11174,7 +12095,7 @@
 <testcase classname="vllm 0.21.0" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
 <testcase classname="vllm 0.21.0" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
 <testcase classname="vllm 0.21.0" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 8 pass, 3 leaks, 1 refused" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 178 pass, 51 leaks, 43 refused, 5 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.21.0" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
 <testcase classname="vllm 0.21.0" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />
@@ -11468,7 +12389,7 @@
 <testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
 <testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
 <testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
-<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+<failure message="error: 278 of 278 cases run: 231 pass, 44 refused, 1 too-strict, 1 inconclusive, 1 error" type="error" />
 </testcase>
 <testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
 <testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
@@ -11515,7 +12436,7 @@
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
 </testcase>
 <testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer conformance [served]">
-<failure message="error: 12 of 278 cases run: 12 error" type="error" />
+<failure message="error: 278 of 278 cases run: 235 error, 43 refused" type="error" />
 </testcase>
 <testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json chat [served]">
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
@@ -11582,7 +12503,7 @@
 <failure message="error: HTTP 500: Internal server error" type="error" />
 </testcase>
 <testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="error: 12 of 278 cases run: 11 error, 1 refused" type="error" />
+<failure message="crash: 278 of 278 cases run: 176 error, 96 refused, 5 crash, 1 too-strict" type="crash" />
 </testcase>
 <testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 outlines json chat [served]">
 <failure message="error: HTTP 500: Internal server error" type="error" />
@@ -11637,7 +12558,7 @@
 <testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
 <testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
 <testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 8 pass, 3 leaks, 1 refused" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 178 pass, 51 leaks, 43 refused, 5 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
 <testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />
@@ -11889,7 +12810,7 @@
 <testcase classname="vllm 0.23.0" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
 <testcase classname="vllm 0.23.0" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
 <testcase classname="vllm 0.23.0" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
-<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+<failure message="error: 278 of 278 cases run: 231 pass, 44 refused, 1 too-strict, 1 inconclusive, 1 error" type="error" />
 </testcase>
 <testcase classname="vllm 0.23.0" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
 <testcase classname="vllm 0.23.0" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
@@ -11936,7 +12857,7 @@
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
 </testcase>
 <testcase classname="vllm 0.23.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer conformance [served]">
-<failure message="error: 12 of 278 cases run: 12 error" type="error" />
+<failure message="error: 278 of 278 cases run: 235 error, 43 refused" type="error" />
 </testcase>
 <testcase classname="vllm 0.23.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json chat [served]">
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
@@ -12003,7 +12924,7 @@
 <failure message="error: HTTP 500: Internal server error (Unexpected: grammar rejected tokens [2] for request cmpl-b2586b319da7d20a-5-92fcbcf2. Terminating request.)" type="error" />
 </testcase>
 <testcase classname="vllm 0.23.0" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="error: 12 of 278 cases run: 11 error, 1 refused" type="error" />
+<failure message="crash: 278 of 278 cases run: 176 error, 96 refused, 5 crash, 1 too-strict" type="crash" />
 </testcase>
 <testcase classname="vllm 0.23.0" name="cuda x86_64 py3.11 today V1 outlines json chat [served]">
 <failure message="error: HTTP 500: Internal server error (Unexpected: grammar rejected tokens [2] for request chatcmpl-86140da0c5676295-9f9a4331. Terminating request.)" type="error" />
@@ -12058,7 +12979,7 @@
 <testcase classname="vllm 0.23.0" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
 <testcase classname="vllm 0.23.0" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
 <testcase classname="vllm 0.23.0" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 8 pass, 3 leaks, 1 refused" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 178 pass, 51 leaks, 43 refused, 5 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.23.0" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
 <testcase classname="vllm 0.23.0" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />
@@ -12316,7 +13237,7 @@
 <testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
 <testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
 <testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
-<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+<failure message="error: 278 of 278 cases run: 231 pass, 44 refused, 1 too-strict, 1 inconclusive, 1 error" type="error" />
 </testcase>
 <testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
 <testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
@@ -12363,7 +13284,7 @@
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
 </testcase>
 <testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer conformance [served]">
-<failure message="error: 12 of 278 cases run: 12 error" type="error" />
+<failure message="error: 278 of 278 cases run: 235 error, 43 refused" type="error" />
 </testcase>
 <testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json chat [served]">
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
@@ -12430,7 +13351,7 @@
 <failure message="error: HTTP 500: Internal server error (Unexpected: grammar rejected tokens [2] for request cmpl-968de19c9a2dc6d1-0-8c67efe3. Terminating request.)" type="error" />
 </testcase>
 <testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="error: 12 of 278 cases run: 11 error, 1 refused" type="error" />
+<failure message="crash: 278 of 278 cases run: 171 error, 96 refused, 10 crash, 1 too-strict" type="crash" />
 </testcase>
 <testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 outlines json chat [served]">
 <failure message="error: HTTP 500: Internal server error (Unexpected: grammar rejected tokens [2] for request chatcmpl-9d05abb8217132b6-8ca3a2cf. Terminating request.)" type="error" />
@@ -12485,7 +13406,7 @@
 <testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
 <testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
 <testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 8 pass, 3 leaks, 1 refused" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 178 pass, 51 leaks, 43 refused, 5 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
 <testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />
@@ -12785,7 +13706,7 @@
 <testcase classname="vllm 0.25.1" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
 <testcase classname="vllm 0.25.1" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
 <testcase classname="vllm 0.25.1" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
-<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+<failure message="error: 278 of 278 cases run: 231 pass, 44 refused, 1 too-strict, 1 inconclusive, 1 error" type="error" />
 </testcase>
 <testcase classname="vllm 0.25.1" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
 <testcase classname="vllm 0.25.1" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
@@ -12832,7 +13753,7 @@
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
 </testcase>
 <testcase classname="vllm 0.25.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer conformance [served]">
-<failure message="error: 12 of 278 cases run: 12 error" type="error" />
+<failure message="error: 278 of 278 cases run: 235 error, 43 refused" type="error" />
 </testcase>
 <testcase classname="vllm 0.25.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json chat [served]">
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
@@ -12899,7 +13820,7 @@
 <failure message="error: HTTP 500: Internal server error (Unexpected: grammar rejected tokens [2] for request cmpl-956a40908ac163b0-0-bfb59e74. Terminating request.)" type="error" />
 </testcase>
 <testcase classname="vllm 0.25.1" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="error: 12 of 278 cases run: 11 error, 1 refused" type="error" />
+<failure message="crash: 278 of 278 cases run: 171 error, 96 refused, 10 crash, 1 too-strict" type="crash" />
 </testcase>
 <testcase classname="vllm 0.25.1" name="cuda x86_64 py3.11 today V1 outlines json chat [served]">
 <failure message="error: HTTP 500: Internal server error (Unexpected: grammar rejected tokens [2] for request chatcmpl-995ccd03a58f44e1-9b24ecc9. Terminating request.)" type="error" />
@@ -12954,7 +13875,7 @@
 <testcase classname="vllm 0.25.1" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
 <testcase classname="vllm 0.25.1" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
 <testcase classname="vllm 0.25.1" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 8 pass, 3 leaks, 1 refused" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 178 pass, 51 leaks, 43 refused, 5 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.25.1" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
 <testcase classname="vllm 0.25.1" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />
@@ -13206,7 +14127,7 @@
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
-<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+<failure message="error: 278 of 278 cases run: 231 pass, 44 refused, 1 too-strict, 1 inconclusive, 1 error" type="error" />
 </testcase>
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
@@ -13253,7 +14174,7 @@
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
 </testcase>
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer conformance [served]">
-<failure message="error: 12 of 278 cases run: 12 error" type="error" />
+<failure message="error: 278 of 278 cases run: 228 error, 50 refused" type="error" />
 </testcase>
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json chat [served]">
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
@@ -13320,7 +14241,7 @@
 <failure message="error: HTTP 500: Internal server error (Unexpected: grammar rejected tokens [2] for request cmpl-bc792ec476cd2fdc-5-8a276a89. Terminating request.)" type="error" />
 </testcase>
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="error: 12 of 278 cases run: 11 error, 1 refused" type="error" />
+<failure message="error: 278 of 278 cases run: 175 error, 96 refused, 6 timeout, 1 too-strict" type="error" />
 </testcase>
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 outlines json chat [served]">
 <failure message="error: HTTP 500: Internal server error (Unexpected: grammar rejected tokens [2] for request chatcmpl-9c273097e432acff-bd4e863c. Terminating request.)" type="error" />
@@ -13375,7 +14296,7 @@
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 8 pass, 3 leaks, 1 refused" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 182 pass, 49 leaks, 42 refused, 4 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />
@@ -13659,7 +14580,7 @@
 <testcase classname="vllm 0.27.1" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
 <testcase classname="vllm 0.27.1" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
 <testcase classname="vllm 0.27.1" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
-<failure message="error: 12 of 278 cases run: 11 pass, 1 error" type="error" />
+<failure message="error: 278 of 278 cases run: 231 pass, 45 error, 1 too-strict, 1 inconclusive" type="error" />
 </testcase>
 <testcase classname="vllm 0.27.1" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
 <testcase classname="vllm 0.27.1" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
@@ -13712,7 +14633,7 @@
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
 </testcase>
 <testcase classname="vllm 0.27.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer conformance [served]">
-<failure message="error: 12 of 278 cases run: 12 error" type="error" />
+<failure message="error: 278 of 278 cases run: 278 error" type="error" />
 </testcase>
 <testcase classname="vllm 0.27.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json chat [served]">
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
@@ -13779,7 +14700,7 @@
 <failure message="error: HTTP 500: Internal server error (Unexpected: grammar rejected tokens [2] for request cmpl-a5fd21c7c77a86ab-5-b911b49f. Terminating request.)" type="error" />
 </testcase>
 <testcase classname="vllm 0.27.1" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="error: 12 of 278 cases run: 12 error" type="error" />
+<failure message="error: 278 of 278 cases run: 272 error, 5 timeout, 1 too-strict" type="error" />
 </testcase>
 <testcase classname="vllm 0.27.1" name="cuda x86_64 py3.11 today V1 outlines json chat [served]">
 <failure message="error: HTTP 500: Internal server error (Unexpected: grammar rejected tokens [2] for request chatcmpl-81e60ffd45856d53-9ebbd9e8. Terminating request.)" type="error" />
@@ -13834,7 +14755,7 @@
 <testcase classname="vllm 0.27.1" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
 <testcase classname="vllm 0.27.1" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
 <testcase classname="vllm 0.27.1" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 8 pass, 3 leaks, 1 error" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 183 pass, 49 leaks, 41 error, 4 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.27.1" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
 <testcase classname="vllm 0.27.1" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />
@@ -14080,7 +15001,7 @@
 <testcase classname="vllm 0.28.0" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
 <testcase classname="vllm 0.28.0" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
 <testcase classname="vllm 0.28.0" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
-<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+<failure message="error: 278 of 278 cases run: 230 pass, 45 refused, 1 too-strict, 1 inconclusive, 1 error" type="error" />
 </testcase>
 <testcase classname="vllm 0.28.0" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
 <testcase classname="vllm 0.28.0" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
@@ -14127,7 +15048,7 @@
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
 </testcase>
 <testcase classname="vllm 0.28.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer conformance [served]">
-<failure message="error: 12 of 278 cases run: 12 error" type="error" />
+<failure message="error: 278 of 278 cases run: 227 error, 51 refused" type="error" />
 </testcase>
 <testcase classname="vllm 0.28.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json chat [served]">
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
@@ -14194,7 +15115,7 @@
 <failure message="error: HTTP 500: Internal server error (Unexpected: grammar rejected tokens [2] for request cmpl-a8b97cc8b1c585af-0-a5f3af20. Terminating request.)" type="error" />
 </testcase>
 <testcase classname="vllm 0.28.0" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="error: 12 of 278 cases run: 11 error, 1 refused" type="error" />
+<failure message="error: 278 of 278 cases run: 178 error, 97 refused, 2 timeout, 1 too-strict" type="error" />
 </testcase>
 <testcase classname="vllm 0.28.0" name="cuda x86_64 py3.11 today V1 outlines json chat [served]">
 <failure message="error: HTTP 500: Internal server error (Unexpected: grammar rejected tokens [2] for request chatcmpl-90171724146ec99e-9a73f22a. Terminating request.)" type="error" />
@@ -14249,7 +15170,7 @@
 <testcase classname="vllm 0.28.0" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
 <testcase classname="vllm 0.28.0" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
 <testcase classname="vllm 0.28.0" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 8 pass, 3 leaks, 1 refused" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 183 pass, 49 leaks, 41 refused, 4 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.28.0" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
 <testcase classname="vllm 0.28.0" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />
@@ -14499,7 +15420,7 @@
 <testcase classname="vllm 0.29.0" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
 <testcase classname="vllm 0.29.0" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
 <testcase classname="vllm 0.29.0" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
-<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+<failure message="error: 278 of 278 cases run: 230 pass, 45 refused, 1 too-strict, 1 inconclusive, 1 error" type="error" />
 </testcase>
 <testcase classname="vllm 0.29.0" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
 <testcase classname="vllm 0.29.0" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
@@ -14546,7 +15467,7 @@
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
 </testcase>
 <testcase classname="vllm 0.29.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer conformance [served]">
-<failure message="error: 12 of 278 cases run: 12 error" type="error" />
+<failure message="error: 278 of 278 cases run: 227 error, 51 refused" type="error" />
 </testcase>
 <testcase classname="vllm 0.29.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json chat [served]">
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
@@ -14613,7 +15534,7 @@
 <failure message="error: HTTP 500: Internal server error (Unexpected: grammar rejected tokens [2] for request cmpl-8e08976d9d4aca84-0-a15c70ac. Terminating request.)" type="error" />
 </testcase>
 <testcase classname="vllm 0.29.0" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="error: 12 of 278 cases run: 11 error, 1 refused" type="error" />
+<failure message="error: 278 of 278 cases run: 178 error, 97 refused, 2 timeout, 1 too-strict" type="error" />
 </testcase>
 <testcase classname="vllm 0.29.0" name="cuda x86_64 py3.11 today V1 outlines json chat [served]">
 <failure message="error: HTTP 500: Internal server error (Unexpected: grammar rejected tokens [2] for request chatcmpl-b5ae7dc948e9d8d1-86d1409d. Terminating request.)" type="error" />
@@ -14668,7 +15589,7 @@
 <testcase classname="vllm 0.29.0" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
 <testcase classname="vllm 0.29.0" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
 <testcase classname="vllm 0.29.0" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 8 pass, 3 leaks, 1 refused" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 183 pass, 48 leaks, 42 refused, 4 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.29.0" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
 <testcase classname="vllm 0.29.0" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />
@@ -14908,7 +15829,7 @@
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
-<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+<failure message="error: 278 of 278 cases run: 230 pass, 45 refused, 1 too-strict, 1 inconclusive, 1 error" type="error" />
 </testcase>
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
@@ -14955,7 +15876,7 @@
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
 </testcase>
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer conformance [served]">
-<failure message="error: 12 of 278 cases run: 12 error" type="error" />
+<failure message="error: 278 of 278 cases run: 227 error, 51 refused" type="error" />
 </testcase>
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json chat [served]">
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
@@ -15022,7 +15943,7 @@
 <failure message="error: HTTP 500: Internal server error" type="error" />
 </testcase>
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="error: 12 of 278 cases run: 11 error, 1 refused" type="error" />
+<failure message="error: 278 of 278 cases run: 178 error, 97 refused, 2 timeout, 1 too-strict" type="error" />
 </testcase>
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 outlines json chat [served]">
 <failure message="error: HTTP 500: Internal server error" type="error" />
@@ -15077,7 +15998,7 @@
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 8 pass, 3 leaks, 1 refused" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 184 pass, 48 leaks, 41 refused, 4 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />
@@ -15315,7 +16236,7 @@
 <testcase classname="vllm 0.31.0" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
 <testcase classname="vllm 0.31.0" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
 <testcase classname="vllm 0.31.0" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
-<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+<failure message="error: 278 of 278 cases run: 230 pass, 45 refused, 1 too-strict, 1 inconclusive, 1 error" type="error" />
 </testcase>
 <testcase classname="vllm 0.31.0" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
 <testcase classname="vllm 0.31.0" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
@@ -15362,7 +16283,7 @@
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
 </testcase>
 <testcase classname="vllm 0.31.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer conformance [served]">
-<failure message="error: 12 of 278 cases run: 12 error" type="error" />
+<failure message="error: 278 of 278 cases run: 227 error, 51 refused" type="error" />
 </testcase>
 <testcase classname="vllm 0.31.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json chat [served]">
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
@@ -15425,7 +16346,7 @@
 <testcase classname="vllm 0.31.0" name="cuda x86_64 py3.11 today V1 outlines choice chat [served]" />
 <testcase classname="vllm 0.31.0" name="cuda x86_64 py3.11 today V1 outlines choice completions [served]" />
 <testcase classname="vllm 0.31.0" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 6 pass, 4 leaks, 1 refused, 1 too-strict" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 109 pass, 101 refused, 46 leaks, 15 too-strict, 5 error, 2 timeout" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.31.0" name="cuda x86_64 py3.11 today V1 outlines json chat [served]" />
 <testcase classname="vllm 0.31.0" name="cuda x86_64 py3.11 today V1 outlines json completions [served]" />
@@ -15458,7 +16379,7 @@
 <testcase classname="vllm 0.31.0" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
 <testcase classname="vllm 0.31.0" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
 <testcase classname="vllm 0.31.0" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 8 pass, 3 leaks, 1 refused" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 196 pass, 47 leaks, 31 refused, 3 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.31.0" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
 <testcase classname="vllm 0.31.0" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />
@@ -15704,7 +16625,7 @@
 <testcase classname="vllm 0.32.0" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
 <testcase classname="vllm 0.32.0" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
 <testcase classname="vllm 0.32.0" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
-<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+<failure message="error: 278 of 278 cases run: 230 pass, 45 refused, 1 too-strict, 1 inconclusive, 1 error" type="error" />
 </testcase>
 <testcase classname="vllm 0.32.0" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
 <testcase classname="vllm 0.32.0" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
@@ -15751,7 +16672,7 @@
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
 </testcase>
 <testcase classname="vllm 0.32.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer conformance [served]">
-<failure message="error: 12 of 278 cases run: 12 error" type="error" />
+<failure message="error: 278 of 278 cases run: 227 error, 51 refused" type="error" />
 </testcase>
 <testcase classname="vllm 0.32.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json chat [served]">
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
@@ -15814,7 +16735,7 @@
 <testcase classname="vllm 0.32.0" name="cuda x86_64 py3.11 today V1 outlines choice chat [served]" />
 <testcase classname="vllm 0.32.0" name="cuda x86_64 py3.11 today V1 outlines choice completions [served]" />
 <testcase classname="vllm 0.32.0" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 6 pass, 4 leaks, 1 refused, 1 too-strict" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 109 pass, 102 refused, 46 leaks, 15 too-strict, 3 timeout, 3 error" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.32.0" name="cuda x86_64 py3.11 today V1 outlines json chat [served]" />
 <testcase classname="vllm 0.32.0" name="cuda x86_64 py3.11 today V1 outlines json completions [served]" />
@@ -15847,7 +16768,7 @@
 <testcase classname="vllm 0.32.0" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
 <testcase classname="vllm 0.32.0" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
 <testcase classname="vllm 0.32.0" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 8 pass, 3 leaks, 1 refused" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 198 pass, 44 leaks, 32 refused, 3 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.32.0" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
 <testcase classname="vllm 0.32.0" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />
@@ -16095,7 +17016,7 @@
 <testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
 <testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
 <testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
-<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+<failure message="error: 278 of 278 cases run: 230 pass, 45 refused, 1 too-strict, 1 inconclusive, 1 error" type="error" />
 </testcase>
 <testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
 <testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
@@ -16142,7 +17063,7 @@
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
 </testcase>
 <testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer conformance [served]">
-<failure message="error: 12 of 278 cases run: 12 error" type="error" />
+<failure message="error: 278 of 278 cases run: 227 error, 51 refused" type="error" />
 </testcase>
 <testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json chat [served]">
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
@@ -16205,7 +17126,7 @@
 <testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 outlines choice chat [served]" />
 <testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 outlines choice completions [served]" />
 <testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 6 pass, 4 leaks, 1 refused, 1 too-strict" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 109 pass, 102 refused, 46 leaks, 15 too-strict, 6 timeout" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 outlines json chat [served]" />
 <testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 outlines json completions [served]" />
@@ -16238,7 +17159,7 @@
 <testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
 <testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
 <testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 8 pass, 3 leaks, 1 refused" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 198 pass, 44 leaks, 32 refused, 3 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
 <testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />
@@ -16539,7 +17460,7 @@
 <testcase classname="vllm 0.34.0" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
 <testcase classname="vllm 0.34.0" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
 <testcase classname="vllm 0.34.0" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
-<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+<failure message="error: 278 of 278 cases run: 230 pass, 45 refused, 1 too-strict, 1 inconclusive, 1 error" type="error" />
 </testcase>
 <testcase classname="vllm 0.34.0" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
 <testcase classname="vllm 0.34.0" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
@@ -16586,7 +17507,7 @@
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
 </testcase>
 <testcase classname="vllm 0.34.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer conformance [served]">
-<failure message="error: 12 of 278 cases run: 12 error" type="error" />
+<failure message="error: 278 of 278 cases run: 227 error, 51 refused" type="error" />
 </testcase>
 <testcase classname="vllm 0.34.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json chat [served]">
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
@@ -16649,7 +17570,7 @@
 <testcase classname="vllm 0.34.0" name="cuda x86_64 py3.11 today V1 outlines choice chat [served]" />
 <testcase classname="vllm 0.34.0" name="cuda x86_64 py3.11 today V1 outlines choice completions [served]" />
 <testcase classname="vllm 0.34.0" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 6 pass, 4 leaks, 1 refused, 1 too-strict" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 109 pass, 102 refused, 46 leaks, 15 too-strict, 6 timeout" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.34.0" name="cuda x86_64 py3.11 today V1 outlines json chat [served]" />
 <testcase classname="vllm 0.34.0" name="cuda x86_64 py3.11 today V1 outlines json completions [served]" />
@@ -16682,7 +17603,7 @@
 <testcase classname="vllm 0.34.0" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
 <testcase classname="vllm 0.34.0" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
 <testcase classname="vllm 0.34.0" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 8 pass, 3 leaks, 1 refused" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 198 pass, 44 leaks, 32 refused, 3 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.34.0" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
 <testcase classname="vllm 0.34.0" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />

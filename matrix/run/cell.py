@@ -104,11 +104,15 @@ class CellRun:
         recorder = self._recorder.within(models.identity(model), data={"model": models.label(model)})
         offered = [Setup(*pair) for pair in facts["setups"]]
         served = partial(Served, recorder, offered=offered, structured=facts["structured_outputs"], plan=self.plan)
-        if offered and not self.attempt.last and served(offered[0]).run(self.lab, only_start=True).outcome == "broken":
-            return "broken"
+        only_imports = list(self.plan.probes) == ["import"]
+        # A start shows whether the mends are needed, and then whether they help, even if no probe wants a server.
+        if offered and (not self.attempt.last or (only_imports and self.attempt.install == "mended")):
+            started = served(offered[0]).run(self.lab, only_start=True)
+            if started.outcome == "broken" and not self.attempt.last:
+                return "broken"
         with_reference = self.attempt.cell.vllm in self.options.axes.default_releases and not self.attempt.build
         setups = self.plan.setups(offered, with_reference=with_reference)
-        for setup in setups if list(self.plan.probes) != ["import"] else ():
+        for setup in () if only_imports else setups:
             one = served(setup)
             if one.run(self.lab).outcome == "pass":
                 one.run_offline(self.lab)

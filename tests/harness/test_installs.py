@@ -101,6 +101,16 @@ def test_a_broken_plain_install_is_recorded_and_then_mended(matrix):
     assert [mend["id"] for mend in environment["mends"]] == ["old-helper"]
 
 
+def test_when_only_imports_are_wanted_a_mend_for_a_failed_start_is_started_too(matrix):
+    server = "if __name__ == '__main__':\n    from helper import needed\n    raise KeyError('further')"
+    files = {**SERVER, "vllm/worker/worker.py": "", "vllm/entrypoints/openai/api_server.py": server}
+    wheel(matrix.folder / "index", "vllm", "0.6.0", files, ["helper"])
+    matrix.go("0.6.0")
+    starts = {item.install: item.detail for item in records.read(matrix.folder / "out") if item.evidence == "served"}
+    assert "cannot import name 'needed'" in starts["today"]
+    assert "further" in starts["mended"]
+
+
 def test_a_pruned_cell_is_not_installed_again_while_its_records_are_current(matrix, monkeypatch):
     first = matrix.go("0.35.0", prune=True)
     assert not list((cache_dir() / "envs").glob("*/bin"))

@@ -107,7 +107,7 @@ class Store:
     def _repeated_logs(self) -> dict[str, str]:
         """For each log that differs from another only in times and ids, the name of the one to keep."""
         first: dict[str, str] = {}
-        same = {}
+        same: dict[str, str] = {}
         for name in sorted({record.log for record in self._known.values() if record.log}):
             path = self.folder / name
             if name == f"logs/{path.name}" and _OUR_LOG.fullmatch(path.name) and path.is_file():

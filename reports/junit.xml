@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<testsuites name="guidecheck" tests="9668" failures="2884" errors="0" skipped="1237">
+<testsuites name="guidecheck" tests="9682" failures="2895" errors="0" skipped="1240">
 <testsuite name="vllm 0.3.3" tests="170" failures="35" errors="0" skipped="68">
 <testcase classname="vllm 0.3.3" name="cuda sm100 kernels mask [inspected]">
 <skipped message="not-run: no wheel of this release has code for this GPU" />
@@ -3926,7 +3926,7 @@
 <testcase classname="vllm 0.7.2" name="cuda x86_64 py3.9 release-day resolve [resolved]" />
 <testcase classname="vllm 0.7.2" name="cuda x86_64 py3.9 today resolve [resolved]" />
 </testsuite>
-<testsuite name="vllm 0.7.3" tests="203" failures="43" errors="0" skipped="47">
+<testsuite name="vllm 0.7.3" tests="204" failures="44" errors="0" skipped="47">
 <testcase classname="vllm 0.7.3" name="cuda sm100 kernels mask [inspected]">
 <skipped message="not-run: no wheel of this release has code for this GPU" />
 </testcase>
@@ -4110,6 +4110,9 @@
 <testcase classname="vllm 0.7.3" name="cuda x86_64 py3.11 mended V0 outlines cfg gbnf/completions [served]">
 <failure message="error: HTTP 500: Internal Server Error (lark.exceptions.GrammarError: Unexpected colon, at line 1 column 7)" type="error" />
 </testcase>
+<testcase classname="vllm 0.7.3" name="cuda x86_64 py3.11 mended V0 outlines cfg lark-imports/completions [served]">
+<failure message="too-strict: cannot stop after the valid 'I am here'" type="too-strict" />
+</testcase>
 <testcase classname="vllm 0.7.3" name="cuda x86_64 py3.11 mended V0 outlines cfg lark/chat [served]" />
 <testcase classname="vllm 0.7.3" name="cuda x86_64 py3.11 mended V0 outlines cfg lark/completions [served]" />
 <testcase classname="vllm 0.7.3" name="cuda x86_64 py3.11 mended V0 outlines choice chat [served]" />
@@ -4154,7 +4157,7 @@
 <testcase classname="vllm 0.7.3" name="cuda x86_64 py3.11 mended V0 xgrammar choice chat [served]" />
 <testcase classname="vllm 0.7.3" name="cuda x86_64 py3.11 mended V0 xgrammar choice completions [served]" />
 <testcase classname="vllm 0.7.3" name="cuda x86_64 py3.11 mended V0 xgrammar conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 6 pass, 5 leaks, 1 refused" type="leaks" />
+<failure message="crash: 278 of 278 cases run: 128 pass, 92 leaks, 31 refused, 11 too-strict, 9 error, 4 crash, 2 timeout, 1 inconclusive" type="crash" />
 </testcase>
 <testcase classname="vllm 0.7.3" name="cuda x86_64 py3.11 mended V0 xgrammar json chat [served]" />
 <testcase classname="vllm 0.7.3" name="cuda x86_64 py3.11 mended V0 xgrammar json completions [served]" />
@@ -4785,7 +4788,7 @@
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V1 auto choice chat [served]" />
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V1 auto choice completions [served]" />
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V1 auto conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 10 pass, 1 leaks, 1 refused" type="leaks" />
+<failure message="crash: 278 of 278 cases run: 194 pass, 46 leaks, 24 refused, 6 too-strict, 5 crash, 2 timeout, 1 inconclusive" type="crash" />
 </testcase>
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V1 auto json chat [served]" />
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V1 auto json completions [served]" />
@@ -4826,7 +4829,7 @@
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V1 guidance choice chat [served]" />
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V1 guidance choice completions [served]" />
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V1 guidance conformance [served]">
-<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+<failure message="leaks: 278 of 278 cases run: 229 pass, 45 refused, 2 leaks, 1 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V1 guidance json chat [served]" />
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V1 guidance json completions [served]" />
@@ -4864,7 +4867,7 @@
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V1 xgrammar choice chat [served]" />
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V1 xgrammar choice completions [served]" />
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V1 xgrammar conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 8 refused, 3 pass, 1 leaks" type="leaks" />
+<failure message="crash: 278 of 278 cases run: 117 pass, 102 refused, 45 leaks, 6 too-strict, 5 crash, 2 timeout, 1 inconclusive" type="crash" />
 </testcase>
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V1 xgrammar json chat [served]" />
 <testcase classname="vllm 0.8.2" name="cuda x86_64 py3.11 mended V1 xgrammar json completions [served]" />
@@ -6864,7 +6867,7 @@
 <failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
 </testcase>
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V0 auto conformance [served]">
-<failure message="ignored: 12 of 278 cases run: 12 ignored" type="ignored" />
+<failure message="ignored: 278 of 278 cases run: 278 ignored" type="ignored" />
 </testcase>
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V0 auto json chat [served]">
 <failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
@@ -6976,7 +6979,7 @@
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 guidance choice chat [served]" />
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 guidance choice completions [served]" />
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 guidance conformance [served]">
-<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+<failure message="leaks: 278 of 278 cases run: 229 pass, 45 refused, 2 leaks, 1 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 guidance json chat [served]" />
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 guidance json completions [served]" />
@@ -7019,7 +7022,7 @@
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 lm-format-enforcer choice chat [served]" />
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 lm-format-enforcer choice completions [served]" />
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 lm-format-enforcer conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 7 pass, 5 leaks" type="leaks" />
+<failure message="crash: 278 of 278 cases run: 96 pass, 81 leaks, 51 crash, 43 refused, 5 too-strict, 1 inconclusive, 1 timeout" type="crash" />
 </testcase>
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 lm-format-enforcer json chat [served]" />
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 lm-format-enforcer json completions [served]" />
@@ -7066,7 +7069,7 @@
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 outlines choice chat [served]" />
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 outlines choice completions [served]" />
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 outlines conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 6 pass, 4 leaks, 1 refused, 1 too-strict" type="leaks" />
+<failure message="crash: 278 of 278 cases run: 110 pass, 97 refused, 49 leaks, 17 too-strict, 5 crash" type="crash" />
 </testcase>
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 outlines json chat [served]" />
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 outlines json completions [served]" />
@@ -7101,7 +7104,7 @@
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 xgrammar choice chat [served]" />
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 xgrammar choice completions [served]" />
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 xgrammar conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 7 pass, 3 leaks, 2 refused" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 151 pass, 61 leaks, 60 refused, 5 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 xgrammar json chat [served]" />
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 xgrammar json completions [served]" />
@@ -7894,7 +7897,7 @@
 <testcase classname="vllm 0.12.0" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
 <testcase classname="vllm 0.12.0" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
 <testcase classname="vllm 0.12.0" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
-<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+<failure message="leaks: 278 of 278 cases run: 229 pass, 45 refused, 2 leaks, 1 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.12.0" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
 <testcase classname="vllm 0.12.0" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
@@ -8004,7 +8007,7 @@
 <testcase classname="vllm 0.12.0" name="cuda x86_64 py3.11 today V1 outlines choice chat [served]" />
 <testcase classname="vllm 0.12.0" name="cuda x86_64 py3.11 today V1 outlines choice completions [served]" />
 <testcase classname="vllm 0.12.0" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 6 pass, 4 leaks, 1 refused, 1 too-strict" type="leaks" />
+<failure message="crash: 278 of 278 cases run: 110 pass, 97 refused, 48 leaks, 17 too-strict, 5 crash, 1 timeout" type="crash" />
 </testcase>
 <testcase classname="vllm 0.12.0" name="cuda x86_64 py3.11 today V1 outlines json chat [served]" />
 <testcase classname="vllm 0.12.0" name="cuda x86_64 py3.11 today V1 outlines json completions [served]" />
@@ -8039,7 +8042,7 @@
 <testcase classname="vllm 0.12.0" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
 <testcase classname="vllm 0.12.0" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
 <testcase classname="vllm 0.12.0" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 8 pass, 3 leaks, 1 refused" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 165 pass, 61 leaks, 46 refused, 5 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.12.0" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
 <testcase classname="vllm 0.12.0" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />
@@ -8145,7 +8148,7 @@
 <testcase classname="vllm 0.12.0" name="rocm x86_64 py3.12 release-day resolve [resolved]" />
 <testcase classname="vllm 0.12.0" name="rocm x86_64 py3.12 today resolve [resolved]" />
 </testsuite>
-<testsuite name="vllm 0.13.0" tests="224" failures="52" errors="0" skipped="23">
+<testsuite name="vllm 0.13.0" tests="237" failures="62" errors="0" skipped="26">
 <testcase classname="vllm 0.13.0" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.13.0" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.13.0" name="cuda sm110 kernels mask [inspected]">
@@ -8265,7 +8268,7 @@
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto choice chat [served]" />
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto choice completions [served]" />
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 9 pass, 3 leaks" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 191 pass, 62 leaks, 19 refused, 5 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto json chat [served]" />
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto json completions [served]" />
@@ -8298,7 +8301,7 @@
 <failure message="leaks: it holds as a server's first guided request, but after a choice: the invalid '15' got through" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto serving request-order-cfg [served]">
-<failure message="crash: it holds as a server's first guided request, but after a choice: the server stopped serving: RuntimeError: [16:43:24] /project/cpp/grammar_parser.cc:102: EBNF lexer error at line 1, column 6: Unexpect" type="crash" />
+<failure message="crash: it holds as a server's first guided request, but after a choice: the server stopped serving: RuntimeError: [19:00:43] /project/cpp/grammar_parser.cc:102: EBNF lexer error at line 1, column 6: Unexpect" type="crash" />
 </testcase>
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto serving streaming [served]" />
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/chat [served]" />
@@ -8309,7 +8312,7 @@
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
-<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+<failure message="leaks: 278 of 278 cases run: 229 pass, 45 refused, 2 leaks, 1 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
@@ -8349,11 +8352,41 @@
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer cfg lark/completions [served]">
 <failure message="refused: HTTP 400: LM Format Enforcer structured outputs backend does not support grammar specifications" type="refused" />
 </testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer choice chat [served]">
+<failure message="crash: the server stopped serving: ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;" type="crash" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer choice completions [served]">
+<failure message="crash: the server stopped serving: ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;" type="crash" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer conformance [served]">
+<failure message="crash: 12 of 278 cases run: 12 crash" type="crash" />
+</testcase>
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json chat [served]">
 <failure message="crash: the server stopped serving: ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;" type="crash" />
 </testcase>
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json completions [served]">
 <failure message="crash: the server stopped serving: ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;" type="crash" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer malformed cfg [served]">
+<failure message="crash: refused, but the next guided request failed: the server stopped serving: ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;" type="crash" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer malformed json [served]">
+<failure message="crash: the server stopped serving: ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;" type="crash" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer malformed regex [served]">
+<failure message="crash: the server stopped serving: ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;" type="crash" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer other-fields guided_choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer other-fields guided_grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer other-fields guided_json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer other-fields guided_regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
 </testcase>
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer regex chat [served]">
 <failure message="crash: the server stopped serving: ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;" type="crash" />
@@ -8362,6 +8395,15 @@
 <failure message="crash: the server stopped serving: ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;" type="crash" />
 </testcase>
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer serve [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer serving concurrent [served]">
+<skipped message="inconclusive: the regex constraint is crash even when sent plainly" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer serving n [served]">
+<skipped message="inconclusive: the regex constraint is crash even when sent plainly" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer serving streaming [served]">
+<skipped message="inconclusive: the regex constraint is crash even when sent plainly" />
+</testcase>
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 outlines cfg gbnf/chat [served]">
 <failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
 </testcase>
@@ -8380,7 +8422,7 @@
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 outlines choice chat [served]" />
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 outlines choice completions [served]" />
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 6 pass, 4 leaks, 1 refused, 1 too-strict" type="leaks" />
+<failure message="crash: 278 of 278 cases run: 110 pass, 97 refused, 49 leaks, 17 too-strict, 5 crash" type="crash" />
 </testcase>
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 outlines json chat [served]" />
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 outlines json completions [served]" />
@@ -8415,7 +8457,7 @@
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 8 pass, 3 leaks, 1 refused" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 167 pass, 61 leaks, 44 refused, 5 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />
@@ -9591,7 +9633,7 @@
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 auto choice chat [served]" />
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 auto choice completions [served]" />
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 auto conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 9 pass, 3 leaks" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 190 pass, 62 leaks, 20 refused, 5 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 auto json chat [served]" />
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 auto json completions [served]" />
@@ -9635,7 +9677,7 @@
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
-<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+<failure message="leaks: 278 of 278 cases run: 229 pass, 45 refused, 2 leaks, 1 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
@@ -9682,7 +9724,7 @@
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
 </testcase>
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer conformance [served]">
-<failure message="error: 12 of 278 cases run: 12 error" type="error" />
+<failure message="error: 278 of 278 cases run: 235 error, 43 refused" type="error" />
 </testcase>
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json chat [served]">
 <failure message="error: HTTP 500: Internal server error (ImportError: vllm is not installed. Please install it with &quot;pip install vllm&quot;)" type="error" />
@@ -9745,7 +9787,7 @@
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 outlines choice chat [served]" />
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 outlines choice completions [served]" />
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 6 pass, 4 leaks, 1 refused, 1 too-strict" type="leaks" />
+<failure message="crash: 278 of 278 cases run: 111 pass, 97 refused, 49 leaks, 16 too-strict, 5 crash" type="crash" />
 </testcase>
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 outlines json chat [served]" />
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 outlines json completions [served]" />
@@ -9780,7 +9822,7 @@
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 8 pass, 3 leaks, 1 refused" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 167 pass, 61 leaks, 44 refused, 5 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
 <testcase classname="vllm 0.16.0" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />
@@ -15534,7 +15576,7 @@
 <failure message="error: HTTP 500: Internal server error (Unexpected: grammar rejected tokens [2] for request cmpl-8e08976d9d4aca84-0-a15c70ac. Terminating request.)" type="error" />
 </testcase>
 <testcase classname="vllm 0.29.0" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="error: 278 of 278 cases run: 178 error, 97 refused, 2 timeout, 1 too-strict" type="error" />
+<failure message="error: 278 of 278 cases run: 176 error, 97 refused, 4 timeout, 1 too-strict" type="error" />
 </testcase>
 <testcase classname="vllm 0.29.0" name="cuda x86_64 py3.11 today V1 outlines json chat [served]">
 <failure message="error: HTTP 500: Internal server error (Unexpected: grammar rejected tokens [2] for request chatcmpl-b5ae7dc948e9d8d1-86d1409d. Terminating request.)" type="error" />
@@ -15943,7 +15985,7 @@
 <failure message="error: HTTP 500: Internal server error" type="error" />
 </testcase>
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="error: 278 of 278 cases run: 178 error, 97 refused, 2 timeout, 1 too-strict" type="error" />
+<failure message="error: 278 of 278 cases run: 175 error, 97 refused, 5 timeout, 1 too-strict" type="error" />
 </testcase>
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 outlines json chat [served]">
 <failure message="error: HTTP 500: Internal server error" type="error" />
@@ -16346,7 +16388,7 @@
 <testcase classname="vllm 0.31.0" name="cuda x86_64 py3.11 today V1 outlines choice chat [served]" />
 <testcase classname="vllm 0.31.0" name="cuda x86_64 py3.11 today V1 outlines choice completions [served]" />
 <testcase classname="vllm 0.31.0" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="leaks: 278 of 278 cases run: 109 pass, 101 refused, 46 leaks, 15 too-strict, 5 error, 2 timeout" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 112 pass, 101 refused, 46 leaks, 15 too-strict, 3 timeout, 1 error" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.31.0" name="cuda x86_64 py3.11 today V1 outlines json chat [served]" />
 <testcase classname="vllm 0.31.0" name="cuda x86_64 py3.11 today V1 outlines json completions [served]" />
@@ -16735,7 +16777,7 @@
 <testcase classname="vllm 0.32.0" name="cuda x86_64 py3.11 today V1 outlines choice chat [served]" />
 <testcase classname="vllm 0.32.0" name="cuda x86_64 py3.11 today V1 outlines choice completions [served]" />
 <testcase classname="vllm 0.32.0" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="leaks: 278 of 278 cases run: 109 pass, 102 refused, 46 leaks, 15 too-strict, 3 timeout, 3 error" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 110 pass, 102 refused, 46 leaks, 15 too-strict, 5 timeout" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.32.0" name="cuda x86_64 py3.11 today V1 outlines json chat [served]" />
 <testcase classname="vllm 0.32.0" name="cuda x86_64 py3.11 today V1 outlines json completions [served]" />

@@ -24,6 +24,7 @@ class Batch:
         stored = self.recorder.stored()
         self.results = dict(stored.cases) if stored else {}
         self.seconds: float = stored.data.get("seconds", 0) if stored else 0
+        self._slowest = 0.0
         self._log: str | None = None
         if stored:
             self.recorder.seen[stored.key] = stored
@@ -40,7 +41,7 @@ class Batch:
         """How long every case would take: the seconds in ``paces`` for those kinds, and the pace so far for others."""
         if not self.results:
             return math.inf
-        usual = self.seconds / len(self.results)
+        usual = (self.seconds - self._slowest) / max(1, len(self.results) - 1)  # one case may have paid for a JIT
         left = sum(paces.get(case["kind"], usual) for case in self.cases if case["id"] not in self.results)
         return (self.seconds + left) / 60
 
@@ -55,7 +56,8 @@ class Batch:
                 started = time.monotonic()
                 with self.recorder.progress.step(f"{self.recorder.place} {number}/{len(todo)} {case['id']}"):
                     self._keep(case, self.recorder.settle(partial(lab.judge, case, timeout=CASE_SECONDS)))
-                self.seconds += time.monotonic() - started
+                took = time.monotonic() - started
+                self.seconds, self._slowest = self.seconds + took, max(self._slowest, took)
                 if time.monotonic() - saved > _SAVE_EVERY:
                     self.recorder.write(self._verdict(), quiet=True)
                     saved = time.monotonic()

@@ -60,6 +60,12 @@ def test_a_slow_server_keeps_to_the_core_even_if_only_its_grammars_are_slow(run,
     assert (record.data["scope"], len(record.cases)) == ("core", CORE)
 
 
+def test_a_slow_first_request_does_not_cost_a_server_its_corpus(run):
+    costs = iter([30])
+    record = run(TimedLab(lambda case: next(costs, 0.5) if "id" in case else 0), corpus_minutes=5)
+    assert record.data["scope"] == "full"
+
+
 def test_a_corpus_that_overruns_is_stopped_and_stays_so_until_it_gets_more_time(run):
     lab = TimedLab(lambda case: 20 if case.get("heavy") else 0.1)
     record = run(lab, corpus_minutes=5)

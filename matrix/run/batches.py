@@ -23,7 +23,7 @@ class Batch:
         self.recorder, self.cases = recorder.within(cases), cases
         stored = self.recorder.stored()
         self.results = dict(stored.cases) if stored else {}
-        self.seconds: float = stored.data.get("seconds", 0) if stored else 0
+        self.seconds: float = stored.data.get("seconds", 0) if stored and not recorder.again else 0
         self._slowest = 0.0
         self._log: str | None = None
         if stored:

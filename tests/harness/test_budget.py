@@ -37,13 +37,13 @@ class TimedLab:
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    def conformance(lab, **options):
+    def conformance(lab, again=False, **options):
         for module in (batches, recorder):
             monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: lab.now))
         store = Store(tmp_path)
         blank = Record(vllm="0.8.2", vendor="cuda", probe="", outcome="not-run", evidence="served")
         plan = Plan(probes=["cfg", "conformance"], **options)
-        Served(Recorder(store, Progress(), blank), SETUP, [SETUP], False, plan).run(lambda: lab)
+        Served(Recorder(store, Progress(), blank, again), SETUP, [SETUP], False, plan).run(lambda: lab)
         return next(record for record in store.all() if record.probe == "conformance")
 
     return conformance
@@ -64,6 +64,11 @@ def test_a_slow_first_request_does_not_cost_a_server_its_corpus(run):
     costs = iter([30])
     record = run(TimedLab(lambda case: next(costs, 0.5) if "id" in case else 0), corpus_minutes=5)
     assert record.data["scope"] == "full"
+
+
+def test_running_again_counts_the_time_afresh(run):
+    first, second = (run(TimedLab(lambda case: 1), again=again, corpus_minutes=5) for again in (False, True))
+    assert (first.data["seconds"], second.data["seconds"], second.data["scope"]) == (278, 278, "full")
 
 
 def test_a_corpus_that_overruns_is_stopped_and_stays_so_until_it_gets_more_time(run):

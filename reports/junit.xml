@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<testsuites name="guidecheck" tests="9682" failures="2895" errors="0" skipped="1240">
+<testsuites name="guidecheck" tests="9682" failures="2896" errors="0" skipped="1240">
 <testsuite name="vllm 0.3.3" tests="170" failures="35" errors="0" skipped="68">
 <testcase classname="vllm 0.3.3" name="cuda sm100 kernels mask [inspected]">
 <skipped message="not-run: no wheel of this release has code for this GPU" />
@@ -796,7 +796,7 @@
 <testcase classname="vllm 0.4.3" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer choice chat [served]" />
 <testcase classname="vllm 0.4.3" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer choice completions [served]" />
 <testcase classname="vllm 0.4.3" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 5 error, 4 leaks, 3 pass" type="leaks" />
+<failure message="ignored: 278 of 278 cases run: 98 pass, 98 error, 70 leaks, 9 too-strict, 2 inconclusive, 1 ignored" type="ignored" />
 </testcase>
 <testcase classname="vllm 0.4.3" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer json chat [served]" />
 <testcase classname="vllm 0.4.3" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer json completions [served]" />
@@ -1234,7 +1234,7 @@
 <testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer choice chat [served]" />
 <testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer choice completions [served]" />
 <testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 5 error, 4 leaks, 3 pass" type="leaks" />
+<failure message="ignored: 278 of 278 cases run: 98 pass, 98 error, 70 leaks, 9 too-strict, 2 inconclusive, 1 ignored" type="ignored" />
 </testcase>
 <testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer json chat [served]" />
 <testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 lm-format-enforcer json completions [served]" />
@@ -1277,7 +1277,7 @@
 <testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines choice chat [served]" />
 <testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines choice completions [served]" />
 <testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 6 pass, 4 leaks, 2 error" type="leaks" />
+<failure message="ignored: 278 of 278 cases run: 135 pass, 77 error, 50 leaks, 11 too-strict, 2 inconclusive, 2 timeout, 1 ignored" type="ignored" />
 </testcase>
 <testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines json chat [served]" />
 <testcase classname="vllm 0.5.0.post1" name="cuda x86_64 py3.11 mended V0 outlines json completions [served]" />
@@ -7468,7 +7468,7 @@
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto choice chat [served]" />
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto choice completions [served]" />
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 9 pass, 3 leaks" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 191 pass, 62 leaks, 19 refused, 5 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto json chat [served]" />
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto json completions [served]" />
@@ -7504,7 +7504,7 @@
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
-<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+<failure message="leaks: 278 of 278 cases run: 229 pass, 45 refused, 2 leaks, 1 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
@@ -7565,7 +7565,7 @@
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer choice chat [served]" />
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer choice completions [served]" />
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 7 pass, 5 leaks" type="leaks" />
+<failure message="crash: 278 of 278 cases run: 96 pass, 81 leaks, 51 crash, 43 refused, 5 too-strict, 1 inconclusive, 1 timeout" type="crash" />
 </testcase>
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json chat [served]" />
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json completions [served]" />
@@ -7606,7 +7606,7 @@
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 outlines choice chat [served]" />
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 outlines choice completions [served]" />
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 6 pass, 4 leaks, 1 refused, 1 too-strict" type="leaks" />
+<failure message="crash: 278 of 278 cases run: 110 pass, 97 refused, 49 leaks, 17 too-strict, 5 crash" type="crash" />
 </testcase>
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 outlines json chat [served]" />
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 outlines json completions [served]" />
@@ -7635,7 +7635,7 @@
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 8 pass, 3 leaks, 1 refused" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 165 pass, 61 leaks, 46 refused, 5 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />
@@ -8007,7 +8007,7 @@
 <testcase classname="vllm 0.12.0" name="cuda x86_64 py3.11 today V1 outlines choice chat [served]" />
 <testcase classname="vllm 0.12.0" name="cuda x86_64 py3.11 today V1 outlines choice completions [served]" />
 <testcase classname="vllm 0.12.0" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="crash: 278 of 278 cases run: 110 pass, 97 refused, 48 leaks, 17 too-strict, 5 crash, 1 timeout" type="crash" />
+<failure message="crash: 278 of 278 cases run: 110 pass, 97 refused, 49 leaks, 17 too-strict, 5 crash" type="crash" />
 </testcase>
 <testcase classname="vllm 0.12.0" name="cuda x86_64 py3.11 today V1 outlines json chat [served]" />
 <testcase classname="vllm 0.12.0" name="cuda x86_64 py3.11 today V1 outlines json completions [served]" />
@@ -8729,7 +8729,7 @@
 <testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto choice chat [served]" />
 <testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto choice completions [served]" />
 <testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 9 pass, 3 leaks" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 190 pass, 62 leaks, 20 refused, 5 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto json chat [served]" />
 <testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 auto json completions [served]" />
@@ -8773,7 +8773,7 @@
 <testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
 <testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
 <testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
-<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+<failure message="leaks: 278 of 278 cases run: 229 pass, 45 refused, 2 leaks, 1 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
 <testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
@@ -8820,7 +8820,7 @@
 <failure message="error: HTTP 500: Internal server error (TypeError: isinstance() arg 2 must be a type, a tuple of types, or a union)" type="error" />
 </testcase>
 <testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer conformance [served]">
-<failure message="error: 12 of 278 cases run: 12 error" type="error" />
+<failure message="error: 278 of 278 cases run: 235 error, 43 refused" type="error" />
 </testcase>
 <testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json chat [served]">
 <failure message="error: HTTP 500: Internal server error (TypeError: isinstance() arg 2 must be a type, a tuple of types, or a union)" type="error" />
@@ -8883,7 +8883,7 @@
 <testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 outlines choice chat [served]" />
 <testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 outlines choice completions [served]" />
 <testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 6 pass, 4 leaks, 1 refused, 1 too-strict" type="leaks" />
+<failure message="crash: 278 of 278 cases run: 110 pass, 97 refused, 49 leaks, 17 too-strict, 5 crash" type="crash" />
 </testcase>
 <testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 outlines json chat [served]" />
 <testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 outlines json completions [served]" />
@@ -8918,7 +8918,7 @@
 <testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
 <testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
 <testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 8 pass, 3 leaks, 1 refused" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 167 pass, 61 leaks, 44 refused, 5 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
 <testcase classname="vllm 0.14.1" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />
@@ -9070,7 +9070,7 @@
 <failure message="broken: vllm==0.15.0 requires Python &lt;3.14,&gt;=3.10" type="broken" />
 </testcase>
 </testsuite>
-<testsuite name="vllm 0.15.1" tests="237" failures="62" errors="0" skipped="40">
+<testsuite name="vllm 0.15.1" tests="237" failures="63" errors="0" skipped="40">
 <testcase classname="vllm 0.15.1" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.15.1" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.15.1" name="cuda sm110 kernels mask [inspected]">
@@ -9190,7 +9190,7 @@
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto choice chat [served]" />
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto choice completions [served]" />
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 9 pass, 3 leaks" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 190 pass, 62 leaks, 20 refused, 5 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto json chat [served]" />
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 auto json completions [served]" />
@@ -9234,7 +9234,7 @@
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
-<failure message="refused: 12 of 278 cases run: 11 pass, 1 refused" type="refused" />
+<failure message="leaks: 278 of 278 cases run: 229 pass, 45 refused, 2 leaks, 1 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
@@ -9281,7 +9281,7 @@
 <failure message="error: HTTP 500: Internal server error (TypeError: isinstance() arg 2 must be a type, a tuple of types, or a union)" type="error" />
 </testcase>
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer conformance [served]">
-<failure message="error: 12 of 278 cases run: 12 error" type="error" />
+<failure message="error: 278 of 278 cases run: 235 error, 43 refused" type="error" />
 </testcase>
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 lm-format-enforcer json chat [served]">
 <failure message="error: HTTP 500: Internal server error (TypeError: isinstance() arg 2 must be a type, a tuple of types, or a union)" type="error" />
@@ -9344,7 +9344,7 @@
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines choice chat [served]" />
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines choice completions [served]" />
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 6 pass, 4 leaks, 1 refused, 1 too-strict" type="leaks" />
+<failure message="crash: 278 of 278 cases run: 111 pass, 97 refused, 48 leaks, 16 too-strict, 5 crash, 1 timeout" type="crash" />
 </testcase>
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines json chat [served]" />
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines json completions [served]" />
@@ -9365,7 +9365,9 @@
 </testcase>
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines regex chat [served]" />
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines regex completions [served]" />
-<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines serve [served]" />
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines serve [served]">
+<failure message="broken: importing vLLM's server exited with status 1: ImportError: libcudnn.so.9: cannot open shared object file: No such file or directory" type="broken" />
+</testcase>
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines serving concurrent [served]" />
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines serving n [served]" />
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines serving streaming [served]" />
@@ -9379,7 +9381,7 @@
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 8 pass, 3 leaks, 1 refused" type="leaks" />
+<failure message="leaks: 278 of 278 cases run: 167 pass, 61 leaks, 44 refused, 5 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />
@@ -15157,7 +15159,7 @@
 <failure message="error: HTTP 500: Internal server error (Unexpected: grammar rejected tokens [2] for request cmpl-a8b97cc8b1c585af-0-a5f3af20. Terminating request.)" type="error" />
 </testcase>
 <testcase classname="vllm 0.28.0" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
-<failure message="error: 278 of 278 cases run: 178 error, 97 refused, 2 timeout, 1 too-strict" type="error" />
+<failure message="error: 278 of 278 cases run: 175 error, 97 refused, 5 timeout, 1 too-strict" type="error" />
 </testcase>
 <testcase classname="vllm 0.28.0" name="cuda x86_64 py3.11 today V1 outlines json chat [served]">
 <failure message="error: HTTP 500: Internal server error (Unexpected: grammar rejected tokens [2] for request chatcmpl-90171724146ec99e-9a73f22a. Terminating request.)" type="error" />

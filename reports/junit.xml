@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<testsuites name="guidecheck" tests="9682" failures="2896" errors="0" skipped="1240">
+<testsuites name="guidecheck" tests="9682" failures="2895" errors="0" skipped="1240">
 <testsuite name="vllm 0.3.3" tests="170" failures="35" errors="0" skipped="68">
 <testcase classname="vllm 0.3.3" name="cuda sm100 kernels mask [inspected]">
 <skipped message="not-run: no wheel of this release has code for this GPU" />
@@ -9070,7 +9070,7 @@
 <failure message="broken: vllm==0.15.0 requires Python &lt;3.14,&gt;=3.10" type="broken" />
 </testcase>
 </testsuite>
-<testsuite name="vllm 0.15.1" tests="237" failures="63" errors="0" skipped="40">
+<testsuite name="vllm 0.15.1" tests="237" failures="62" errors="0" skipped="40">
 <testcase classname="vllm 0.15.1" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.15.1" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.15.1" name="cuda sm110 kernels mask [inspected]">
@@ -9365,9 +9365,7 @@
 </testcase>
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines regex chat [served]" />
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines regex completions [served]" />
-<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines serve [served]">
-<failure message="broken: importing vLLM's server exited with status 1: ImportError: libcudnn.so.9: cannot open shared object file: No such file or directory" type="broken" />
-</testcase>
+<testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines serve [served]" />
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines serving concurrent [served]" />
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines serving n [served]" />
 <testcase classname="vllm 0.15.1" name="cuda x86_64 py3.11 today V1 outlines serving streaming [served]" />

@@ -15,17 +15,22 @@ def _site_packages(environment: Path) -> Path:
 
 
 def _files(site: Path, info: Path) -> list[str]:
-    """A distribution's files relative to ``site``, with their bytecode, less scripts tied to their interpreter."""
+    """A distribution's files relative to ``site``, with their bytecode, less scripts tied to their interpreter.
+
+    Nothing, if any is missing: the installer would take the copy for whole, and vLLM would get the blame.
+    """
     with (info / "RECORD").open(encoding="utf-8", newline="") as file:
-        names = [row[0] for row in csv.reader(file) if row]
+        listed = [row[0] for row in csv.reader(file) if row]
+    names = [name for name in listed if not name.startswith("../") and not name.endswith(".pyc")]
+    if not all(os.path.isfile(os.path.join(site, name)) for name in names):
+        return []
     tag = site.parent.name.replace("python", "cpython-").replace(".", "")
     compiled = [f"{folder}/__pycache__/{name[:-3]}.{tag}.pyc" for folder, name in map(os.path.split, names) if folder]
-    return [name for name in (*names, *compiled) if not (name.startswith("../") and _is_script(site / name))]
+    optional = [name for name in {*compiled, *listed}.difference(names) if os.path.isfile(os.path.join(site, name))]
+    return names + [name for name in optional if not (name.startswith("../") and _is_script(site / name))]
 
 
 def _is_script(path: Path) -> bool:
-    if not path.is_file():
-        return False
     with path.open("rb") as file:
         return file.read(2) == b"#!"
 
@@ -39,7 +44,7 @@ def link_packages(donor: Path, target: Path, names: set[str]) -> None:
             continue
         for name in _files(source, info):
             old, new = os.path.join(source, name), os.path.join(site, name)
-            if os.path.isfile(old) and not os.path.exists(new):
+            if not os.path.exists(new):
                 if (folder := os.path.dirname(new)) not in made:
                     os.makedirs(folder, exist_ok=True)
                     made.add(folder)

@@ -111,6 +111,12 @@ def test_when_only_imports_are_wanted_a_mend_for_a_failed_start_is_started_too(m
     assert "further" in starts["mended"]
 
 
+def test_a_damaged_package_is_not_lent_to_the_next_install(matrix):
+    matrix.go("0.35.0")
+    next((cache_dir() / "envs").glob("0.35.0-*/lib/*/site-packages/helper.py")).unlink()
+    assert matrix.go("0.8.2")["0.8.2", "mended", "import"].outcome == "pass"
+
+
 def test_a_pruned_cell_is_not_installed_again_while_its_records_are_current(matrix, monkeypatch):
     first = matrix.go("0.35.0", prune=True)
     assert not list((cache_dir() / "envs").glob("*/bin"))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import jinja2
@@ -26,12 +26,15 @@ from . import (
     speed,
     support,
 )
+from .alongside import alongside
 from .grid import Cell, encoded, grouped
 from .publish import NOTICE
 from .sources import Results
 from .subjects import NEEDS, Subject, backend_order, main_line, subjects
 
 HERE = Path(__file__).parent
+TWO_CORES_FROM = 2000
+"""The number of records from which a second process saves time."""
 
 
 @dataclass(frozen=True)
@@ -167,27 +170,36 @@ class _Pages:
         return self._page("changes", old=self.served[:2][-1], new=self.served[0])
 
 
+def _scripts(data: Iterable[tuple[str, object]]) -> dict[str, str]:
+    return {f"site/data/{name}.js": packed.script(name, value) for name, value in data}
+
+
+def _diagnosed(results: Results, found: Sequence[Subject], pages: _Pages) -> dict[str, str]:
+    """The files that need the doctor, which are about half of the work."""
+    diagnoses = failures.Diagnoses(results)
+    return _scripts(shards.by_release(results, found, diagnoses)) | dict([pages.failures(diagnoses)])
+
+
 def build(results: Results) -> Report:
     """Everything that ``guidecheck report`` writes. The same results give the same text."""
     records = results.records
     found = subjects(records)
     date = max(record.date for record in records)
     feature_of = corpus.features()
-    diagnoses = failures.Diagnoses(results)
-    main_findings = findings.find(main_line(found), records)
-    data = {"about": shards.about(results.releases), "answers": answers.build(results, found)}
-    data |= shards.by_release(results, found, diagnoses)
-    files = {f"site/data/{name}.js": packed.script(name, value) for name, value in data.items()}
-    for path in sorted(HERE.glob("static/*.*s")):
-        files[f"site/{path.name}"] = path.read_text(encoding="utf-8")
-    for path in (HERE / "support.schema.json", PACKAGE / "record.schema.json"):
-        files[path.name] = path.read_text(encoding="utf-8")
-    files |= {"support.json": programs.summary(found, date, feature_of), "junit.xml": programs.junit_xml(records)}
     pages = _Pages(results, found, date)
-    files |= pages.releases(feature_of)
-    files |= [pages.conformance(feature_of), pages.platforms(), pages.failures(diagnoses), pages.changes()]
-    if results.bench is not None:
-        files |= [pages.speed(results.bench)]
-    files |= [pages.support(main_findings), (".nojekyll", "")]
-    files["README.md"] = overview.page(records, found, main_findings, date, axes.load().default_releases, feature_of)
-    return Report(files, overview.headline(found, date))
+    with alongside(partial(_diagnosed, results, found, pages), worthwhile=len(records) >= TWO_CORES_FROM) as diagnosed:
+        main_findings = findings.find(main_line(found), records)
+        files = _scripts({"about": shards.about(results.releases), "answers": answers.build(results, found)}.items())
+        for path in sorted(HERE.glob("static/*.*s")):
+            files[f"site/{path.name}"] = path.read_text(encoding="utf-8")
+        for path in (HERE / "support.schema.json", PACKAGE / "record.schema.json"):
+            files[path.name] = path.read_text(encoding="utf-8")
+        files |= {"support.json": programs.summary(found, date, feature_of), "junit.xml": programs.junit_xml(records)}
+        files |= pages.releases(feature_of)
+        files |= [pages.conformance(feature_of), pages.platforms(), pages.changes()]
+        if results.bench is not None:
+            files |= [pages.speed(results.bench)]
+        files |= [pages.support(main_findings), (".nojekyll", "")]
+        defaults = axes.load().default_releases
+        files["README.md"] = overview.page(records, found, main_findings, date, defaults, feature_of)
+        return Report(files | diagnosed(), overview.headline(found, date))

@@ -839,7 +839,7 @@
 <testcase classname="vllm 0.4.3" name="cuda x86_64 py3.11 mended V0 outlines choice chat [served]" />
 <testcase classname="vllm 0.4.3" name="cuda x86_64 py3.11 mended V0 outlines choice completions [served]" />
 <testcase classname="vllm 0.4.3" name="cuda x86_64 py3.11 mended V0 outlines conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 5 leaks, 5 pass, 2 error" type="leaks" />
+<failure message="ignored: 278 of 278 cases run: 119 pass, 91 error, 56 leaks, 6 too-strict, 2 inconclusive, 2 timeout, 1 refused, 1 ignored" type="ignored" />
 </testcase>
 <testcase classname="vllm 0.4.3" name="cuda x86_64 py3.11 mended V0 outlines json chat [served]" />
 <testcase classname="vllm 0.4.3" name="cuda x86_64 py3.11 mended V0 outlines json completions [served]" />
@@ -2015,7 +2015,7 @@
 <testcase classname="vllm 0.5.5" name="cuda x86_64 py3.11 mended V0 outlines choice chat [served]" />
 <testcase classname="vllm 0.5.5" name="cuda x86_64 py3.11 mended V0 outlines choice completions [served]" />
 <testcase classname="vllm 0.5.5" name="cuda x86_64 py3.11 mended V0 outlines conformance [served]">
-<failure message="leaks: 12 of 278 cases run: 7 pass, 4 leaks, 1 error" type="leaks" />
+<failure message="ignored: 266 of 278 cases run: 132 pass, 68 error, 50 leaks, 11 too-strict, 2 inconclusive, 2 timeout, 1 ignored" type="ignored" />
 </testcase>
 <testcase classname="vllm 0.5.5" name="cuda x86_64 py3.11 mended V0 outlines json chat [served]" />
 <testcase classname="vllm 0.5.5" name="cuda x86_64 py3.11 mended V0 outlines json completions [served]" />

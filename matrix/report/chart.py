@@ -44,7 +44,8 @@ class Chart:
 def common_cases(line: Sequence[Subject]) -> set[str]:
     """The cases that every server ran, leaving aside those that were cut short or ran under half as many as most."""
     records = [it for subject in line for server in subject.servers for it in server.probes.get("conformance", ())]
-    runs = [set(it.cases) for it in [it for it in records if it.data.get("scope") != "partial"] or records]
+    finished = [record for record in records if record.data.get("scope") != "partial"]
+    runs = [set(record.cases) for record in finished or records]
     most = max(map(len, runs), default=0)
     return set.intersection(*(run for run in runs if 2 * len(run) >= most)) if most else set()
 

@@ -50,7 +50,7 @@ class Diagnoses:
             record.environment or record.vllm,
             record.backend,
             self._gist(record.log),
-            _gist(record.detail),
+            without_noise(record.detail),
         )
         if key not in self._known:
             text = f"{self._results.logs.get(record.log, '')}\n{record.detail}"

@@ -83,8 +83,10 @@ class Served:
         """The seconds that a grammar took among the basic probes. The core has none, and one can take a minute."""
         paces: dict[str, float] = {}
         for probe, variant, case, _ in basics.STEERED:
+            if probe != "cfg":
+                continue
             record = self.recorder.store.get(self.recorder.within(probe=probe, variant=variant).template.key)
-            if probe == "cfg" and record and "seconds" in record.data:
+            if record and "seconds" in record.data:
                 paces[case["kind"]] = min(record.data["seconds"], paces.get(case["kind"], math.inf))
         return paces
 

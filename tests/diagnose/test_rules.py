@@ -1,6 +1,5 @@
 import json
 import re
-from pathlib import Path
 
 import pytest
 from packaging.specifiers import SpecifierSet
@@ -10,8 +9,6 @@ from guidecheck.diagnose.digest import Digest
 
 from .helpers import diagnose, first, ids, traceback
 
-REPORTED = Path(__file__).parents[3] / "shared" / "reported-errors.jsonl"
-ROWS = [json.loads(line) for line in REPORTED.read_text(encoding="utf-8").splitlines()] if REPORTED.exists() else []
 V1_ERROR = "ValueError: vLLM V1 does not support per request user provided logits processors."
 
 
@@ -35,15 +32,18 @@ def test_no_placeholder_is_left_and_no_fix_installs_pyairports():
         assert not re.search(r"pip install (?!--no-deps).*(?:pyairports|outlines==0\.0\.4[3-6])", known.fix), known.id
 
 
-@pytest.mark.parametrize("row", ROWS, ids=lambda row: row["id"])
+@pytest.mark.outside
 @pytest.mark.parametrize("with_versions", [False, True])
-def test_reported_errors(row, with_versions):
-    versions = [f"{name}=={version}" for name, version in row["versions"].items() if with_versions]
-    findings = diagnose_text("\n".join([*versions, row["error"]]))
-    if row["negative"]:
-        assert [finding.packages for finding in findings] == [()]
-    else:
-        assert findings[0].packages[0] in row["packages"]
+def test_reported_errors(outside_data, with_versions):
+    rows = [json.loads(line) for line in (outside_data / "reported-errors.jsonl").read_bytes().splitlines()]
+    assert rows
+    for row in rows:
+        versions = [f"{name}=={version}" for name, version in row["versions"].items() if with_versions]
+        findings = diagnose_text("\n".join([*versions, row["error"]]))
+        if row["negative"]:
+            assert [finding.packages for finding in findings] == [()], row["id"]
+        else:
+            assert findings[0].packages[0] in row["packages"], row["id"]
 
 
 @pytest.mark.parametrize(

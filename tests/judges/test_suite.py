@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import pytest
 
@@ -7,7 +6,6 @@ from guidecheck import suite
 from guidecheck.errors import UsageError
 from guidecheck.judges import verdict
 
-SHARED = Path(__file__).parents[3] / "shared"
 GROUP = {"schema": {"maxItems": 2}, "tests": [{"data": [1, 2], "valid": True}, {"data": [1, 2, 3], "valid": False}]}
 
 
@@ -48,9 +46,9 @@ def test_another_folder_is_refused(tmp_path):
         suite.load(tmp_path)
 
 
-@pytest.mark.skipif(not SHARED.is_dir(), reason="needs the outside test data")
-def test_the_judge_agrees_with_the_test_suite():
-    cases = suite.load(SHARED / "data" / "json-schema-suite.jsonl")
+@pytest.mark.outside
+def test_the_judge_agrees_with_the_test_suite(outside_data):
+    cases = suite.load(outside_data / "data" / "json-schema-suite.jsonl")
     assert len(cases) == 355
     for case in cases:
         if case["feature"] != "format":  # the suite takes it as an annotation

@@ -4,15 +4,8 @@ from dataclasses import dataclass
 import pytest
 
 from guidecheck.cli import main
-from guidecheck.live.client import KEY_VARIABLES
 
 from .fakes import Server
-
-
-@pytest.fixture(autouse=True)
-def no_ambient_key(monkeypatch):
-    for name in KEY_VARIABLES:
-        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture

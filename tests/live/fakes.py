@@ -6,8 +6,6 @@ import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from guidecheck.live.fields import constraints_in
-
 PROSE = "Hello there! How can I be of help to you on this very fine day? I can talk about all sorts of things."
 ALL_FIELDS = ("structured_outputs", "guided", "response_format", "text", "tool_choice")
 
@@ -51,7 +49,25 @@ def completion(content, finish="stop", **more):
 
 
 def guided(body):
-    return next(constraints_in(body), None)
+    """The field, kind and value of a body's constraint. The product's reader is not used: it could be wrong alike."""
+    for tool in body.get("tools", ()):
+        return "tool_choice", "json", tool["function"]["parameters"]
+    for name, wrapper in (
+        ("response_format", body.get("response_format")),
+        ("text", body.get("text", {}).get("format")),
+    ):
+        if wrapper and wrapper["type"] == "json_schema":
+            return name, "json", wrapper.get("json_schema", wrapper)["schema"]
+        if wrapper:
+            return name, wrapper["type"], None
+    for form in ("json", "regex", "choice", "grammar", "json_object"):
+        for name, value in (
+            (f"structured_outputs.{form}", body.get("structured_outputs", {}).get(form)),
+            (f"guided_{form}", body.get(f"guided_{form}")),
+        ):
+            if value is not None:
+                return name, form if form != "grammar" else "gbnf" if value.startswith("root") else "lark", value
+    return None
 
 
 @dataclass

@@ -14,7 +14,7 @@ from packaging.version import Version
 
 from .errors import UsageError, nearest
 from .paths import PACKAGE, bundled
-from .textio import read_text
+from .util.text import read_text
 
 DEFAULT_PATH = PACKAGE / "axes.toml"
 

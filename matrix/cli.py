@@ -29,6 +29,7 @@ def build_app(wanted: str | None = None) -> typer.Typer:
     modules = {
         module.name.rstrip("_").replace("_", "-"): module.name for module in pkgutil.iter_modules(commands.__path__)
     }
+    del modules["options"]
     for name in [wanted] if wanted is not None and wanted in modules else modules:
         module = importlib.import_module(f"{commands.__name__}.{modules[name]}")
         app.command(name, **getattr(module, "SETTINGS", {}))(module.command)

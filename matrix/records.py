@@ -12,9 +12,9 @@ from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
-from . import textio
 from .errors import UsageError
 from .paths import PACKAGE
+from .util.text import read_text
 
 FORMAT = 1
 RESULTS_NAME = "results.jsonl"
@@ -181,7 +181,7 @@ def results_file(path: Path) -> Path:
 def read(path: Path, warn: Callable[[str], None] = _warn) -> list[Record]:
     """Every record of a results file or folder. A last line torn by a crash is skipped with a warning."""
     path = results_file(path)
-    lines = textio.read_text(path, MAX_RESULTS_BYTES).split("\n")
+    lines = read_text(path, MAX_RESULTS_BYTES).split("\n")
     found = []
     for number, line in enumerate(lines, 1):
         if not line.strip():

@@ -1,7 +1,6 @@
 """A results folder: records, their logs and their environments, safe against crashes and other writers."""
 
 import dataclasses
-import hashlib
 import json
 import os
 import re
@@ -13,22 +12,11 @@ from filelock import FileLock
 
 from . import records
 from .records import Key, Record
-from .scrub import scrub, trim, without_noise
-from .textio import write_atomic
+from .util.digests import digest
+from .util.files import write_atomic
+from .util.scrub import brief, scrub, trim, without_noise
 
-MAX_DETAIL = 400
 _OUR_LOG = re.compile(r"[0-9a-f]{16}\.log")
-
-
-def digest(*parts: object) -> str:
-    """A short, stable name for some JSON values."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def brief(text: str, limit: int = MAX_DETAIL) -> str:
-    """``text`` scrubbed, on one line and at most ``limit`` characters long."""
-    line = re.sub(r"\s*\n\s*", " ", scrub(text[: 20 * limit])).strip()
-    return line if len(line) <= limit else line[: limit - 3] + "..."
 
 
 class Store:

@@ -8,9 +8,9 @@ import typer
 from ..errors import EXIT_USAGE, HarnessError
 from ..live import Connection, check, connect, render
 from ..live import options as live
+from ..live.checking import chosen_families
 from ..live.fields import FAMILIES
 from ..live.results import exit_code
-from ..live.survey import chosen_families
 
 
 def command(

@@ -7,7 +7,7 @@ import typer
 
 def command(dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False) -> None:
     """Remove the environments, images, volumes and caches that guidecheck made. Keeps results and the base image."""
-    from ..cleaning import clean
+    from ..install.cleaning import clean
 
     removed = False
     for name in clean(dry_run):

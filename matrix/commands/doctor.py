@@ -6,18 +6,19 @@ from typing import Annotated
 
 import typer
 
-from .. import doctor, textio
+from .. import doctor
 from ..diagnose.findings import show
 from ..doctor import render
 from ..errors import EXIT_FOUND, UsageError
+from ..util.text import DEFAULT_LIMIT, decode, read_text
 
 
 def _collect(python: str | None, image: str | None, container: str | None, saved: Path | None) -> doctor.Collected:
     if saved == Path("-"):
-        text = textio.decode(sys.stdin.buffer.read(textio.DEFAULT_LIMIT), "standard input")
+        text = decode(sys.stdin.buffer.read(DEFAULT_LIMIT), "standard input")
         return doctor.parse(text, "standard input")
     if saved is not None:
-        return doctor.parse(textio.read_text(saved), str(saved))
+        return doctor.parse(read_text(saved), str(saved))
     if sys.stderr.isatty():
         print("Importing each library in a process of its own. This can take a minute or two.", file=sys.stderr)
     if image is not None:

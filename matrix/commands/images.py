@@ -4,8 +4,8 @@ import sys
 
 import typer
 
-from .. import options
 from ..errors import EXIT_FOUND, HarnessError
+from . import options
 
 
 def command(
@@ -17,10 +17,10 @@ def command(
     axes_path: options.AxesFile = None,
 ) -> None:
     """Build each cell's images, plain and mended, and print their names. Probes nothing."""
-    from .. import selection
-    from ..attempts import Target, attempts
-    from ..runners import choice
-    from ..runners.base import InstallError
+    from ..install import selection
+    from ..install.candidates import Target, candidates
+    from ..install.runners import choice
+    from ..install.runners.base import InstallError
 
     chosen = selection.choose(select or (), everything, shard, axes_path)
     runner, why = choice.choose("docker", chosen.axes, base_image)
@@ -28,14 +28,14 @@ def command(
     unbuilt = []
     for cell in chosen.installs:
         built = []
-        for attempt in attempts(Target(cell, extra=tuple(extra or ())), chosen.axes, runner):
-            name, resolution = f"{cell.vllm} {cell.vendor} {attempt.install}", attempt.resolution
+        for candidate in candidates(Target(cell, extra=tuple(extra or ())), chosen.axes, runner):
+            name, resolution = f"{cell.vllm} {cell.vendor} {candidate.install}", candidate.resolution
             if resolution and resolution.outcome == "harness-error":
                 raise HarnessError(resolution.detail)
             try:
-                if attempt.recipe:
+                if candidate.recipe:
                     print(f"{name}: building ...", file=sys.stderr, flush=True)
-                    built.append(runner.install(attempt.recipe).location)
+                    built.append(runner.install(candidate.recipe).location)
                     print(built[-1], flush=True)
                 elif resolution:
                     print(f"{name}: broken: {resolution.detail}", file=sys.stderr)

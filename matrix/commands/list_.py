@@ -6,7 +6,8 @@ from typing import Annotated
 
 from typer import Option
 
-from .. import options, selection
+from ..install import selection
+from . import options
 
 
 def command(

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from .. import options as shared
 from ..errors import EXIT_FOUND, EXIT_INTERRUPTED, HarnessError, UsageError
+from . import options as shared
 
 Names = list[str] | None
 
@@ -44,14 +44,16 @@ def command(
     axes_path: shared.AxesFile = None,
 ) -> None:
     """Install each cell, probe it through its own server, and print the support table."""
-    from .. import corpus, hardware, models, selection
-    from .. import suite as test_suite
+    from .. import hardware
+    from ..constraints import corpus
+    from ..constraints import suite as test_suite
+    from ..install import models, selection
+    from ..install.targets import Options, Target, runner_for
     from ..report.terminal import print_table
     from ..run import Plan, gates, run
     from ..run.plan import check_names
     from ..store import Store
     from ..survey import survey
-    from ..targets import Options, Target, runner_for
 
     gated = gates.outcomes(fail_on or ())
     check_names("--require", [require] if require else (), ["hardware"])

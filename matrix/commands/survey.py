@@ -7,12 +7,13 @@ from typing import Annotated
 import typer
 
 from .. import axes as axes_file
-from .. import cells, options
+from .. import cells
 from ..errors import HarnessError, UsageError
+from ..install.releases import with_newer
 from ..records import Record
 from ..store import Store
 from ..survey import PARTS, survey
-from ..survey.releases import with_newer
+from . import options
 
 
 def _show(record: Record) -> None:

@@ -8,18 +8,18 @@ import typer
 from typer.core import TyperCommand
 
 from .. import axes as axes_file
-from .. import options
 from ..errors import EXIT_USAGE, HarnessError, UsageError
+from ..install.targets import Options, Target, release_target
 from ..live import Connection
 from ..live import options as live
 from ..live.render import printable
-from ..scrub import trim
-from ..targets import Options, Target, release_target
-from ..textio import write_atomic
 from ..trial import inputs, remote, render, session, upgrade
-from ..trial.attempt import Effort
 from ..trial.release import Wanted
 from ..trial.results import Result
+from ..trial.search import Effort
+from ..util.files import write_atomic
+from ..util.scrub import trim
+from . import options
 
 
 class _WithServerFlags(TyperCommand):

@@ -12,8 +12,8 @@ from .facts import Facts
 from .findings import Diagnosis, Finding
 from .installation import Installation
 from .matching import Hit, finding_for
+from .ranking import judge
 from .scan import Scan
-from .verdict import judge
 
 __all__ = ["Diagnosis", "Finding", "KnownFailure", "diagnose_files", "diagnose_text", "diagnosis_of", "known_failures"]
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 from ..errors import UsageError
-from ..textio import sniff_encoding, strip_colour
+from ..util.text import sniff_encoding, strip_colour
 from .skim import skimmed
 
 CHUNK = 1 << 20

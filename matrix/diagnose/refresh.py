@@ -7,8 +7,10 @@ from typing import Annotated, Any
 
 import typer
 
-from .. import records, store, textio
+from .. import records, store
 from ..errors import EXIT_FOUND, EXIT_USAGE, GuidecheckError, UsageError
+from ..util.files import write_atomic
+from ..util.text import read_text
 from .digest import PATH, Digest
 from .summary import summarise
 
@@ -19,7 +21,7 @@ def read_outcomes(folder: Path) -> dict[str, dict[str, Any]]:
     """What ``guidecheck reproduce`` has stored in a folder, by rule."""
     path = folder / OUTCOMES
     try:
-        found = json.loads(textio.read_text(path)) if path.exists() else {}
+        found = json.loads(read_text(path)) if path.exists() else {}
     except (ValueError, RecursionError):
         found = None
     if not isinstance(found, dict) or not all(
@@ -52,8 +54,8 @@ def main(
         print(f"error: {error.cause}", file=sys.stderr)
         raise typer.Exit(EXIT_USAGE) from None
     if not check:
-        textio.write_atomic(PATH, text)
-    elif not PATH.is_file() or textio.read_text(PATH) != text:
+        write_atomic(PATH, text)
+    elif not PATH.is_file() or read_text(PATH) != text:
         print(f"{PATH.name} does not match {reports}. Run: python -m guidecheck.diagnose.refresh", file=sys.stderr)
         raise typer.Exit(EXIT_FOUND)
 

@@ -140,7 +140,7 @@ def summarise(
     records: Iterable[Record], environments: Mapping[str, Mapping[str, Any]] | None = None
 ) -> dict[str, Release]:
     """Each release that has records, oldest first. ``environments`` gives those that the records name, by id."""
-    from ..corpus import load  # the digest's readers have no use for it
+    from ..constraints.corpus import load
 
     corpus = {case["id"]: (case["kind"], case["feature"]) for case in load()}
     releases: dict[str, Release] = {}

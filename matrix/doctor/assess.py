@@ -12,8 +12,8 @@ from ..diagnose.facts import Facts, Trust
 from ..diagnose.findings import Diagnosis, Finding, pip_install, with_commands
 from ..diagnose.installation import Installation
 from ..diagnose.matching import Hit, finding_for
+from ..diagnose.ranking import judge, not_yet_blamed
 from ..diagnose.scan import Scan
-from ..diagnose.verdict import judge, not_yet_blamed
 from .collected import Check, Collected
 
 _CACHE_RULES = {"outlines": "outlines-cache-unusable", "numba": "numba-cache-no-locator"}

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import HarnessError, UsageError
 from ..paths import bundled
-from ..store import brief
+from ..util.scrub import brief
 from .collected import MARKER, Collected, parse
 
 _PYTHONS = ("python3", "python")
@@ -45,7 +45,7 @@ def in_container(name: str) -> Collected:
     """Examine a running container, as the user and with the environment that it runs with."""
     from docker.errors import NotFound
 
-    from ..runners import engine
+    from ..install.runners import engine
 
     client = engine.connect()
     with engine.engine_faults(f"examine the container {name}"):
@@ -64,7 +64,7 @@ def in_container(name: str) -> Collected:
 
 
 def _run_image(client: Any, image: str, python: str, devices: dict[str, Any]) -> Collected:
-    from ..runners import engine
+    from ..install.runners import engine
 
     entry = {"entrypoint": [python, "-B", "-c", collector()], "working_dir": "/", "network_mode": "none"}
     with engine.container(client, image, **entry, **devices) as container:
@@ -78,7 +78,7 @@ def in_image(image: str) -> Collected:
     from docker.errors import APIError, ImageNotFound
     from docker.types import DeviceRequest
 
-    from ..runners import engine
+    from ..install.runners import engine
 
     client = engine.connect()
     with engine.engine_faults(f"examine the image {image}"):

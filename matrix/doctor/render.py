@@ -5,7 +5,7 @@ import re
 from dataclasses import asdict
 
 from ..diagnose.findings import Diagnosis
-from ..scrub import scrub, trim
+from ..util.scrub import scrub, trim
 from .collected import Check, Collected
 
 _PASSED = {"import": "imports", "mask": "imports, mask right", "jit": "imports, compiles", "devices": "imports"}

@@ -5,10 +5,10 @@ from dataclasses import replace
 from random import Random
 from typing import Any
 
-from ..lab import Lab, Reply, Verdict
-from ..live import canaries
+from ..agent.client import Lab, Reply, Verdict
+from ..constraints import canaries
+from ..constraints.canaries import Canary
 from ..live.answers import Answer, read_answer
-from ..live.canaries import Canary
 from ..live.fields import PATHS, asking, carrying, field_for
 from ..live.rulings import rule
 from ..records import FAILURES, worst

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from random import Random
 
-from ..lab import Lab, Setup, Verdict
+from ..agent.client import Lab, Setup, Verdict
 from .canary_run import CanaryRun, Finding
 from .devices import Device
 

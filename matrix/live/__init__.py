@@ -1,9 +1,9 @@
 """Testing a running server with its real model, and doing it no harm. See docs/check.md."""
 
+from .checking import check
 from .client import Connection
 from .results import Result
 from .sampling import sample_constraint
 from .session import Session, connect
-from .survey import check
 
 __all__ = ["Connection", "Result", "Session", "check", "connect", "sample_constraint"]

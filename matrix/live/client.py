@@ -16,8 +16,9 @@ from urllib.parse import quote
 
 import httpx
 
-from .. import __version__, textio
+from .. import __version__
 from ..errors import UsageError
+from ..util.text import read_text
 
 KEY_VARIABLES = ("GUIDECHECK_API_KEY", "VLLM_API_KEY", "OPENAI_API_KEY")
 MAX_RESPONSE_BYTES = 4 << 20
@@ -89,7 +90,7 @@ def _extra_headers(lines: tuple[str, ...]) -> list[tuple[str, str]]:
 def _trust(bundle: Path | None, scheme: str) -> ssl.SSLContext:
     if bundle is None:
         return httpx.create_ssl_context() if scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    certificates = "\n".join(_CERTIFICATE.findall(textio.read_text(bundle)))
+    certificates = "\n".join(_CERTIFICATE.findall(read_text(bundle)))
     if not certificates:
         raise UsageError(f"{bundle} holds no PEM certificate")
     try:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import regex
 
+from ..constraints.canaries import Canary
 from ..judges import verdict
 from .answers import Answer
-from .canaries import Canary
 
 
 @dataclass(frozen=True)

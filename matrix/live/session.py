@@ -8,10 +8,11 @@ from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
+from ..constraints import canaries
+from ..constraints.canaries import UNSTALL, Canary
 from ..errors import HarnessError, UsageError, nearest
-from . import canaries, safety
+from . import safety
 from .answers import Answer, dig, loads, read_answer
-from .canaries import UNSTALL, Canary
 from .client import KEY_VARIABLES, Client, Connection, NoAnswer
 from .features import request_features
 from .fields import PATHS, asking, carrying

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 
-from .. import corpus, recommend
+from .. import recommend
+from ..constraints import corpus
 from ..records import NO_VERDICT, Record
 from . import advice, marks
 from .grid import Query, encoded, exactly, grouped

@@ -10,7 +10,7 @@ from textwrap import dedent
 from ..diagnose import diagnose_text, rules, stack
 from ..diagnose.findings import IN_SERVER_LOG, UNKNOWN, Finding
 from ..records import FAILURES, Record
-from ..scrub import without_noise
+from ..util.scrub import without_noise
 from . import marks
 from .grid import Cell, exactly, grouped, worker
 from .sources import Results

@@ -4,8 +4,8 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
-from .. import junit
 from ..records import Record, worst
+from ..util import junit
 from . import changes
 from .subjects import Server, Subject
 

@@ -9,9 +9,11 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from .. import records, textio
+from .. import records
 from ..errors import UsageError
-from . import packed
+from ..util.files import write_atomic
+from ..util.text import read_text
+from . import browser_data
 from .sources import BENCH_NAME, Results
 
 NOTICE = "Written by guidecheck report. Do not edit."
@@ -32,7 +34,7 @@ def _encoded(text: str) -> bytes:
 
 def _holds(path: Path, text: str) -> bool:
     held, wanted = _held(path), _encoded(text)
-    return held == wanted or (held is not None and packed.meaning(held) == packed.meaning(wanted))
+    return held == wanted or (held is not None and browser_data.meaning(held) == browser_data.meaning(wanted))
 
 
 def _checksum(data: bytes) -> str:
@@ -71,7 +73,7 @@ def copies(results: Results, paths: Sequence[Path], folder: Path) -> dict[str, s
 
 def with_headline(readme: Path, table: str) -> str:
     """The text of ``readme`` with ``table`` between its markers."""
-    before, start, rest = textio.read_text(readme).partition(HEADLINE_START)
+    before, start, rest = read_text(readme).partition(HEADLINE_START)
     _, end, after = rest.partition(HEADLINE_END)
     if not (start and end):
         raise UsageError(f"{readme} has no place for the table", f"Add the lines {HEADLINE_START} and {HEADLINE_END}.")
@@ -98,4 +100,4 @@ def apply(changes: Mapping[Path, str | None]) -> None:
         if text is None:
             path.unlink()
         else:
-            textio.write_atomic(path, text)
+            write_atomic(path, text)

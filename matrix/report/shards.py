@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from .. import corpus
+from ..constraints import corpus
 from ..records import EVIDENCE, OUTCOMES, Record, worst
-from ..store import digest
+from ..util.digests import digest
 from . import changes, marks, reproduce
 from .failures import STACK, Diagnoses, fix_parts
 from .grid import grouped

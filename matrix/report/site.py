@@ -8,27 +8,28 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
-from .. import axes, corpus
+from .. import axes
+from ..constraints import corpus
 from ..diagnose import known_failures
 from ..paths import PACKAGE
 from . import (
     answers,
+    browser_data,
     chart,
     failures,
     features,
     findings,
     marks,
     overview,
-    packed,
     platforms,
     programs,
     shards,
     speed,
     support,
 )
-from .alongside import alongside
 from .grid import Cell, encoded, grouped
 from .publish import NOTICE
+from .second_process import in_second_process
 from .sources import Results
 from .subjects import NEEDS, Subject, backend_order, main_line, subjects
 
@@ -171,7 +172,7 @@ class _Pages:
 
 
 def _scripts(data: Iterable[tuple[str, object]]) -> dict[str, str]:
-    return {f"site/data/{name}.js": packed.script(name, value) for name, value in data}
+    return {f"site/data/{name}.js": browser_data.script(name, value) for name, value in data}
 
 
 def _diagnosed(results: Results, found: Sequence[Subject], pages: _Pages) -> dict[str, str]:
@@ -187,7 +188,9 @@ def build(results: Results) -> Report:
     date = max(record.date for record in records)
     feature_of = corpus.features()
     pages = _Pages(results, found, date)
-    with alongside(partial(_diagnosed, results, found, pages), worthwhile=len(records) >= TWO_CORES_FROM) as diagnosed:
+    with in_second_process(
+        partial(_diagnosed, results, found, pages), worthwhile=len(records) >= TWO_CORES_FROM
+    ) as diagnosed:
         main_findings = findings.find(main_line(found), records)
         files = _scripts({"about": shards.about(results.releases), "answers": answers.build(results, found)}.items())
         for path in sorted(HERE.glob("static/*.*s")):

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from .. import records, textio
+from .. import records
 from ..errors import UsageError
 from ..records import Record
-from ..scrub import trim
-from ..store import digest
+from ..util.digests import digest
+from ..util.scrub import trim
+from ..util.text import read_bytes, read_text, sniff_encoding, strip_colour
 
 BENCH_NAME = "bench.json"
 MAX_WHOLE_LOG = 100_000
@@ -47,8 +48,8 @@ def _log(folder: Path, name: str) -> str | None:
     path = _inside(folder, name)
     if path is None:
         return None
-    data = textio.read_bytes(path)
-    text = textio.strip_colour(data.decode(textio.sniff_encoding(data), "replace")).replace("\r\n", "\n")
+    data = read_bytes(path)
+    text = strip_colour(data.decode(sniff_encoding(data), "replace")).replace("\r\n", "\n")
     return trim(text) if len(text) > MAX_WHOLE_LOG else text
 
 
@@ -57,7 +58,7 @@ def _json_object(folder: Path, name: str) -> dict[str, Any] | None:
     if path is None:
         return None
     try:
-        found = json.loads(textio.read_text(path))
+        found = json.loads(read_text(path))
     except json.JSONDecodeError as error:
         raise UsageError(f"{folder / name}:{error.lineno}: not JSON: {error.msg}") from None
     except RecursionError:

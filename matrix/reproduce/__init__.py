@@ -12,28 +12,27 @@ from ..diagnose.refresh import OUTCOMES, read_outcomes
 from ..errors import HarnessError
 from ..paths import cache_dir
 from ..records import now
-from ..scrub import scrub, trim
-from ..store import brief
-from ..textio import write_atomic
-from .bench import Bench, Run
+from ..util.files import write_atomic
+from ..util.scrub import brief, scrub, trim
+from .environment import Environment, Run
 from .scenarios import Scenario
 
 REPRODUCED = "reproduced"
 HARNESS_ERROR = "harness-error"
 
 
-def _pair(scenario: Scenario, bench: Bench) -> tuple[str, dict[str, tuple[Run, dict[str, str]]]]:
-    bench.set_up()
-    failing = bench.run()
-    halves = {"failing": (failing, bench.packages())}
+def _pair(scenario: Scenario, environment: Environment) -> tuple[str, dict[str, tuple[Run, dict[str, str]]]]:
+    environment.set_up()
+    failing = environment.run()
+    halves = {"failing": (failing, environment.packages())}
     if failing.passed:
         return "did-not-fail", halves
     if scenario.signature not in failing.log:
         return "failed-otherwise", halves
     match = scenario.rule.search(failing.log)
-    bench.mend(match.groupdict("") if match else {})
-    mended = bench.run()
-    halves["mended"] = (mended, bench.packages())
+    environment.mend(match.groupdict("") if match else {})
+    mended = environment.run()
+    halves["mended"] = (mended, environment.packages())
     return REPRODUCED if mended.passed else "not-mended", halves
 
 
@@ -65,7 +64,7 @@ def reproduce(scenario: Scenario, out: Path) -> dict[str, Any]:
     root.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=root) as folder:
         try:
-            verdict, halves = _pair(scenario, Bench(scenario, Path(folder)))
+            verdict, halves = _pair(scenario, Environment(scenario, Path(folder)))
         except HarnessError as error:
             verdict, halves, outcome["detail"] = HARNESS_ERROR, {}, brief(error.cause)
     for half, (run, packages) in halves.items():

@@ -8,7 +8,7 @@ from typing import Any, get_origin
 from ..diagnose import rules
 from ..diagnose.rules import Rule
 from ..errors import UsageError, nearest
-from ..textio import read_text
+from ..util.text import read_text
 
 DEFAULT_PATH = Path(__file__).with_name("scenarios.toml")
 

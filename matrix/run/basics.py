@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..corpus import spellings
+from ..constraints.corpus import spellings
 
 REGEX = {
     "kind": "regex",

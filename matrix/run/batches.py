@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from ..lab import Lab, Verdict
+from ..agent.client import Lab, Verdict
 from ..records import worst
-from ..store import brief
+from ..util.scrub import brief
 from .recorder import Recorder
 
 CASE_SECONDS = 20

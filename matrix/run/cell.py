@@ -6,12 +6,12 @@ from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from typing import Any
 
-from .. import models
-from ..attempts import Attempt
+from ..agent.client import Lab, Setup, Verdict
 from ..errors import HarnessError
-from ..lab import Lab, Setup, Verdict
-from ..runners.base import Access, Built, InstallError, Runner
-from ..targets import Options
+from ..install import models
+from ..install.candidates import Candidate
+from ..install.runners.base import Access, Built, InstallError, Runner
+from ..install.targets import Options
 from . import on_hardware
 from .plan import Plan
 from .recorder import Recorder, timed
@@ -23,19 +23,19 @@ _KEPT_FACTS = ("imports", "setups", "structured_outputs")
 class CellRun:
     """Installs and opens the cell only when a record is not current, so an unchanged run does neither."""
 
-    def __init__(self, attempt: Attempt, runner: Runner, options: Options, plan: Plan, recorder: Recorder) -> None:
-        self.attempt, self.runner, self.options, self.plan = attempt, runner, options, plan
-        cell = attempt.cell
+    def __init__(self, candidate: Candidate, runner: Runner, options: Options, plan: Plan, recorder: Recorder) -> None:
+        self.candidate, self.runner, self.options, self.plan = candidate, runner, options, plan
+        cell = candidate.cell
         self._plain = recorder.within(
             vllm=cell.vllm,
             vendor=cell.vendor,
             cpu_arch=cell.cpu_arch,
             python=cell.python,
-            build=attempt.build,
-            install=attempt.install,
+            build=candidate.build,
+            install=candidate.install,
         )
-        self._recorder = self._plain.within(attempt.fingerprint(runner), runner=runner.name, evidence="imported")
-        self.built = attempt.built
+        self._recorder = self._plain.within(candidate.fingerprint(runner), runner=runner.name, evidence="imported")
+        self.built = candidate.built
         self.made = False
         """Whether this run installed it, rather than finding it installed."""
         self._stack = ExitStack()
@@ -43,10 +43,10 @@ class CellRun:
 
     def _installed(self) -> Built:
         if self.built is None:
-            assert self.attempt.recipe is not None
-            self.made = not self.runner.has(self.attempt.recipe)
+            assert self.candidate.recipe is not None
+            self.made = not self.runner.has(self.candidate.recipe)
             with self._recorder.progress.step(self._recorder.within(probe="install").place, long=self.made):
-                self.built = self.runner.install(self.attempt.recipe)
+                self.built = self.runner.install(self.candidate.recipe)
         return self.built
 
     def _open(self, access: Access | None = None) -> AbstractContextManager[Lab]:
@@ -60,7 +60,7 @@ class CellRun:
         return self._lab
 
     def _resolved(self) -> str:
-        resolution = self.attempt.resolution
+        resolution = self.candidate.resolution
         if resolution is None:
             return "pass"
         recorder = self._plain.within(probe="resolve", evidence="resolved")
@@ -83,7 +83,7 @@ class CellRun:
             except InstallError as error:
                 recorder.write(Verdict("broken", str(error), log=error.log))
                 return None
-            name = recorder.store.add_environment({**self.attempt.description, "packages": facts["packages"]})
+            name = recorder.store.add_environment({**self.candidate.description, "packages": facts["packages"]})
             verdict = Verdict("pass", f"{len(facts['packages'])} packages", {key: facts[key] for key in _KEPT_FACTS})
             record = recorder.within(environment=name).write(timed(verdict, started))
         self._recorder = self._recorder.within(environment=record.environment)
@@ -95,10 +95,10 @@ class CellRun:
 
     def _probe(self, facts: dict[str, Any], gpu_archs: Sequence[str]) -> str:
         outcome = self._import("vllm")
-        if outcome != "pass" and not self.attempt.last:
+        if outcome != "pass" and not self.candidate.last:
             return outcome
         outcomes = [self._import(name) for name in facts["imports"] if self.plan.wants("import")]
-        if outcome != "pass" or ("broken" in outcomes and not self.attempt.last):
+        if outcome != "pass" or ("broken" in outcomes and not self.candidate.last):
             return "broken" if outcome == "pass" else outcome
         model = self.options.model_name
         recorder = self._recorder.within(models.identity(model), data={"model": models.label(model)})
@@ -106,11 +106,11 @@ class CellRun:
         served = partial(Served, recorder, offered=offered, structured=facts["structured_outputs"], plan=self.plan)
         only_imports = list(self.plan.probes) == ["import"]
         # A start shows whether the mends are needed, and then whether they help, even if no probe wants a server.
-        if offered and (not self.attempt.last or (only_imports and self.attempt.install == "mended")):
+        if offered and (not self.candidate.last or (only_imports and self.candidate.install == "mended")):
             started = served(offered[0]).run(self.lab, only_start=True)
-            if started.outcome == "broken" and not self.attempt.last:
+            if started.outcome == "broken" and not self.candidate.last:
                 return "broken"
-        with_reference = self.attempt.cell.vllm in self.options.axes.default_releases and not self.attempt.build
+        with_reference = self.candidate.cell.vllm in self.options.axes.default_releases and not self.candidate.build
         setups = self.plan.setups(offered, with_reference=with_reference)
         for setup in () if only_imports else setups:
             one = served(setup)

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from ..attempts import Target
 from ..axes import Axes
 from ..cells import Cell
+from ..install.candidates import Target
 from ..records import FAILURES, NO_VERDICT, OUTCOMES, Record
 from .plan import check_names
 

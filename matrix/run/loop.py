@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from .. import hardware
-from ..attempts import Target, attempts
+from ..agent.client import Verdict
 from ..cells import Cell
 from ..errors import HarnessError, UsageError
-from ..lab import Verdict
+from ..install.candidates import Target, candidates
+from ..install.runners.base import Built, Runner
+from ..install.targets import Options
 from ..records import NO_VERDICT, Record
-from ..runners.base import Built, Runner
 from ..store import Store
-from ..targets import Options
 from .cell import CellRun
 from .plan import Plan
 from .recorder import Progress, Recorder
@@ -57,14 +57,14 @@ class _Loop:
         return [arch for arch in chosen if arch != "none"] if chosen else list(dict.fromkeys(here))
 
     def _installs(self, target: Target, gpu_archs: Sequence[str]) -> None:
-        for attempt in attempts(target, self.options.axes, self.runner):
+        for candidate in candidates(target, self.options.axes, self.runner):
             before = set(self.recorder.seen)
-            one = CellRun(attempt, self.runner, self.options, self.plan, self.recorder)
-            outcome = one.run(self._gpu_archs(attempt.cell, gpu_archs))
+            one = CellRun(candidate, self.runner, self.options, self.plan, self.recorder)
+            outcome = one.run(self._gpu_archs(candidate.cell, gpu_archs))
             if one.made and one.built:
                 self._to_prune.append(one.built)
                 self.prune(keep=1)
-            if outcome != "broken" or attempt.last:
+            if outcome != "broken" or candidate.last:
                 mine = [record for key, record in self.recorder.seen.items() if key not in before]
                 self.final += mine
                 if outcome != "harness-error" and mine:

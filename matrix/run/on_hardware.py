@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager, ExitStack
 from functools import cache
 
 from .. import hardware
-from ..lab import Lab, Setup, Verdict
-from ..runners.base import Access
+from ..agent.client import Lab, Setup, Verdict
+from ..install.runners.base import Access
 from .plan import REFERENCE, Plan
 from .recorder import Recorder
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..agent.client import Setup
 from ..errors import UsageError, nearest
 from ..hardware import Device
-from ..lab import Setup
 
 REFERENCE = "guiderail"
 BACKENDS = ("auto", "xgrammar", "guidance", "outlines", "lm-format-enforcer", REFERENCE)

@@ -11,11 +11,12 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from ..agent.client import Verdict
 from ..errors import HarnessError
-from ..lab import Verdict
 from ..records import Key, Record, now, worst
 from ..report.terminal import printable
-from ..store import Store, digest
+from ..store import Store
+from ..util.digests import digest
 
 
 class Progress:

@@ -7,8 +7,10 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
-from .. import corpus, judges, overlay
-from ..lab import Lab, Setup, Verdict, with_strays_judged
+from .. import judges
+from ..agent import overlay
+from ..agent.client import Lab, Setup, Verdict, with_strays_judged
+from ..constraints import corpus
 from ..records import Record
 from . import basics
 from .batches import Batch

@@ -7,10 +7,10 @@ from zipfile import ZipFile
 
 from packaging.requirements import Requirement
 
+from ..install.index import File, Index
+from ..util.memo import remember
 from .context import Context, Finding
 from .fatbin import Code, fatbins
-from .index import File, Index
-from .memo import remember
 
 METHOD = 2
 SAMPLE = 12

@@ -15,14 +15,14 @@ from functools import cache
 from pathlib import Path
 
 from ..errors import HarnessError
+from ..install.resolver import uv
 from ..paths import bundled, cache_dir
 from ..records import worst
-from ..resolver import uv
-from ..scrub import scrub, trim
-from ..store import brief, digest
+from ..util.digests import digest
+from ..util.memo import keep, recall
+from ..util.scrub import brief, scrub, trim
 from .context import Finding
 from .kernels import Kernel, module_name
-from .memo import keep, recall
 
 SECONDS_PER_TARGET = 1200
 MAX_THREADS = 1024

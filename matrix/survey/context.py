@@ -8,10 +8,11 @@ from typing import Any
 from ..axes import Axes
 from ..cells import Cell
 from ..errors import HarnessError
+from ..install.index import File, Index, best_wheel
+from ..install.resolver import Solver, Wish, wish_for
 from ..records import Record, now
-from ..resolver import Solver, Wish, wish_for
-from ..store import Store, digest
-from .index import File, Index, best_wheel
+from ..store import Store
+from ..util.digests import digest
 
 _RETRIED = ("harness-error", "not-run")  # another machine or a later hour may do better
 

@@ -5,7 +5,7 @@ from functools import partial
 
 from ..cells import Cell
 from ..records import Record
-from . import ahead, binaries
+from . import binaries, triton_records
 from .context import Context, Finding
 
 
@@ -26,8 +26,10 @@ def run(context: Context, release: str, cells: Sequence[Cell]) -> None:
     inputs = (binaries.METHOD, context.identity(release))
     for cpu_arch in dict.fromkeys(cell.cpu_arch for cell in cells):
         gpu_archs = dict.fromkeys(cell.gpu_arch for cell in cells if cell.cpu_arch == cpu_arch)
-        blanks = [ahead.blank(release, "cuda", gpu_arch, "binaries", cpu_arch) for gpu_arch in gpu_archs]
+        blanks = [triton_records.blank(release, "cuda", gpu_arch, "binaries", cpu_arch) for gpu_arch in gpu_archs]
         context.settle(blanks, inputs, partial(_binaries, context))
     for variant in ("mask", "prefill"):
-        blanks = [ahead.blank(release, "cuda", name, variant) for name in dict.fromkeys(c.gpu_arch for c in cells)]
-        ahead.run(context, blanks, inputs, partial(_unreachable, context, release))
+        blanks = [
+            triton_records.blank(release, "cuda", name, variant) for name in dict.fromkeys(c.gpu_arch for c in cells)
+        ]
+        triton_records.run(context, blanks, inputs, partial(_unreachable, context, release))

@@ -4,9 +4,9 @@ import ast
 import re
 from dataclasses import dataclass
 
+from ..install.index import File, Index
+from ..util.memo import remember
 from .context import Context
-from .index import File, Index
-from .memo import remember
 
 METHOD = 1
 _OWN_MASK = "vllm/v1/worker/gpu/structured_outputs.py"

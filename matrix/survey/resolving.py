@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any
 
 from ..cells import Cell
+from ..install.index import File, best_wheel
+from ..install.resolver import Resolution, Wish, today, wish_for
 from ..records import Record
-from ..resolver import Resolution, Wish, today, wish_for
 from .context import Context, Finding
-from .index import File, best_wheel
 
 METHOD = 1
 """Raise this when a change here would alter a record, so that stored ones are made again."""

@@ -9,15 +9,14 @@ from packaging.utils import canonicalize_name
 
 from ..cells import Cell
 from ..errors import HarnessError
+from ..install import source
+from ..install.resolver import NEVER, today, wish_for
+from ..install.source import FROM_BASE, Source
 from ..records import Record
-from ..resolver import NEVER, today, wish_for
-from . import ahead, resolving, source
+from . import resolving, triton_records
 from .context import Context, Finding
-from .source import Source
 
 METHOD = 1
-FROM_BASE = ("torch", "torchvision", "torchaudio", "triton")
-"""What a ROCm base image supplies. The index has only their CUDA builds."""
 _NO_SOURCE = "the release has no source package on this index"
 
 
@@ -109,10 +108,12 @@ def run(context: Context, release: str, cells: Sequence[Cell]) -> None:
     """Write ``binaries`` and ``mask`` for each GPU architecture, and ``resolve``."""
     inputs = (METHOD, source.METHOD, context.identity(release))
     places = dict.fromkeys((cell.gpu_arch, cell.cpu_arch) for cell in cells)
-    blanks = [ahead.blank(release, "rocm", gpu_arch, "binaries", cpu_arch) for gpu_arch, cpu_arch in places]
+    blanks = [triton_records.blank(release, "rocm", gpu_arch, "binaries", cpu_arch) for gpu_arch, cpu_arch in places]
     context.settle(blanks, inputs, partial(_targets, context))
     for cell in _to_resolve(context, release, cells):
         for install in resolving.INSTALLS:
             context.settle([resolving.blank(cell, install)], (inputs, today()), partial(_resolve, context, cell))
-    blanks = [ahead.blank(release, "rocm", name, "mask") for name in dict.fromkeys(cell.gpu_arch for cell in cells)]
-    ahead.run(context, blanks, inputs, partial(_unreachable, context, release))
+    blanks = [
+        triton_records.blank(release, "rocm", name, "mask") for name in dict.fromkeys(cell.gpu_arch for cell in cells)
+    ]
+    triton_records.run(context, blanks, inputs, partial(_unreachable, context, release))

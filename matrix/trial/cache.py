@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from ..paths import PACKAGE, cache_dir
-from ..textio import write_atomic
+from ..util.files import write_atomic
 from .results import SERVED, Finding
 
 _LASTING = (*SERVED, "refused")

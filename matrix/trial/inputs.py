@@ -11,10 +11,10 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from ..documents import json_values, yaml_values
 from ..errors import UsageError, nearest
 from ..judges import KINDS, MAX_CONSTRAINT
-from ..textio import read_text
+from ..util.documents import json_values, yaml_values
+from ..util.text import read_text
 from .bodies import constraint_of, grammar_kind, tool_schemas
 
 __all__ = ["FORMS", "Subject", "constraint_of", "read"]

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
-from .. import overlay
+from ..agent import overlay
+from ..agent.client import Lab, Setup
 from ..errors import UsageError, nearest
-from ..lab import Lab, Setup
 from ..run.plan import REFERENCE
 from . import cache, plan
-from .attempt import Attempt, Effort
 from .bodies import replacement_for
 from .inputs import Subject
 from .results import Fault, Finding, Result
+from .search import Attempt, Effort
 
 NO_CONSTRAINT = "the request has no constraint that can be judged"
 _MENDABLE = ("leaks", "too-strict", "refused", "error", "crash", "timeout")

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 from ..judges import verdict
 from ..live import Connection, connect, sample_constraint
-from .attempt import Effort
 from .bodies import replacement_for
 from .inputs import Subject
 from .release import NO_CONSTRAINT
 from .results import Fault, Finding, Result
+from .search import Effort
 
 SAMPLES = 6
 

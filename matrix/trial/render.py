@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from .. import junit
 from ..live.render import printable
+from ..util import junit
 from .results import Fault, Result
 from .upgrade import Change
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from ..errors import EXIT_FOUND, EXIT_OK, EXIT_USAGE
+from ..install.targets import Options, Target, open_lab
 from ..records import FAILURES
-from ..targets import Options, Target, open_lab
 from .inputs import Subject
 from .release import Release, Wanted
 from .results import Result

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from .. import release
-from .pen import Pen
+from .picker import TokenPicker
 from .worker import under_test
 
 _CPU = torch.device("cpu")
@@ -24,7 +24,7 @@ class Request:
 
     id: str
     params: Any
-    pen: Pen
+    picker: TokenPicker
     output: list[int] = field(default_factory=list)
     computed: int = 0
 
@@ -43,7 +43,7 @@ class BatchProcessors:
         """Process logits whose rows are in the order of ``batch``."""
         before, self._rows = self._rows, list(batch)
         added = [
-            (row, item.params, item.pen.prompt, item.output) for row, item in enumerate(batch) if item not in before
+            (row, item.params, item.picker.prompt, item.output) for row, item in enumerate(batch) if item not in before
         ]
         one_way = self._module.MoveDirectionality.UNIDIRECTIONAL
         moved = [(before.index(item), row, one_way) for row, item in enumerate(batch) if item in before]
@@ -114,14 +114,14 @@ class SlotProcessors:
         return logits
 
     def _store(self, item: Request) -> None:
-        state, tokens, new = self._state, [*item.pen.prompt, *item.output], item not in self._slots
+        state, tokens, new = self._state, [*item.picker.prompt, *item.output], item not in self._slots
         if new:
             self._slots[item] = min(set(range(len(self._slots) + 1)) - set(self._slots.values()))
         slot = self._slots[item]
         state.all_token_ids.np[slot, : len(tokens)] = tokens
         state.total_len.np[slot] = len(tokens)
         if new:
-            state.prompt_len.np[slot], state.prefill_len.np[slot] = len(item.pen.prompt), len(tokens)
+            state.prompt_len.np[slot], state.prefill_len.np[slot] = len(item.picker.prompt), len(tokens)
             with under_test():
                 answers = [processor.add_request(slot, item.params) for processor in self.loaded]
             self._wanted[item] = any(answers)

@@ -9,7 +9,7 @@ from typing import Any
 from vllm import sequence
 from vllm.model_executor.sampling_metadata import SamplingMetadata
 
-from .pen import Pen
+from .picker import TokenPicker
 from .worker import StandIn, backend_of, under_test
 
 
@@ -47,7 +47,7 @@ class Worker(StandIn):
 
     def __init__(self, model_config: Any = None, *_: object, vllm_config: Any = None, **__: object) -> None:
         super().__init__(model_config or vllm_config.model_config)
-        self._pens: dict[int, Pen] = {}
+        self._pickers: dict[int, TokenPicker] = {}
 
     def determine_num_available_blocks(self, **_: object) -> tuple[int, int]:
         """The sizes of the GPU and CPU caches."""
@@ -69,9 +69,9 @@ class Worker(StandIn):
     def _step(self, groups: list[Any], callback: Any) -> list[Any]:
         metadata, count, rows = _metadata(groups)
         sampled = [(group, seq, data) for group in groups for seq, data in group.seq_data.items() if seq in rows]
-        self._pens = {seq: self._pens.get(seq) or self._pen(group, data) for group, seq, data in sampled}
+        self._pickers = {seq: self._pickers.get(seq) or self._picker(group, data) for group, seq, data in sampled}
         written = {seq: list(data.output_token_ids) for _, seq, data in sampled}
-        by_row = {row: (self._pens[seq], written[seq]) for seq, row in rows.items()}
+        by_row = {row: (self._pickers[seq], written[seq]) for seq, row in rows.items()}
         logits = self.blank_logits([by_row.get(row) for row in range(count)])
         with under_test():
             logits = _apply_processors(logits, metadata)
@@ -82,18 +82,18 @@ class Worker(StandIn):
             params, samples = group.sampling_params, []
             copies = (getattr(params, "best_of", None) or params.n) if group.is_prompt else 1
             for seq in filter(rows.__contains__, group.seq_data):
-                token = self._pens[seq].choose(written[seq], logits[rows[seq]].numpy())
+                token = self._pickers[seq].choose(written[seq], logits[rows[seq]].numpy())
                 samples += [sequence.SequenceOutput(seq, token, {token: _Logprob(0.0)}) for _ in range(copies)]
-                if len(group.seq_data) == 1 and self._pens[seq].has_strayed_too_long():
+                if len(group.seq_data) == 1 and self._pickers[seq].has_strayed_too_long():
                     # The engine shares this object. Older ones stop only when the length equals the limit.
                     params.max_tokens = min(params.max_tokens, len(written[seq]) + 1)
             outputs.append(_GroupOutput(samples, None))
         return outputs
 
-    def _pen(self, group: Any, data: Any) -> Pen:
-        pen = self.new_pen(data.prompt_token_ids, "V0")
+    def _picker(self, group: Any, data: Any) -> TokenPicker:
+        picker = self.new_picker(data.prompt_token_ids, "V0")
         for processor in group.sampling_params.logits_processors or ():
             if backend := backend_of(processor):
-                pen.note("answered_by", backend)
-                pen.note("mask_by", "vllm._apply_logits_processors")
-        return pen
+                picker.note("answered_by", backend)
+                picker.note("mask_by", "vllm._apply_logits_processors")
+        return picker

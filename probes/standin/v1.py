@@ -104,8 +104,8 @@ class Worker(StandIn):
                 self._requests.pop(name, None)
             for new in step.scheduled_new_reqs:
                 if new.req_id not in self._requests:  # Model Runner V2 sends a preempted request as a new one
-                    pen = self.new_pen(new.prompt_token_ids, "V1")
-                    self._requests[new.req_id] = Request(new.req_id, new.sampling_params, pen)
+                    picker = self.new_picker(new.prompt_token_ids, "V1")
+                    self._requests[new.req_id] = Request(new.req_id, new.sampling_params, picker)
             for name, before in _progress(step).items():
                 self._requests[name].computed = before + step.num_scheduled_tokens[name]
             self._batch = arrange(self._batch, [self._requests[name] for name in step.num_scheduled_tokens])
@@ -115,12 +115,12 @@ class Worker(StandIn):
         """Choose one token for each request that has finished its prefill."""
         with self.own_code():
             batch = self._batch
-            ready = [item.computed >= len(item.pen.prompt) + len(item.output) for item in batch]
-            logits = self.blank_logits([(item.pen, item.output) if due else None for item, due in zip(batch, ready)])
+            ready = [item.computed >= len(item.picker.prompt) + len(item.output) for item in batch]
+            logits = self.blank_logits([(item.picker, item.output) if due else None for item, due in zip(batch, ready)])
             logits = self._constrain(grammar_output, logits) if batch else logits
             sampled = []
             for item, due, row in zip(batch, ready, logits.numpy()):
-                sampled.append([item.pen.choose(item.output, row)] if due else [])
+                sampled.append([item.picker.choose(item.output, row)] if due else [])
                 item.output += sampled[-1]
             return _build(
                 ModelRunnerOutput,
@@ -138,13 +138,13 @@ class Worker(StandIn):
             mask_by = self._masker.apply(self._step, grammar, [item.id for item in self._batch], logits)
             for item in self._batch:
                 if item.id in grammar.structured_output_request_ids:
-                    item.pen.note("mask_by", mask_by)
+                    item.picker.note("mask_by", mask_by)
         if self._processors is not None:
             before = logits.isinf().sum(1)
             logits = self._processors.apply(self._batch, logits)
             backend = next(filter(None, map(backend_of, self._processors.loaded)), None)
             for item, changed in zip(self._batch, logits.isinf().sum(1) > before):
                 if changed and backend:
-                    item.pen.note("answered_by", backend)
-                    item.pen.note("mask_by", backend)
+                    item.picker.note("answered_by", backend)
+                    item.picker.note("mask_by", backend)
         return logits

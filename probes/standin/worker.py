@@ -11,7 +11,7 @@ import torch
 
 from ..exchange import Exchange
 from . import vocabulary
-from .pen import Pen
+from .picker import TokenPicker
 
 BLOCK_SIZE = 16
 _BACKEND_MARKS = {
@@ -73,14 +73,14 @@ class StandIn:
         if theirs is not None:
             raise theirs
 
-    def new_pen(self, prompt: Sequence[int], engine: str) -> Pen:
-        """The pen for a new sequence."""
-        pen = Pen(self.vocabulary, self.exchange, prompt, self.model_config.model)
-        pen.note("engine", engine)
-        return pen
+    def new_picker(self, prompt: Sequence[int], engine: str) -> TokenPicker:
+        """The picker for a new sequence."""
+        picker = TokenPicker(self.vocabulary, self.exchange, prompt, self.model_config.model)
+        picker.note("engine", engine)
+        return picker
 
-    def blank_logits(self, rows: Sequence[tuple[Pen, Sequence[int]] | None]) -> Any:
-        """The logits before any mask: a row for each pen and its output so far, and zeros for None."""
+    def blank_logits(self, rows: Sequence[tuple[TokenPicker, Sequence[int]] | None]) -> Any:
+        """The logits before any mask: a row for each picker and its output so far, and zeros for None."""
         logits = torch.zeros(len(rows), self.width)
         for index, row in enumerate(rows):
             scores = row[0].scores(row[1]) if row else None

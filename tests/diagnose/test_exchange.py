@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from guidecheck import corpus
+from guidecheck.constraints import corpus
 
 from .helpers import RECORDS, diagnose, digest_of, exchange, first, ids, server
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from guidecheck import corpus
+from guidecheck.constraints import corpus
 from guidecheck.diagnose import gpus
 from guidecheck.diagnose.digest import Digest
 from guidecheck.errors import UsageError

@@ -6,8 +6,8 @@ from random import Random
 
 import pytest
 
+from guidecheck.agent.client import Reply, Setup, Verdict
 from guidecheck.hardware import Device, mask_kernel, probe
-from guidecheck.lab import Reply, Setup, Verdict
 
 from ..live.fakes import Model, completion, guided
 

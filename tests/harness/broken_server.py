@@ -1,6 +1,6 @@
 """An OpenAI server that is broken on purpose. It is installed as the server of a pretend vLLM.
 
-It writes with the real stand-in's pen, over a vocabulary of single bytes and a few longer tokens, and knows one
+It writes with the real stand-in's picker, over a vocabulary of single bytes and a few longer tokens, and knows one
 constraint: `guided_choice`. The backend's name picks its fault.
 """
 
@@ -15,7 +15,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 
 from probes.exchange import Exchange
-from probes.standin.pen import Pen
+from probes.standin.picker import TokenPicker
 from probes.standin.vocabulary import Vocabulary
 
 STOP = 300
@@ -48,13 +48,13 @@ def mask(fault, choices, written):
 
 
 def write(fault, prompt, body):
-    pen, output = Pen(VOCABULARY, Exchange(), list(prompt.encode()), ""), []
-    pen.note("engine", "V0")
+    picker, output = TokenPicker(VOCABULARY, Exchange(), list(prompt.encode()), ""), []
+    picker.note("engine", "V0")
     choices = None if fault == "ignore" else body.get("guided_choice")
     while len(output) < body["max_tokens"] and STOP not in output:
         state["long"] = 256 in output
         logits = mask(fault, choices, VOCABULARY.decode(output)) if choices else np.zeros(STOP + 1)
-        output.append(pen.choose(output, logits))
+        output.append(picker.choose(output, logits))
     reason = "stop" if STOP in output else "length"
     return {"text": VOCABULARY.decode(output).decode(errors="replace"), "finish_reason": reason}
 

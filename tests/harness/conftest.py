@@ -1,7 +1,7 @@
 import pytest
 
-from guidecheck.runners.base import Built
-from guidecheck.runners.venv import VenvRunner
+from guidecheck.install.runners.base import Built
+from guidecheck.install.runners.venv import VenvRunner
 
 
 @pytest.fixture(scope="module")

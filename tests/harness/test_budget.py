@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from guidecheck import corpus
-from guidecheck.lab import Setup, Verdict
+from guidecheck.agent.client import Setup, Verdict
+from guidecheck.constraints import corpus
 from guidecheck.records import Record
 from guidecheck.run import batches, recorder
 from guidecheck.run.plan import Plan

@@ -5,9 +5,10 @@ import re
 
 import pytest
 
-from guidecheck import axes, cells, selection
+from guidecheck import axes, cells
 from guidecheck.cli import main
 from guidecheck.errors import UsageError
+from guidecheck.install import selection
 
 AXES = axes.load()
 

@@ -10,17 +10,18 @@ from types import SimpleNamespace
 
 import pytest
 
-from guidecheck import axes, cleaning, records
-from guidecheck.attempts import Target
+from guidecheck import axes, records
 from guidecheck.axes import Mend
 from guidecheck.cells import Cell, native_arch
 from guidecheck.errors import HarnessError
+from guidecheck.install import cleaning
+from guidecheck.install.candidates import Target
+from guidecheck.install.runners import base, settings
+from guidecheck.install.runners.venv import VenvRunner
+from guidecheck.install.targets import Options
 from guidecheck.paths import cache_dir
 from guidecheck.run import Plan, run
-from guidecheck.runners import base, settings
-from guidecheck.runners.venv import VenvRunner
 from guidecheck.store import Store
-from guidecheck.targets import Options
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 SERVER = {"vllm/__init__.py": "", "vllm/entrypoints/openai/api_server.py": "from helper import needed"}

@@ -2,8 +2,8 @@
 
 import pytest
 
+from guidecheck.agent.client import Setup
 from guidecheck.errors import HarnessError
-from guidecheck.lab import Setup
 
 CASE = {"kind": "choice", "constraint": ["on", "off", "é"], "valid": ["on", "off", "é"], "invalid": ["o", "oof"]}
 DEADLY = {"kind": "choice", "constraint": ["boom"], "valid": ["boom"]}

@@ -10,8 +10,8 @@ import pytest
 from guidecheck import records
 from guidecheck.errors import UsageError
 from guidecheck.records import Record
-from guidecheck.scrub import MAX_LOG_LINES, scrub, trim
 from guidecheck.store import Store
+from guidecheck.util.scrub import MAX_LOG_LINES, scrub, trim
 
 ONE = Record(
     vllm="0.35.0", vendor="cuda", probe="regex", outcome="pass", evidence="served", date="2026-01-01T00:00:00Z"

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from guidecheck import judges
-from guidecheck.lab import Verdict, with_strays_judged
+from guidecheck.agent.client import Verdict, with_strays_judged
 from guidecheck.run import basics
 from probes import blame
 from probes.exchange import Exchange
-from probes.standin.pen import Pen
+from probes.standin.picker import TokenPicker
 from probes.standin.vocabulary import Vocabulary, from_pieces
 
 
@@ -29,9 +29,9 @@ def test_a_lead_ends_on_its_whole_added_token(tmp_path, shortest):
     texts = [*(bytes([byte]) for byte in range(128)), b".</", b"</think>", b"</think>o", b"ok"]
     vocabulary, exchange = Vocabulary(dict(enumerate(texts)), len(texts), added=[129]), Exchange(tmp_path)
     name = exchange.place({"mode": "steer", "text": "a.</think>ok", "lead": 10, "shortest": shortest})
-    pen, output = Pen(vocabulary, exchange, exchange.prompt(name).encode(), ""), []
-    while not pen.is_done(output):
-        output.append(pen.choose(output, np.zeros(len(texts) + 1)))
+    picker, output = TokenPicker(vocabulary, exchange, exchange.prompt(name).encode(), ""), []
+    while not picker.is_done(output):
+        output.append(picker.choose(output, np.zeros(len(texts) + 1)))
     answer = [b"o", b"k"] if shortest else [b"ok"]
     assert [texts[token] for token in output[:-1]] == [b"a", b".", b"</think>", *answer]
 

@@ -3,7 +3,7 @@ import json
 import pytest
 from jsonschema import Draft202012Validator
 
-from guidecheck import corpus
+from guidecheck.constraints import corpus
 from guidecheck.judges import KINDS, verdict
 from guidecheck.run import basics
 

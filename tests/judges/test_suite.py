@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from guidecheck import suite
+from guidecheck.constraints import suite
 from guidecheck.errors import UsageError
 from guidecheck.judges import verdict
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from packaging.version import Version
 
-from guidecheck.live import canaries
+from guidecheck.constraints import canaries
 from guidecheck.live.features import features, request_features
 from guidecheck.live.safety import objection
 

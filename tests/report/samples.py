@@ -4,7 +4,7 @@ import json
 
 from guidecheck.cli import main
 from guidecheck.records import Record, worst
-from guidecheck.store import digest
+from guidecheck.util.digests import digest
 
 DATE = "2026-01-02T03:04:05Z"
 

@@ -9,7 +9,8 @@ from xml.etree import ElementTree
 import jsonschema
 import pytest
 
-from guidecheck import junit, records
+from guidecheck import records
+from guidecheck.util import junit
 
 from .samples import field, record, run, server, write
 

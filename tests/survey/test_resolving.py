@@ -6,9 +6,9 @@ import pytest
 from guidecheck import cli, records
 from guidecheck.axes import Mend
 from guidecheck.errors import HarnessError
-from guidecheck.resolver import NEVER, Solver, Wish, explain, resolve
-from guidecheck.survey.index import index_urls
-from guidecheck.survey.releases import with_newer
+from guidecheck.install.index import index_urls
+from guidecheck.install.releases import with_newer
+from guidecheck.install.resolver import NEVER, Solver, Wish, explain, resolve
 
 from .conftest import PYTHON, one
 

@@ -1,6 +1,6 @@
 import pytest
 
-from guidecheck.survey.source import Source
+from guidecheck.install.source import Source
 
 from .conftest import PYTHON, one
 

@@ -10,13 +10,13 @@ import pytest
 from uv import find_uv_bin
 
 from guidecheck import axes as axes_file
-from guidecheck.attempts import Target, attempts
 from guidecheck.axes import Mend
 from guidecheck.cells import Cell
 from guidecheck.errors import HarnessError
+from guidecheck.install.candidates import Target, candidates
+from guidecheck.install.runners import settings, vendors
+from guidecheck.install.runners.vendors import Base
 from guidecheck.paths import bundled
-from guidecheck.runners import settings, vendors
-from guidecheck.runners.vendors import Base
 
 CELL = Cell("1.0.0", "rocm", "", "x86_64", "3.11")
 ROCM = Base("3.12", torch="2.8.0", hip="7.0", compiler=True)
@@ -77,7 +77,7 @@ def plan(index, axes, monkeypatch):
 
     def plan(base, image="registry.example/base:1", cell=CELL, axes=axes, extra=()):
         monkeypatch.setattr(vendors, "inspect", lambda client, name: base)
-        return list(attempts(Target(cell, extra=extra), axes, Runner(image)))
+        return list(candidates(Target(cell, extra=extra), axes, Runner(image)))
 
     return plan
 

@@ -3,8 +3,8 @@
 from contextlib import contextmanager
 from types import SimpleNamespace
 
+from guidecheck.agent.client import Reply, Setup, Verdict
 from guidecheck.judges import verdict
-from guidecheck.lab import Reply, Setup, Verdict
 
 
 def exact(case, text):

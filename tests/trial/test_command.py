@@ -5,8 +5,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from guidecheck.agent.client import Verdict
 from guidecheck.cli import main
-from guidecheck.lab import Verdict
 from guidecheck.trial import session
 
 from .fakes import FakeLab, exact, forgetting

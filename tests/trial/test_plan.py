@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from guidecheck import corpus
+from guidecheck.constraints import corpus
 from guidecheck.judges import verdict
 from guidecheck.trial import plan
 

@@ -1,0 +1,1 @@
+"""Constraints, and the corpus of them."""

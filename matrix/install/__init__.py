@@ -1,0 +1,1 @@
+"""From a selection to installed cells: resolving, the candidate installs, and the runners."""

@@ -1,0 +1,93 @@
+"""Getting a working ``Lab`` for a release, or for the user's own build."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from ..agent.client import Lab, Setup
+from ..axes import Axes
+from ..cells import Cell, native_arch
+from ..errors import HarnessError, UsageError, nearest
+from ..util.digests import digest
+from . import models
+from .candidates import Target, candidates
+from .runners import choice
+from .runners.base import InstallError, Runner
+
+__all__ = ["Opened", "Options", "Target", "open_lab", "release_target", "runner_for"]
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to install and serve. Without ``weights`` only the model's tokenizer and configuration are fetched."""
+
+    axes: Axes
+    runner: str = "auto"
+    base_image: str | None = None
+    model: str | None = None
+    weights: bool = True
+
+    @property
+    def model_name(self) -> str:
+        """The model that was asked for, or the default."""
+        return self.model or self.axes.model
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A running agent. ``fingerprint`` changes with what is installed, the probe code and the model."""
+
+    lab: Lab
+    release: str
+    fingerprint: str
+    setups: list[Setup]
+
+
+def release_target(axes: Axes, release: str, extra: tuple[str, ...] = ()) -> Target:
+    """An official release, on the default vendor and Python."""
+    if release not in axes.releases:
+        raise UsageError(f"there is no vLLM release {release!r}", nearest(release, axes.releases))
+    return Target(Cell(release, axes.default_vendor, "", native_arch(), axes.default_python), extra=extra)
+
+
+def runner_for(target: Target, options: Options) -> tuple[Runner, str]:
+    """The runner for a target, and why. An image needs Docker, and an interpreter cannot use it."""
+    needed = "docker" if target.image else "venv" if target.python else options.runner
+    if options.runner not in ("auto", needed):
+        raise UsageError(f"--{'image' if target.image else 'python'} needs the {needed} runner")
+    return choice.choose(needed, options.axes, options.base_image, needs_base=not target.image)
+
+
+def _fault(lab: Lab, setups: list[Setup]) -> str | None:
+    """Why an install should give way to the mended one."""
+    verdict = lab.verdict("try_import", 1800, name="vllm")
+    if verdict.outcome == "pass" and setups:
+        with lab.serve(setups[0]) as verdict:
+            pass
+    return None if verdict.outcome == "pass" else verdict.detail
+
+
+@contextmanager
+def open_lab(target: Target, options: Options) -> Iterator[Opened]:
+    """Open the first install of a target that works. Raises ``HarnessError`` if none does."""
+    runner, _ = runner_for(target, options)
+    model = models.fetch(options.model_name, weights=options.weights)
+    for candidate in candidates(target, options.axes, runner):
+        fault = candidate.resolution.detail if candidate.resolution else ""
+        if candidate.resolution and candidate.resolution.outcome == "harness-error":
+            break
+        try:
+            built = runner.install(candidate.recipe) if candidate.recipe else candidate.built
+        except InstallError as error:
+            fault, built = str(error), None
+        if built is None:
+            continue
+        with runner.open(built, model) as lab:
+            setups = lab.setups()
+            # The last install is not imported here: a caller whose answers are all cached should not wait for that.
+            fault = "" if candidate.last else _fault(lab, setups) or ""
+            if not fault:
+                fingerprint = digest(candidate.fingerprint(runner), models.identity(options.model_name))
+                yield Opened(lab, candidate.cell.vllm, fingerprint, setups)
+                return
+    raise HarnessError(f"vLLM {candidate.cell.vllm} cannot be served: {fault}")

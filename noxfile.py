@@ -75,10 +75,11 @@ def tests(session: nox.Session) -> None:
 
 @nox.session
 def lint(session: nox.Session) -> None:
-    """Run ruff on all the code."""
-    session.install(*nox.project.dependency_groups(PROJECT, "lint"))
+    """Run ruff on all the code, and check the layers."""
+    _install(session, "lint")
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
+    session.run("lint-imports", "--no-cache", env={"PYTHONPATH": os.pathsep.join((".", "reference"))})
 
 
 @nox.session

@@ -3,17 +3,44 @@
 import importlib
 import pkgutil
 import sys
-from typing import Annotated
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from . import __version__, commands
 from .errors import EXIT_USAGE, GuidecheckError
+from .util.terminal import inert, say, show
+
+
+class _Commands(TyperGroup):
+    """Typer's own complaints repeat the arguments, which may be anyone's file names."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        with _inert_complaints():
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        with _inert_complaints():
+            return super().invoke(ctx)
+
+
+@contextmanager
+def _inert_complaints() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if hasattr(error, "format_message") and not type(error).__name__.endswith("HelpError"):
+            vars(error)["format_message"] = partial(inert, error.format_message())
+        raise
 
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        print(f"guidecheck {__version__}")
+        show(f"guidecheck {__version__}")
         raise typer.Exit
 
 
@@ -25,7 +52,9 @@ def _root(
 
 def build_app(wanted: str | None = None) -> typer.Typer:
     """The application. When ``wanted`` names a command only that one is imported, which keeps start-up short."""
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, callback=_root)
+    app = typer.Typer(
+        cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, callback=_root
+    )
     modules = {
         module.name.rstrip("_").replace("_", "-"): module.name for module in pkgutil.iter_modules(commands.__path__)
     }
@@ -42,10 +71,10 @@ def main(argv: list[str] | None = None) -> None:
     try:
         build_app(arguments[0] if arguments else None)(arguments, prog_name="guidecheck")
     except GuidecheckError as error:
-        print(f"error: {error.cause}", file=sys.stderr)
+        say(f"error: {error.cause}")
         if error.hint:
-            print(error.hint, file=sys.stderr)
+            say(error.hint)
         sys.exit(EXIT_USAGE)
     except OSError as error:
-        print(f"error: {error}", file=sys.stderr)
+        say(f"error: {error}")
         sys.exit(EXIT_USAGE)

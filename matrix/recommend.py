@@ -7,11 +7,13 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
+from .constraints.fields import family_label
 from .diagnose import gpus, rules
 from .diagnose.facts import parse_requirement, parse_version
 from .diagnose.installation import backend_flag
-from .diagnose.summary import Release, Server, field_family, summarise
+from .diagnose.summary import Release, Server, summarise
 from .errors import UsageError, nearest
+from .outcomes import Evidence, Outcome
 from .records import FAILURES, version_order
 
 __all__ = ["FEATURES", "Advice", "Choice", "Need", "install_command", "recommend", "summarise"]
@@ -52,7 +54,7 @@ class Choice:
     vllm: str
     engine: str
     backend: str
-    evidence: str
+    evidence: Evidence
     python: str
     install: str
     serve: str
@@ -102,7 +104,7 @@ def install_command(environment: Mapping[str, Any], python: str | None = None) -
 
 
 def _passing(server: Server, feature: str) -> list[str]:
-    return [probe for probe in FEATURES[feature] if set(server.of(probe)) == {"pass"}]
+    return [probe for probe in FEATURES[feature] if set(server.of(probe)) == {Outcome.PASS}]
 
 
 def _is_old_gpu(need: Need) -> bool:
@@ -113,13 +115,13 @@ def _check_gpu(release: Release, need: Need) -> list[str]:
     """Notes on what the inspection of the release's files showed for the GPU."""
     gpu = str(need.gpu_arch)
     outcome, said = release.kernel(gpu, "binaries", need.cpu_arch) or ("", "it was not inspected for this GPU")
-    if outcome != "pass":
+    if outcome != Outcome.PASS:
         raise _Unsuitable(f"{gpu}: {said}")
     mask = release.kernel(gpu, "mask", need.cpu_arch)
     if mask and mask[0] in FAILURES:
         raise _Unsuitable(f"its mask kernel does not compile for {gpu}")
     has = f"Its source builds for {gpu}" if gpu.startswith("gfx") else f"Its wheel has code for {gpu}"
-    compiles = ", and its mask kernel compiles for it" if mask and mask[0] == "pass" else ""
+    compiles = ", and its mask kernel compiles for it" if mask and mask[0] == Outcome.PASS else ""
     driver = [f"It needs NVIDIA driver {said} or later."] if said else []
     return [f"{has}{compiles} (inspected). It was not run on that GPU.", *driver]
 
@@ -144,9 +146,9 @@ def _prefill_fails(release: Release, need: Need) -> bool:
 
 
 def _suits_gpu(release: Release, server: Server, need: Need) -> bool:
-    if server.evidence == "hardware":
+    if server.evidence == Evidence.HARDWARE:
         return server.gpu_arch == need.gpu_arch
-    on_it = [item for item in release.servers if item.evidence == "hardware" and item.gpu_arch == need.gpu_arch]
+    on_it = [item for item in release.servers if item.evidence == Evidence.HARDWARE and item.gpu_arch == need.gpu_arch]
     if any((item.engine, item.backend) == (server.engine, server.backend) for item in on_it):
         return False  # the run on that GPU speaks for itself
     if server.engine == "V1" and _is_old_gpu(need):  # and V1 cannot turn chunked prefill off
@@ -164,10 +166,10 @@ def _counts(server: Server, need: Need) -> tuple[int, int, int]:
 def _merit(server: Server, need: Need) -> tuple[object, ...]:
     """Lower is better: seen on the GPU, not killed by a bad request, and seldom wrong without saying so."""
     ran, passed, silent = _counts(server, need)
-    dies = "crash" in server.outcomes.values()
+    dies = Outcome.CRASH in server.outcomes.values()
     shares = (silent / ran, -passed / ran) if ran else (1, 0)
     exact = (server.python, server.cpu_arch) == (need.python or server.python, need.cpu_arch)
-    return server.evidence != "hardware", not exact, dies, not server.whole_corpus, *shares, not server.default
+    return server.evidence != Evidence.HARDWARE, not exact, dies, not server.whole_corpus, *shares, not server.default
 
 
 def _best_server(release: Release, need: Need) -> Server:
@@ -184,7 +186,7 @@ def _best_server(release: Release, need: Need) -> Server:
 
 def _server_notes(server: Server, need: Need) -> list[str]:
     passed = [probe.replace("cfg/", "cfg in ") for feature in need.features for probe in _passing(server, feature)]
-    how = f"on {server.gpu_arch}" if server.evidence == "hardware" else "with a stand-in for the GPU (served)"
+    how = f"on {server.gpu_arch}" if server.evidence == Evidence.HARDWARE else "with a stand-in for the GPU (served)"
     notes = [f"Passed {', '.join(dict.fromkeys(passed)) or 'start-up'} {how}."]
     ran, good, silent = _counts(server, need)
     if ran:
@@ -202,10 +204,10 @@ def _rocm_install(release: Release) -> str:
 def _choose(release: Release, need: Need) -> Choice:
     server = _best_server(release, need)
     notes, evidence = _server_notes(server, need), server.evidence
-    if need.gpu_arch and server.evidence != "hardware":
-        notes, evidence = notes + _check_gpu(release, need), "inspected"
+    if need.gpu_arch and server.evidence != Evidence.HARDWARE:
+        notes, evidence = notes + _check_gpu(release, need), Evidence.INSPECTED
     if platform := _check_platform(release, server, need):
-        notes, evidence = notes + platform, "resolved"
+        notes, evidence = notes + platform, Evidence.RESOLVED
     flags = [] if server.default else [backend_flag(server.backend, parse_version(release.name))]
     if _is_old_gpu(need):
         flags.append("--dtype half")
@@ -231,7 +233,7 @@ def _choose(release: Release, need: Need) -> Choice:
         install=_rocm_install(release) if is_rocm else install_command(environment, need.python),
         serve=" ".join([*env, program, *flags]),
         flags=flags,
-        request_field=field_family(server.request_field),
+        request_field=family_label(server.request_field),
         notes=notes,
     )
 

@@ -16,6 +16,8 @@ from typing import Any
 VARIABLE = "GUIDECHECK_EXCHANGE"
 UNMARKED = "unmarked"
 """The order for prompts with no marker, so that a user's request can be replayed unchanged."""
+RESULT = "result"
+"""The file in which a script leaves what it saw, as JSON."""
 _MARKER = re.compile(r"\bgcx([a-p]{8})xcg")
 
 

@@ -15,11 +15,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from . import exchange
-from .verdict import HarnessFault
+from . import exchange, release
 
 IMPORT_SECONDS = 600
 _LOG_TAIL = 200_000
+
+
+class HarnessFault(Exception):
+    """The agent or the machine failed. Nothing may be concluded about vLLM."""
 
 
 def describe_exit(status: int) -> str:
@@ -41,7 +44,7 @@ class Job:
     def __init__(self, folder: Path, group: int) -> None:
         self.folder, self.group = folder, group
         self.exchange = exchange.Exchange(folder / "exchange")
-        self.over_memory = False
+        self._stopped_for: str | None = None
         self._killed = False
 
     def status(self) -> int | None:
@@ -66,6 +69,19 @@ class Job:
         """The log from a byte offset on."""
         return _tail(self.folder / "log", start)
 
+    def state(self, log_start: int = 0) -> dict[str, object]:
+        """What the host needs in order to tell how the job has fared, and whose fault that is."""
+        status = self.status()
+        return {
+            "status": status,
+            "ended": self._stopped_for or (None if status is None else describe_exit(status)),
+            "stopped": self._stopped_for is not None,
+            "log": self.log(log_start),
+            "result": json.loads(_tail(self.exchange.folder / exchange.RESULT) or "null"),
+            "stand_in_fault": self.exchange.fault(),
+            "installed": release.has("__init__.py"),
+        }
+
     def _stats(self, pattern: str = "stat") -> Iterator[list[str]]:
         """The fields of /proc's ``stat``, from the state on, for each of the group's processes or threads."""
         for name in filter(str.isdigit, os.listdir("/proc")):
@@ -86,8 +102,9 @@ class Job:
         """Whether any thread is running, or kept from it by a busy processor or disk."""
         return any(fields[0] in "RD" for fields in self._stats("task/*/stat"))
 
-    def kill(self) -> None:
+    def kill(self, reason: str | None = None) -> None:
         """End every process of the job."""
+        self._stopped_for = self._stopped_for or reason
         if not self._killed:  # only once: its number may be another process's later
             self._killed = True
             for send in (os.killpg, os.kill):  # the second is for a job too young to have its group yet

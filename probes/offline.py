@@ -1,4 +1,7 @@
-"""Probes that use ``vllm.LLM`` with no server. ``python -m probes.offline`` is the process that each one gets."""
+"""Using ``vllm.LLM`` with no server. ``python -m probes.offline`` is the process that each script gets.
+
+A script is given ``MODEL`` and ``ENGINE_ARGUMENTS``, and may leave a ``RESULT``.
+"""
 
 from __future__ import annotations
 
@@ -8,46 +11,13 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from . import blame, release
-from .exchange import Exchange
-from .jobs import describe_exit
-from .verdict import HarnessFault, Verdict
-from .workspace import Workspace
+from . import release
+from .exchange import RESULT, Exchange
 
-SECONDS = 600
-_PATTERN, _VALID, _INVALID = "la[b-y]{2}", "lady", "lazy"
+Json = dict[str, Any]
 _ENGINES: list[Any] = []
 BANNED: list[int] = []
-"""The tokens that the user's processor masks: those with a z."""
-
-
-def run(workspace: Workspace, setup: Mapping[str, Any], script: str) -> Verdict:
-    """Run a script that is given ``MODEL`` and ``ENGINE_ARGUMENTS``. It may leave a ``VERDICT``."""
-    launcher = workspace.stand_in()
-    if not launcher.ready():
-        return blame.start_failure(f"importing vLLM {launcher.failure}", launcher.log())
-    arguments = {**release.stand_in_arguments(), **release.backend_arguments(setup["backend"])}
-    job_arguments = [script, workspace.model, json.dumps(arguments)]
-    job = launcher.start(__name__, job_arguments, release.engine_environment(setup["engine"]))
-    try:
-        status, log = job.wait(SECONDS), job.log()
-        if fault := job.exchange.fault():
-            raise HarnessFault(f"the stand-in failed: {fault.strip().splitlines()[-1]}")
-        if status == 0:
-            return Verdict(**json.loads((job.exchange.folder / "verdict").read_text()))
-        if status is None:
-            return Verdict("timeout", f"no result in {SECONDS} s", log=log)
-        verdict = blame.start_failure(f"the script {describe_exit(status)}", log)
-        if verdict.outcome == "broken":
-            verdict.outcome = "crash" if status < 0 else "error"
-        return verdict
-    finally:
-        job.close()
-
-
-def probe(workspace: Workspace, setup: Mapping[str, Any], name: str) -> Verdict:
-    """Run ``guided_generate`` or ``own_processor``."""
-    return run(workspace, setup, f"from {__name__} import {name}\nVERDICT = {name}(MODEL, ENGINE_ARGUMENTS)")
+"""The tokens that the user's processor masks."""
 
 
 def _engine(model: str, **arguments: object) -> Any:
@@ -56,40 +26,31 @@ def _engine(model: str, **arguments: object) -> Any:
     return _ENGINES[-1]
 
 
-def _writes(llm: Any, text: str, params: Mapping[str, Any], **options: object) -> bool:
+def _steered(llm: Any, text: str, params: Mapping[str, Any], **options: object) -> Json:
+    """What comes out when the stand-in is told to write a text, as a completion's choice."""
     exchange = Exchange()
     name = exchange.place({"mode": "steer", "text": text})
     sampling = importlib.import_module("vllm").SamplingParams(temperature=0, max_tokens=12, **params)
     output = llm.generate([exchange.prompt(name)], sampling, use_tqdm=False, **options)[0].outputs[0]
-    return bool(output.text == text and output.finish_reason == "stop")
+    return {"text": output.text, "finish_reason": output.finish_reason}
 
 
-def _compare(through: Mapping[str, bool], interface: str) -> Verdict:
-    data = {"field": interface}
-    if through[_INVALID]:
-        return Verdict("ignored", f"{_INVALID!r} got through", {**data, "counterexample": _INVALID})
-    if not through[_VALID]:
-        return Verdict("too-strict", f"{_VALID!r} is blocked", {**data, "counterexample": _VALID})
-    return Verdict("pass", f"through {interface}", data)
-
-
-def guided_generate(model: str, arguments: dict[str, Any]) -> Verdict:
-    """``LLM.generate`` with a regex, through the release's own interface."""
+def guided_generate(model: str, arguments: Json, pattern: str, texts: list[str]) -> Json:
+    """``LLM.generate`` with a regex, through the release's own interface, if it has one."""
     vllm = importlib.import_module("vllm")
     classes = {"structured_outputs": "StructuredOutputsParams", "guided_decoding": "GuidedDecodingParams"}
     field = next((field for field, name in classes.items() if hasattr(vllm.sampling_params, name)), None)
     if field is None and "guided_options_request" not in release.source("entrypoints/llm.py"):
-        return Verdict("absent", "LLM.generate takes no constraint in this release")
+        return {}
     llm = _engine(model, **arguments)
-    if not _writes(llm, _INVALID, {}):
-        return Verdict("harness-error", "the stand-in could not write with no constraint")
 
-    def through(text: str) -> bool:
+    def guided(text: str) -> Json:
         if field is None:
-            return _writes(llm, text, {}, guided_options_request={"guided_regex": _PATTERN})
-        return _writes(llm, text, {field: getattr(vllm.sampling_params, classes[field])(regex=_PATTERN)})
+            return _steered(llm, text, {}, guided_options_request={"guided_regex": pattern})
+        return _steered(llm, text, {field: getattr(vllm.sampling_params, classes[field])(regex=pattern)})
 
-    return _compare({text: through(text) for text in (_VALID, _INVALID)}, field or "guided_options_request")
+    free = [_steered(llm, text, {}) for text in texts]
+    return {"interface": field or "guided_options_request", "free": free, "guided": list(map(guided, texts))}
 
 
 def ban(tokens: list[int], logits: Any) -> Any:
@@ -111,11 +72,11 @@ def _processor_class() -> type:
     return type("Ban", (importlib.import_module(f"vllm.{package}.logits_processor").LogitsProcessor,), methods)
 
 
-def own_processor(model: str, arguments: dict[str, Any]) -> Verdict:
-    """A logits processor of the user's own, through whichever interface the engine has."""
+def own_processor(model: str, arguments: Json, banned: str, texts: list[str]) -> Json:
+    """A user's logits processor that bans a letter, through whichever interface the engine has."""
     from .standin import vocabulary
 
-    BANNED[:] = [token for token, text in vocabulary.load(model).texts.items() if b"z" in text]
+    BANNED[:] = [token for token, text in vocabulary.load(model).texts.items() if banned.encode() in text]
     v1 = "V1" in release.engines() and getattr(importlib.import_module("vllm.envs"), "VLLM_USE_V1", True)
     if v1 and (release.has_slot_processors() or release.has_batch_processors()):
         globals()["Ban"] = _processor_class()
@@ -125,15 +86,15 @@ def own_processor(model: str, arguments: dict[str, Any]) -> Verdict:
         llm, params = _engine(model, **arguments), {"logits_processors": [ban]}
         interface = "SamplingParams.logits_processors"
     try:
-        return _compare({text: _writes(llm, text, params) for text in (_VALID, _INVALID)}, interface)
+        return {"interface": interface, "guided": [_steered(llm, text, params) for text in texts]}
     except ValueError as error:
-        return Verdict("refused", str(error), {"field": interface})
+        return {"interface": interface, "refusal": str(error)}
 
 
 def _main(script: str, model: str, arguments: str) -> None:
     names: dict[str, Any] = {"__name__": "script", "MODEL": model, "ENGINE_ARGUMENTS": json.loads(arguments)}
     exec(compile(script, "<script>", "exec"), names)
-    (Exchange().folder / "verdict").write_text(json.dumps(vars(names.get("VERDICT", Verdict("pass")))))
+    (Exchange().folder / RESULT).write_text(json.dumps(names.get("RESULT")))
 
 
 if __name__ == "__main__":

@@ -96,6 +96,20 @@ def has_slot_processors() -> bool:
     return has("v1/worker/gpu/sample/logits_processor/loader.py")
 
 
+def offers() -> dict[str, bool]:
+    """What the serving cases need to know of the server."""
+    protocol = source("entrypoints/**/protocol*.py", "entrypoints/**/protocol/*.py")
+    return {
+        "responses": server_mentions('"/v1/responses"'),
+        "named_tool": "NamedTool" in protocol,
+        "required_tool": re.search(r'Literal\[[^\]]*"required"', protocol) is not None,
+        "strict_tools": re.search(r"class FunctionDefinition.*\n(?:    .*\n)*?    strict:", protocol) is not None,
+        "reasoning_parsers": server_mentions("--reasoning-parser"),
+        "reasoning_switch": server_mentions("--enable-reasoning"),
+        "qwen3_reasoning": has("reasoning/*qwen3*.py", "parser/*qwen3*.py"),
+    }
+
+
 def engines() -> list[str]:
     """The engines to probe, the default first. V1 counts from the release in which it has guided decoding."""
     found = {"V1": has("v1/structured_output/__init__.py"), "V0": has("worker/worker.py")}

@@ -12,7 +12,8 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from .jobs import Launcher
+from .jobs import Job, Launcher
+from .release import REFERENCE
 from .standin import hooks
 
 _SIOCGIFFLAGS, _SIOCSIFFLAGS, _IFF_UP = 0x8913, 0x8914, 1
@@ -34,8 +35,7 @@ class Workspace:
         # Short, because the paths of vLLM's sockets start with it and may not pass 107 bytes.
         self.scratch = Path(tempfile.mkdtemp(prefix="gc", dir="/tmp" if os.access("/tmp", os.W_OK) else None))
         self._launchers: dict[str, Launcher] = {}
-        self.writable: dict[str, dict[tuple[str, str], bool]] = {}
-        """What unconstrained requests could write, for each set of servers that differ only in their backend."""
+        self._warming: Job | None = None
         _raise_loopback()
 
     def _environment(self) -> dict[str, str]:
@@ -74,6 +74,19 @@ class Workspace:
             env.pop("HIP_VISIBLE_DEVICES", None)
             self._launchers["stand-in"] = Launcher(self.scratch, ["stand-in", self.model], env)
         return self._launchers["stand-in"]
+
+    def warm_reference(self) -> None:
+        """Compile guiderail's kernels into the cache that all jobs share, on a core that nothing else wants."""
+        if self._warming is None:
+            self._warming = self.bare().start(REFERENCE, ["warm"], path=[self.reference])
+            with suppress(OSError):
+                os.setpriority(os.PRIO_PROCESS, self._warming.group, 10)
+                os.setpriority(os.PRIO_PGRP, self._warming.group, 10)
+
+    def wait_for_reference(self, seconds: float) -> None:
+        """Let that compiling end, rather than have a server begin it again."""
+        if self._warming is not None:
+            self._warming.wait(seconds)
 
     def close(self) -> None:
         """End every process and delete every file."""

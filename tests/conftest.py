@@ -1,11 +1,17 @@
-"""What all the tests share: a pretend vLLM, a cache of their own, and the option for outside data."""
+"""What all the tests share: a pretend vLLM, mock servers, a cache of their own, and the option for outside data."""
 
+import json
 import site
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+
+from guidecheck.cli import main
+
+from .live.fakes import Server
 
 FILES = {
     "vllm/__init__.py": "",
@@ -60,3 +66,42 @@ def own_surroundings(request, tmp_path_factory, monkeypatch):
     if not request.node.get_closest_marker("real"):
         monkeypatch.setenv("GUIDECHECK_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
         monkeypatch.setenv("GUIDECHECK_DEVICE", "none")
+
+
+@pytest.fixture
+def serve():
+    servers = []
+
+    def start(*arguments, **settings):
+        servers.append(Server(*arguments, **settings))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.stop()
+
+
+@pytest.fixture
+def format1():
+    """Records, logs and environments cut unchanged from the results that release 0.1.0 published."""
+    return Path(__file__).parent / "promises/format1"
+
+
+@pytest.fixture
+def guidecheck(capsys, tmp_path, monkeypatch):
+    """Runs a command in an empty folder. ``files`` are written there first, as JSON unless they are text."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, files=None):
+        for name, content in (files or {}).items():
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            Path(name).write_text(content if isinstance(content, str) else json.dumps(content), encoding="utf-8")
+        code = 0
+        try:
+            main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            code = stop.code or 0
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=code, out=out, err=err, json=json.loads(out) if out.startswith("{") else None)
+
+    return run

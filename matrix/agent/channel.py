@@ -3,8 +3,10 @@
 import json
 import queue
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
+
+import msgspec
 
 from ..errors import HarnessError
 from ..util.scrub import brief
@@ -35,13 +37,16 @@ class Channel:
         """Note that the agent has gone."""
         self._lines.put(None)
 
-    def call(self, op: str, timeout: float, arguments: Mapping[str, object]) -> Any:
-        """Run one operation. Raises ``HarnessError`` if the agent fails, dies or takes over ``timeout`` seconds."""
+    def call(self, op: str, shape: Any, timeout: float, **arguments: object) -> Any:
+        """Run one operation, whose result has that type.
+
+        Raises ``HarnessError`` if the agent fails, dies or takes over ``timeout`` seconds.
+        """
         if not self.idle:
             raise self._lost("is gone")
         self.idle = False
         try:
-            self._send(json.dumps({"op": op, "arguments": arguments}).encode() + b"\n")
+            self._send(json.dumps({"op": op, "arguments": arguments}, default=msgspec.structs.asdict).encode() + b"\n")
         except OSError:
             timeout = 5  # it has died, and its last words are on their way
         while True:
@@ -58,7 +63,10 @@ class Channel:
         answer = json.loads(line)
         if "fault" in answer:
             raise HarnessError(brief(answer["fault"]))
-        return answer["result"]
+        try:
+            return msgspec.convert(answer["result"], shape)
+        except msgspec.ValidationError as error:
+            raise HarnessError(f"the agent's answer to {op!r} is not as agreed: {error}") from None
 
     def _lost(self, what: str) -> HarnessError:
         last = brief(b"".join(self._errors).decode(errors="replace")[-300:])

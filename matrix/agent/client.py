@@ -1,152 +1,130 @@
-"""The host's side of the line protocol: one installed vLLM, driven through the agent in ``probes/``."""
+"""One installed vLLM, driven through the agent in ``probes/``."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
-from typing import Any
+import json
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property
 
-from filelock import FileLock
-
-from .. import judges
+from ..constraints import Verdict
+from ..constraints.fields import Family
+from ..outcomes import Outcome
 from ..paths import cache_dir
+from ..records import Setup
+from ..util.files import holding
+from . import blame
 from .channel import Channel
+from .protocol import Facts, Offers, Process
 
-Case = Mapping[str, Any]
-"""A constraint with strings that must pass and strings that must not.
-
-``kind`` is ``json``, ``json_object``, ``regex``, ``lark``, ``gbnf`` or ``choice``, and ``constraint`` its value.
-``valid`` and ``invalid`` hold texts; an entry of ``valid`` may be a list of spellings, of which one must pass.
-``unsure`` holds texts on which dialects honestly differ: unless all pass, the case is inconclusive.
-``request``, if given, is ``{"path": ..., "body": ...}`` and is sent as it stands, apart from ``model``.
-"""
+IMPORT_SECONDS = 600
+_GRACE = 1200
+"""Seconds that the agent has beyond an operation's own limit, for a first import on a slow disk."""
 
 
-@dataclass(frozen=True)
-class Setup:
-    """One way to start a release's server."""
+class Agent:
+    """Runs processes in a cell, and one server at a time.
 
-    engine: str
-    backend: str
-    flags: tuple[str, ...] = ()
-    hardware: bool = False
-    """Use the release's own worker rather than the stand-in. Nothing can be steered then."""
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """What one probe came to. ``log`` is the server's output when it failed."""
-
-    outcome: str
-    detail: str = ""
-    data: dict[str, Any] = field(default_factory=dict)
-    log: str | None = None
-
-
-@dataclass(frozen=True)
-class Reply:
-    """One HTTP exchange. ``status`` is 0 when there was no answer, and ``failure`` is set unless it is 200."""
-
-    status: int
-    body: str
-    texts: list[str]
-    finished: bool
-    """Whether every text ended by itself rather than at the token limit."""
-    failure: Verdict | None = None
-
-
-class Lab:
-    """Starts servers in a cell, one at a time, and puts constraints to them.
-
-    A server that dies or hangs is a result, not an exception, and is started again before the next call. Only a
-    fault of the harness raises (``HarnessError``).
+    A process that dies or hangs is a verdict, not an exception. Only a fault of the harness raises (``HarnessError``).
     """
 
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
+        self.writable: dict[str, bool] = {}
+        """Whether a request with no constraint could write a text, which holds for every backend."""
 
-    def call(self, op: str, timeout: float, **arguments: object) -> Any:
-        """Run one of the agent's operations."""
-        return self.channel.call(op, timeout, arguments)
-
-    def verdict(self, op: str, timeout: float, **arguments: object) -> Verdict:
-        """Run an operation that gives a verdict."""
-        return Verdict(**self.call(op, timeout, **arguments))
-
-    def facts(self) -> dict[str, Any]:
-        """The cell's ``python``, ``cpu_arch``, ``packages`` (name to version), ``imports`` and ``setups``."""
-        found: dict[str, Any] = self.call("facts", 120)
+    @cached_property
+    def facts(self) -> Facts:
+        """What the cell has installed."""
+        found: Facts = self.channel.call("facts", Facts, 120)
         return found
 
+    @cached_property
+    def offers(self) -> Offers:
+        """What the release's server has."""
+        found: Offers = self.channel.call("offers", Offers, 120)
+        return found
+
+    @property
+    def family(self) -> Family:
+        """The request fields of the release's own era."""
+        return Family.STRUCTURED_OUTPUTS if self.facts.structured_outputs else Family.GUIDED
+
+    @property
     def setups(self) -> list[Setup]:
         """Each engine and backend that the release offers, its default first."""
-        return [Setup(*pair) for pair in self.facts()["setups"]]
+        return [Setup(*pair) for pair in self.facts.setups]
 
-    @contextmanager
-    def serve(self, setup: Setup) -> Iterator[Verdict]:
-        """Run a server for the length of the block. Its verdict is ``pass`` if it started and answers."""
-        if not setup.hardware:
-            self.call("prepare", 900)
+    def prepare(self) -> Verdict:
+        """Import vLLM's server with the stand-in, once for all the processes that need it."""
+        failed: Process | None = self.channel.call("prepare", Process | None, IMPORT_SECONDS + _GRACE)
+        if failed is None:
+            return Verdict(Outcome.PASS)
+        return blame.start_failure(f"importing vLLM's server {failed.ended}", failed.log)
+
+    def run(self, module: str, arguments: Sequence[str], seconds: float, *, stand_in: bool = False) -> Process:
+        """Run a module in a process of its own."""
+        options = {"module": module, "arguments": arguments, "seconds": seconds, "stand_in": stand_in}
+        found: Process = self.channel.call("run", Process, seconds + _GRACE, **options)
+        return found
+
+    def try_import(self, name: str) -> Verdict:
+        """Import a library in a bare process, or one of vLLM's modules in a process that has the stand-in."""
+        module, version = self.facts.libraries.get(name), None
+        if module is None:
+            if not (prepared := self.prepare()).passed:
+                return prepared
+        elif (version := self.facts.packages.get(name)) is None:
+            if name in self.facts.required:
+                return Verdict(Outcome.BROKEN, f"vLLM requires {name}, which is not installed")
+            return Verdict(Outcome.ABSENT, f"this release does not bring {name}")
+        process = self.run("probes.imports", [module or name], IMPORT_SECONDS, stand_in=module is None)
+        if process.status == 0:
+            return Verdict(Outcome.PASS, f"{name} {version}" if version else "")
+        if process.ended is None:
+            return Verdict(Outcome.TIMEOUT, f"importing {name} took over {IMPORT_SECONDS} s", log=process.log)
+        return blame.start_failure(f"importing {name} {process.ended}", process.log)
+
+    def script(self, module: str, arguments: Sequence[str], seconds: float = 600) -> Verdict:
+        """Run a module, with no stand-in, that compares for itself and prints the outcome as a line of JSON."""
+        process = self.run(module, arguments, seconds)
+        lines = [line for line in process.log.splitlines() if line.startswith('{"outcome"')]
+        if process.status == 0 and lines:
+            said = json.loads(lines[-1])
+            outcome = Outcome(said["outcome"])
+            return Verdict(outcome, said["detail"], said["data"], None if outcome == Outcome.PASS else process.log)
+        blame.check_harness(process)
+        if (process.status or 0) < 0:
+            return Verdict(Outcome.CRASH, f"{module} {process.ended}", log=process.log)
+        detail = f"{module} gave no verdict: {blame.cause(process.log) or 'it timed out'}"
+        return Verdict(Outcome.HARNESS_ERROR, detail, log=process.log)
+
+    def offline(self, setup: Setup, script: str, seconds: float = 600) -> Verdict:
+        """Run a script that uses ``vllm.LLM`` on the stand-in. If it ends well, ``data`` is the ``RESULT`` it left."""
+        if not (prepared := self.prepare()).passed:
+            return prepared
+        options = {"engine": setup.engine, "backend": setup.backend, "script": script, "seconds": seconds}
         with one_server_at_a_time():
-            try:
-                yield self.verdict("start", 1800, setup=asdict(setup))
-            finally:
-                if self.channel.idle:
-                    self.call("stop", 60)
+            process: Process = self.channel.call("offline", Process, seconds + _GRACE, **options)
+        blame.check_harness(process)
+        if process.status == 0:
+            return Verdict(Outcome.PASS, data=process.result or {})
+        if process.status is None:
+            return Verdict(Outcome.TIMEOUT, f"no result in {seconds:g} s", log=process.log)
+        failed = blame.start_failure(f"the script {process.ended}", process.log)
+        if failed.outcome != Outcome.BROKEN:
+            return failed
+        return Verdict(Outcome.CRASH if process.status < 0 else Outcome.ERROR, failed.detail, log=failed.log)
 
-    def judge(self, case: Case, *, endpoint: str = "completions", timeout: float = 30, each: bool = False) -> Verdict:
-        """Steer a case's strings through ``completions`` or ``chat``, giving each request ``timeout`` seconds.
+    def warm_reference(self) -> None:
+        """Have guiderail's kernels compiled in the background, for a server that is started later."""
+        self.channel.call("warm_reference", None, IMPORT_SECONDS)
 
-        ``data`` has ``field``, ``answered_by``, ``mask_by`` and, for a wrong verdict, ``counterexample``. With
-        ``each``, every string is tried even after a leak, and ``data`` lists them under ``leaked`` and ``rejected``.
-        """
-        strings = sum(len(case.get(part, ())) for part in ("valid", "invalid", "unsure"))
-        limit = 1800 + 8 * strings * timeout
-        verdict = self.verdict("judge", limit, case=dict(case), endpoint=endpoint, seconds=timeout, each=each)
-        return with_strays_judged(case, verdict)
-
-    def wander(self, case: Case, seeds: Sequence[int], *, max_tokens: int = 200, timeout: float = 30) -> list[Reply]:
-        """One output per seed, of random allowed tokens leaning towards closing. Stops at the first failure."""
-        limit = 1800 + len(seeds) * timeout
-        found = self.call("wander", limit, case=dict(case), seeds=list(seeds), max_tokens=max_tokens, seconds=timeout)
-        return [_reply(item) for item in found]
-
-    def sample(self, case: Case, prompt: str, *, max_tokens: int = 100, timeout: float = 120) -> Reply:
-        """The real model's answer to a chat message under the case's constraint."""
-        arguments = {"case": dict(case), "prompt": prompt, "max_tokens": max_tokens, "seconds": timeout}
-        return _reply(self.call("sample", 1800 + timeout, **arguments))
-
-    def request(self, path: str, body: Mapping[str, Any] | None = None, *, timeout: float = 120) -> Reply:
-        """Any request, a GET if it has no body. The real model answers it. The served model is named ``model``."""
-        return self.together([(path, body)], timeout=timeout)[0]
-
-    def together(
-        self, requests: Sequence[tuple[str, Mapping[str, Any] | None]], *, timeout: float = 120
-    ) -> list[Reply]:
-        """Several requests at once, so that the engine batches them."""
-        return [_reply(item) for item in self.call("requests", 1800 + timeout, requests=requests, seconds=timeout)]
+    def thinking_model(self) -> str | None:
+        """A folder in the cell with the model given ``<think>`` tokens, if its tokenizer can take them."""
+        found: str | None = self.channel.call("thinking_model", str | None, 120)
+        return found
 
 
-def with_strays_judged(case: Case, verdict: Verdict) -> Verdict:
-    """Output that had to leave its target and then finished must still be valid."""
-    strays = verdict.data.pop("strays", ())
-    if verdict.outcome in ("pass", "too-strict", "inconclusive") and "kind" in case:
-        for text in strays:
-            judgement = judges.verdict(case["kind"], case.get("constraint"), text)
-            if judgement.preventable and not judgement.format_only:
-                if "leaked" in verdict.data:
-                    verdict.data["leaked"].append(text)
-                detail = f"steered off its target, it finished with the invalid {text[:80]!r}"
-                return Verdict("leaks", detail, {**verdict.data, "counterexample": text})
-    return verdict
-
-
-def _reply(raw: dict[str, Any]) -> Reply:
-    return Reply(**{**raw, "failure": raw["failure"] and Verdict(**raw["failure"])})
-
-
-@contextmanager
-def one_server_at_a_time() -> Iterator[None]:
+def one_server_at_a_time() -> AbstractContextManager[None]:
     """Wait for other guidecheck processes: two servers on a small machine would cause time-outs that are not vLLM's."""
     cache_dir().mkdir(parents=True, exist_ok=True)
-    with FileLock(cache_dir() / "server.lock").acquire(poll_interval=0.02):
-        yield
+    return holding(cache_dir() / "server.lock", "another guidecheck's server to end")

@@ -6,14 +6,16 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from ..paths import bundled, cache_dir
+from ..paths import PACKAGE, bundled, cache_dir
 
 # Scripts that other commands run by themselves. No record of `run` depends on them.
 _STANDALONE = ("collector.py", "kernel_compile.py")
+_HOST_SIDE = ("agent", "constraints", "hardware", "judges", "run")
+"""The packages that make requests and rule on answers."""
 
 
 def _sources(folder: Path) -> dict[str, bytes]:
@@ -28,17 +30,25 @@ def _files() -> dict[str, bytes]:
     return {**probes, **{f"reference/guiderail/{name}": text for name, text in reference.items()}}
 
 
-def _digest(names: Iterable[str]) -> str:
+def _digest(files: Mapping[str, bytes]) -> str:
     total = hashlib.sha256()
-    for name in names:
-        total.update(name.encode() + b"\0" + _files()[name] + b"\0")
+    for name, text in files.items():
+        total.update(name.encode() + b"\0" + text + b"\0")
     return total.hexdigest()[:16]
 
 
 @functools.cache
-def code_digest(part: str) -> str:
-    """A digest of the probes (``cell``) or of guiderail (``reference``)."""
-    return _digest(name for name in _files() if name.startswith(part) and not name.endswith(_STANDALONE))
+def probes_version() -> str:
+    """A digest of the probe code, in the cell and on the host."""
+    in_cell = {name: text for name, text in _files().items() if name[:5] == "cell/" and not name.endswith(_STANDALONE)}
+    on_host = {f"{part}/{name}": text for part in _HOST_SIDE for name, text in _sources(PACKAGE / part).items()}
+    return _digest(in_cell | on_host)
+
+
+@functools.cache
+def reference_version() -> str:
+    """A digest of guiderail's code."""
+    return _digest({name: text for name, text in _files().items() if name.startswith("reference/")})
 
 
 def folder() -> Path:

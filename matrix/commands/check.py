@@ -1,35 +1,35 @@
 """``guidecheck check``."""
 
-import json
 from typing import Annotated
 
 import typer
 
+from ..constraints.fields import Family
 from ..errors import EXIT_USAGE, HarnessError
 from ..live import Connection, check, connect, render
-from ..live import options as live
 from ..live.checking import chosen_families
-from ..live.fields import FAMILIES
 from ..live.results import exit_code
+from ..util.terminal import show, show_json
+from . import options
 
 
 def command(
     url: Annotated[str, typer.Option("--url", metavar="URL", help="The server, with or without /v1.")],
     model: Annotated[str | None, typer.Option(metavar="NAME", help="By default the first that it lists.")] = None,
     field: Annotated[
-        list[str] | None, typer.Option(metavar="FAMILY", help=f"Test only these fields: {', '.join(FAMILIES)}.")
+        list[str] | None, typer.Option(metavar="FAMILY", help=f"Test only these fields: {', '.join(Family)}.")
     ] = None,
     backend: Annotated[
         str | None, typer.Option(metavar="NAME", help="The backend that the server was started with, if you know it.")
     ] = None,
-    assume_version: live.AssumeVersion = None,
-    destructive: live.Destructive = False,
-    header: live.Header = None,
-    ca_bundle: live.CaBundle = None,
-    api_key_env: live.ApiKeyEnv = None,
-    timeout: live.Timeout = Connection.timeout,
-    max_tokens: live.MaxTokens = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    assume_version: options.AssumeVersion = None,
+    destructive: options.Destructive = False,
+    header: options.Header = None,
+    ca_bundle: options.CaBundle = None,
+    api_key_env: options.ApiKeyEnv = None,
+    timeout: options.Timeout = Connection.timeout,
+    max_tokens: options.MaxTokens = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Test a running server: which request fields work, which are ignored, and which keywords are enforced."""
     families = chosen_families(field or ())
@@ -49,20 +49,20 @@ def command(
     try:
         with connect(connection) as session:
             if not as_json:
-                print(render.heading(session), end="\n\n", flush=True)
+                show(render.heading(session), "")
             for result in check(session, families):
                 results.append(result)
-                for line in () if as_json else render.lines_for(result, session):
-                    print(line, flush=True)
+                if not as_json:
+                    show(*render.lines_for(result, session))
     except HarnessError as error:
         if as_json:
-            print(json.dumps({"stopped": error.cause, "results": []}, indent=2))
-        raise HarnessError(render.printable(error.cause), error.hint and render.printable(error.hint)) from None
+            show_json({"stopped": error.cause, "results": []})
+        raise
     if as_json:
-        print(json.dumps(render.as_json(results, session), indent=2))
+        show_json(render.as_json(results, session))
     else:
-        print("\n".join(render.summary(results, session)))
+        show(*render.summary(results, session))
     code = exit_code(results, session.stopped)
     if code == EXIT_USAGE:
-        raise HarnessError(render.printable(f"no verdict: {session.stopped or 'no answer proved anything'}"))
+        raise HarnessError(f"no verdict: {session.stopped or 'no answer proved anything'}")
     raise typer.Exit(code)

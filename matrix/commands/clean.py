@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from ..util.terminal import show
+
 
 def command(dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False) -> None:
     """Remove the environments, images, volumes and caches that guidecheck made. Keeps results and the base image."""
@@ -12,6 +14,6 @@ def command(dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say wh
     removed = False
     for name in clean(dry_run):
         removed = True
-        print("Would remove" if dry_run else "Removed", name)
+        show(f"{'Would remove' if dry_run else 'Removed'} {name}")
     if not removed:
-        print("There is nothing to remove.")
+        show("There is nothing to remove.")

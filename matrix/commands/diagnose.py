@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from ..diagnose import diagnose_files
-from ..diagnose.findings import show
 from ..errors import EXIT_FOUND, UsageError
+from ..util.terminal import show_json, show_page
 
 
 def command(
@@ -26,7 +26,7 @@ def command(
             "nothing to read", "Name a file, or pipe a log in: docker logs NAME 2>&1 | guidecheck diagnose"
         )
     diagnosis = diagnose_files(files or [Path("-")])
-    show(diagnosis.to_json() if as_json else diagnosis.to_text())
+    show_json(diagnosis.to_dict()) if as_json else show_page(diagnosis.to_text())
     if not diagnosis.judged:
         raise UsageError("nothing could be judged", "Give an error, a log, a package list, or a request and its reply.")
     if diagnosis.findings:

@@ -1,7 +1,5 @@
 """``guidecheck diff``."""
 
-import json
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -10,12 +8,12 @@ import typer
 from .. import records
 from ..errors import EXIT_FOUND, UsageError
 from ..report import changes, markdown
-from ..report.terminal import printable
+from ..util.terminal import show, show_json, show_page
 
 MAX_MARKDOWN_ROWS = 300  # GitHub drops a job summary of more than 1 MiB
 
 
-def _as_text(found: changes.Comparison) -> str:
+def _as_lines(found: changes.Comparison) -> list[str]:
     lines = []
     for kind, title in changes.KINDS.items():
         if listed := found.of_kind(kind):
@@ -23,7 +21,7 @@ def _as_text(found: changes.Comparison) -> str:
             for item in listed:
                 lines.append(f"  {item.name}: {item.old} -> {item.new}" + (item.detail and f" ({item.detail})"))
             lines.append("")
-    return "\n".join([*lines, found.summary])
+    return [*lines, found.summary]
 
 
 def _as_markdown(found: changes.Comparison) -> str:
@@ -50,12 +48,14 @@ def command(
     if not found.compared:
         raise UsageError(
             f"nothing to compare: no check has a verdict in both {old} and {new}",
-            "Records match when their release, platform, build, install, engine, backend and probe are the same.",
+            "Records match when their release, platform, build, install, setup and probe are the same.",
         )
     if as_json:
         listed = [{"kind": item.kind, **item.to_dict()} for item in found.changes]
-        print(json.dumps({"compared": found.compared, "not_compared": found.unjudged, "changes": listed}, indent=1))
+        show_json({"compared": found.compared, "not_compared": found.unjudged, "changes": listed}, indent=1)
+    elif as_markdown:
+        show_page(_as_markdown(found))
     else:
-        print(printable(_as_markdown(found) if as_markdown else _as_text(found), sys.stdout.encoding or "utf-8"))
+        show(*_as_lines(found))
     if found.of_kind("regression"):
         raise typer.Exit(EXIT_FOUND)

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from .. import doctor
-from ..diagnose.findings import show
 from ..doctor import render
 from ..errors import EXIT_FOUND, UsageError
+from ..util.terminal import say, show_page
 from ..util.text import DEFAULT_LIMIT, decode, read_text
 
 
@@ -20,7 +20,7 @@ def _collect(python: str | None, image: str | None, container: str | None, saved
     if saved is not None:
         return doctor.parse(read_text(saved), str(saved))
     if sys.stderr.isatty():
-        print("Importing each library in a process of its own. This can take a minute or two.", file=sys.stderr)
+        say("Importing each library in a process of its own. This can take a minute or two.")
     if image is not None:
         return doctor.in_image(image)
     return doctor.in_container(container) if container is not None else doctor.in_interpreter(python or sys.executable)
@@ -54,11 +54,11 @@ def command(
     if blank := [name for name, value in places.items() if value == ""]:
         raise UsageError(f"{blank[0]} is empty")
     if collector:
-        print(doctor.collector(), end="")
+        sys.stdout.write(doctor.collector())
         return
     found = _collect(python, image, container, saved)
     diagnosis = doctor.assess(found)
-    show((render.as_json if as_json else render.as_markdown if as_markdown else render.as_text)(found, diagnosis))
+    show_page((render.as_json if as_json else render.as_markdown if as_markdown else render.as_text)(found, diagnosis))
     if not diagnosis.judged:
         hint = "Name vLLM's environment with --python, --image or --container."
         raise UsageError("nothing could be judged: neither vLLM nor any backend is installed there", hint)

@@ -1,12 +1,12 @@
 """``guidecheck list``."""
 
-import json
 from dataclasses import asdict, replace
 from typing import Annotated
 
 from typer import Option
 
 from ..install import selection
+from ..util.terminal import show, show_json
 from . import options
 
 
@@ -26,6 +26,6 @@ def command(
         ]
     if as_json:
         rows = [{"id": cell.id, **asdict(cell), **({"select": cell.id} if jobs else {})} for cell in cells]
-        print(json.dumps({"cells": rows}))
+        show_json({"cells": rows}, indent=None)
     else:
-        print("\n".join(cell.id for cell in cells))
+        show(*(cell.id for cell in cells))

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from ..util.terminal import show
+
 
 def command(
     results: Annotated[list[Path], typer.Argument(help="Results folders or files, in any order.")],
@@ -15,4 +17,4 @@ def command(
 
     store = Store(out)
     store.absorb(results)
-    print(f"{len(store.all())} records in {store.path}")
+    show(f"{len(store.all())} records in {store.path}")

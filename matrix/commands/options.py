@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
+from ..live.client import KEY_VARIABLES
+
 Select = Annotated[
     list[str] | None, Option("--select", metavar="GLOB", help="Cells, such as '0.3[45].*-cuda-*'. May repeat.")
 ]
@@ -21,3 +23,25 @@ Extra = Annotated[
 ]
 Model = Annotated[str | None, Option("--model", metavar="NAME", help="A model on the hub, or a folder.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Header = Annotated[
+    list[str] | None, Option("--header", "-H", metavar="'NAME: VALUE'", help="An extra header. Repeatable.")
+]
+CaBundle = Annotated[Path | None, Option("--ca-bundle", metavar="FILE", help="PEM certificates to trust.")]
+ApiKeyEnv = Annotated[
+    str | None,
+    Option(
+        "--api-key-env",
+        metavar="NAME",
+        help=f"The variable that holds the API key. By default the first set of {', '.join(KEY_VARIABLES)}.",
+    ),
+]
+AssumeVersion = Annotated[
+    str | None, Option("--assume-version", metavar="VERSION", help="The server's vLLM release, if it hides it.")
+]
+Destructive = Annotated[
+    bool, Option("--destructive", help="Also send what could kill the server or fix its backend until restart.")
+]
+Timeout = Annotated[float, Option("--timeout", metavar="SECONDS", help="How long to wait for each answer.")]
+MaxTokens = Annotated[
+    int | None, Option("--max-tokens", min=1, metavar="N", help="Extra tokens for each answer, for reasoning.")
+]

@@ -1,6 +1,5 @@
 """``guidecheck recommend``."""
 
-import json
 import re
 import textwrap
 from dataclasses import asdict
@@ -13,9 +12,9 @@ import typer
 from ..cells import native_arch
 from ..diagnose import gpus
 from ..diagnose.digest import shipped
-from ..diagnose.findings import show
 from ..errors import EXIT_USAGE, UsageError
 from ..recommend import FEATURES, Advice, Need, recommend
+from ..util.terminal import show_json, show_page
 
 _CPU_ARCHS = ("x86_64", "aarch64")
 
@@ -79,8 +78,8 @@ def command(
             "passed_over": passed_over,
             "data_date": digest.date,
         }
-        show(json.dumps(answer, indent=2))
+        show_json(answer)
     else:
-        show(_as_text(advice, digest.date))
+        show_page(_as_text(advice, digest.date))
     if advice.choice is None:
         raise typer.Exit(EXIT_USAGE)

@@ -6,10 +6,13 @@ from typing import Annotated
 
 import typer
 
-from ..errors import EXIT_FOUND
+from ..errors import EXIT_FOUND, UsageError
 from ..records import RESULTS_NAME
-from ..report import publish, site, sources
-from ..report.terminal import print_table
+from ..report import publish, site
+from ..report.terminal import print_rows, print_totals
+from ..store import load
+from ..util.files import write_all
+from ..util.terminal import show
 
 MAX_LISTED = 10
 
@@ -28,22 +31,24 @@ def command(
     paths = results or [out / RESULTS_NAME]
     gc.set_threshold(200_000)  # nearly all that is made lives to the end, so collecting often only costs time
     with publish.merging(paths, out):
-        found = sources.load(paths)
+        found = load(paths, out)
+        if not found.records:
+            raise UsageError(f"no records in {', '.join(map(str, paths))}", "`guidecheck run` makes them.")
         report = site.build(found)
-        others = {out / name: text for name, text in publish.copies(found, paths, out).items()}
+        changes = publish.pending(out, report.files, publish.copies(found, paths, out))
         if readme:
-            others[readme] = publish.with_headline(readme, report.headline)
-        changes = publish.pending(out, report.files, others)
+            changes |= publish.pending_headline(readme, report.headline)
         if not check:
-            publish.apply(changes)
+            write_all(changes)
     if not check:
-        print_table(found.records)
-        print(f"Wrote {out / 'README.md'} and {out / 'index.html'}.")
+        print_rows(found.records)
+        print_totals(found.records)
+        show(f"Wrote {out / 'README.md'} and {out / 'index.html'}.")
     elif changes:
         names = [str(path) for path in changes]
         more = [f"and {len(names) - MAX_LISTED} more"] if len(names) > MAX_LISTED else []
-        print("Not current:", *names[:MAX_LISTED], *more, sep="\n  ")
-        print("Run the same command without --check.")
+        show("Not current:", *(f"  {name}" for name in (*names[:MAX_LISTED], *more)))
+        show("Run the same command without --check.")
         raise typer.Exit(EXIT_FOUND)
     else:
-        print(f"{out} is current.")
+        show(f"{out} is current.")

@@ -9,6 +9,7 @@ import typer
 from ..diagnose.refresh import read_outcomes
 from ..errors import EXIT_FOUND, EXIT_USAGE, UsageError
 from ..reproduce import HARNESS_ERROR, REPRODUCED, reproduce, scenarios
+from ..util.terminal import show
 
 
 def command(
@@ -25,7 +26,7 @@ def command(
         raise UsageError(f"{file} has no scenario")
     if only_list:
         for scenario in chosen:
-            print(f"{scenario.founding or '-'} {scenario.rule.id:36} {scenario.signature}")
+            show(f"{scenario.founding or '-'} {scenario.rule.id:36} {scenario.signature}")
         return
     if sys.platform != "linux":
         raise UsageError("reproduce needs Linux, as the packages that it installs do")
@@ -35,8 +36,8 @@ def command(
         result = reproduce(scenario, out)
         last = result.get("mended") or result.get("failing") or {"ended": result.get("detail")}
         why = "" if result["outcome"] == REPRODUCED else f" ({last['ended']})"
-        print(f"{scenario.rule.id:36} {result['outcome']}{why}", flush=True)
+        show(f"{scenario.rule.id:36} {result['outcome']}{why}")
         outcomes.append(result["outcome"])
-    print(f"{outcomes.count(REPRODUCED)} of {len(outcomes)} reproduced. Outcomes and logs are in {out}.")
+    show(f"{outcomes.count(REPRODUCED)} of {len(outcomes)} reproduced. Outcomes and logs are in {out}.")
     if failed := set(outcomes) - {REPRODUCED}:
         raise typer.Exit(EXIT_USAGE if failed == {HARNESS_ERROR} else EXIT_FOUND)

@@ -1,6 +1,5 @@
 """``guidecheck run``."""
 
-import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +8,8 @@ import typer
 from typer import Option
 
 from ..errors import EXIT_FOUND, EXIT_INTERRUPTED, HarnessError, UsageError
+from ..outcomes import Outcome
+from ..util.terminal import say, warn
 from . import options as shared
 
 Names = list[str] | None
@@ -34,6 +35,10 @@ def command(
     corpus_minutes: Annotated[
         float | None, Option(min=0, help="The whole corpus where a backend would take no longer. 5 with --all.")
     ] = None,
+    budget: Annotated[
+        float | None,
+        Option(min=0, metavar="SECONDS", help="Leave out what takes longer. 15 in a plain run; 0 for no limit."),
+    ] = None,
     suite: Annotated[Path | None, Option(metavar="DIR", help="Run a checkout of the JSON Schema Test Suite.")] = None,
     again: Annotated[bool, Option("--again", help="Run probes whose records are current too.")] = False,
     repeat: Annotated[int, Option(min=1, help="Run each probe this often, to show flaky ones.")] = 1,
@@ -48,8 +53,9 @@ def command(
     from ..constraints import corpus
     from ..constraints import suite as test_suite
     from ..install import models, selection
-    from ..install.targets import Options, Target, runner_for
-    from ..report.terminal import print_table
+    from ..install.opening import Options, runner_for
+    from ..install.target import Target
+    from ..report.terminal import print_rows, print_totals
     from ..run import Plan, gates, run
     from ..run.plan import check_names
     from ..store import Store
@@ -58,7 +64,7 @@ def command(
     gated = gates.outcomes(fail_on or ())
     check_names("--require", [require] if require else (), ["hardware"])
     suite_cases = test_suite.load(suite) if suite else []
-    check_names("--case", case or (), [item["id"] for item in suite_cases] or list(corpus.features()))
+    check_names("--case", case or (), [item.id for item in suite_cases] or list(corpus.features()))
     if (image or python or wheel) and (select or everything or shard):
         raise UsageError("--image, --python and --wheel are one cell by themselves: leave out --select, --all, --shard")
     chosen = selection.choose(select or (), everything, shard, axes_path)
@@ -75,33 +81,34 @@ def command(
         suite=suite_cases,
         full=full,
         corpus_minutes=(5 if everything else 0) if corpus_minutes is None else corpus_minutes,
+        budget=budget,
         again=again,
         repeat=repeat,
         prune=prune or everything,
     )
     chosen_runner, why = runner_for(own, options)
     plan = replace(plan, devices=hardware.choose(device or (), remote=getattr(chosen_runner, "is_remote", False)))
-    print(why, file=sys.stderr, flush=True)
+    say(why)
     models.fetch(options.model_name)
     store = Store(out)
     try:
         if everything and not extra and plan.wants("resolve"):
-            print("Resolving and inspecting every release ...", file=sys.stderr, flush=True)
+            say("Resolving and inspecting every release ...")
             survey(chosen.axes, chosen.cells, store, shard=shard, again=again)
-        summary = run(targets, chosen_runner, options, plan, store)
+        summary = run(targets, chosen_runner, options, plan, store, on_cell=print_rows)
     except KeyboardInterrupt:
-        print(f"Interrupted. The finished records are in {store.path}, and the next run resumes.", file=sys.stderr)
+        say(f"Interrupted. The finished records are in {store.path}, and the next run resumes.")
         raise typer.Exit(EXIT_INTERRUPTED) from None
-    print_table(summary.records)
-    faults = [record for record in summary.records if record.outcome == "harness-error"]
+    print_totals(summary.records)
+    faults = [record for record in summary.records if record.outcome == Outcome.HARNESS_ERROR]
     if faults:
-        print(f"warning: {len(faults)} harness errors; run again to retry them: {faults[0].detail}", file=sys.stderr)
+        warn(f"{len(faults)} harness errors; run again to retry them: {faults[0].detail}")
     missing = gates.without_hardware(summary.final, targets, chosen.axes) if require else []
     failing = gates.failing(summary.final, gated)
     for name in missing:
-        print(f"--require hardware: {name} did not run", file=sys.stderr)
+        say(f"--require hardware: {name} did not run")
     if failing:
-        print(f"--fail-on: {len(failing)} records, the first {failing[0].probe} {failing[0].outcome}", file=sys.stderr)
+        say(f"--fail-on: {len(failing)} records, the first {failing[0].probe} {failing[0].outcome}")
     if missing or failing:
         raise typer.Exit(EXIT_FOUND)
     if targets and not gates.judged_anything(summary.final):

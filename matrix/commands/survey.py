@@ -9,17 +9,19 @@ import typer
 from .. import axes as axes_file
 from .. import cells
 from ..errors import HarnessError, UsageError
-from ..install.releases import with_newer
+from ..install.selection import with_newer_if_reachable
+from ..outcomes import Outcome
 from ..records import Record
 from ..store import Store
 from ..survey import PARTS, survey
+from ..util.terminal import say, show
 from . import options
 
 
 def _show(record: Record) -> None:
     where = (record.vllm, record.vendor, record.gpu_arch, record.cpu_arch, record.python, record.install)
     what = " ".join(filter(None, (*where, record.probe, record.variant)))
-    typer.echo(f"{what}: {record.outcome}" + ("" if record.outcome == "pass" else f" ({record.detail})"), err=True)
+    say(f"{what}: {record.outcome}" + ("" if record.outcome == Outcome.PASS else f" ({record.detail})"))
 
 
 def command(
@@ -33,11 +35,7 @@ def command(
     axes_path: options.AxesFile = None,
 ) -> None:
     """Resolve every release, and inspect each minor's CUDA and ROCm targets. Installs no vLLM and needs no GPU."""
-    axes = axes_file.load(axes_path)
-    try:
-        axes = with_newer(axes)
-    except HarnessError as error:
-        typer.echo(f"warning: could not look for newer releases: {error.cause}", err=True)
+    axes = with_newer_if_reachable(axes_file.load(axes_path))
     chosen = cells.select(axes, select) if select else cells.every(axes)
     store = Store(out)
     records = survey(axes, chosen, store, only=only or PARTS, shard=shard, again=again, on_record=_show)
@@ -48,8 +46,8 @@ def command(
         )
     counts = Counter(record.outcome for record in records)
     tally = ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common())
-    typer.echo(f"{len(records)} records in {store.path}" + (f": {tally}" if tally else ""))
-    if faults := [record for record in records if record.outcome == "harness-error"]:
+    show(f"{len(records)} records in {store.path}" + (f": {tally}" if tally else ""))
+    if faults := [record for record in records if record.outcome == Outcome.HARNESS_ERROR]:
         raise HarnessError(
             f"{len(faults)} of them could not be judged. The first: {faults[0].detail}",
             "Run the same command again to retry only those.",

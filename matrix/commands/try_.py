@@ -1,6 +1,5 @@
 """``guidecheck try``."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,16 +8,16 @@ from typer.core import TyperCommand
 
 from .. import axes as axes_file
 from ..errors import EXIT_USAGE, HarnessError, UsageError
-from ..install.targets import Options, Target, release_target
+from ..install.opening import Options, release_target
+from ..install.target import Target
 from ..live import Connection
-from ..live import options as live
-from ..live.render import printable
 from ..trial import inputs, remote, render, session, upgrade
 from ..trial.release import Wanted
-from ..trial.results import Result
+from ..trial.results import Row
 from ..trial.search import Effort
 from ..util.files import write_atomic
 from ..util.scrub import trim
+from ..util.terminal import say, show, show_json
 from . import options
 
 
@@ -32,10 +31,6 @@ class _WithServerFlags(TyperCommand):
 
 
 SETTINGS = {"cls": _WithServerFlags}
-
-
-def _say(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
 
 
 def command(
@@ -72,15 +67,15 @@ def command(
         typer.Option(help="After a fault, look for a better backend. On unless backends or an upgrade are named."),
     ] = None,
     again: Annotated[bool, typer.Option("--again", help="Do not use cached results.")] = False,
-    timeout: live.Timeout = Effort.timeout,
+    timeout: options.Timeout = Effort.timeout,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML.")] = None,
     as_json: options.AsJson = False,
-    assume_version: live.AssumeVersion = None,
-    destructive: live.Destructive = False,
-    header: live.Header = None,
-    ca_bundle: live.CaBundle = None,
-    api_key_env: live.ApiKeyEnv = None,
-    max_tokens: live.MaxTokens = None,
+    assume_version: options.AssumeVersion = None,
+    destructive: options.Destructive = False,
+    header: options.Header = None,
+    ca_bundle: options.CaBundle = None,
+    api_key_env: options.ApiKeyEnv = None,
+    max_tokens: options.MaxTokens = None,
 ) -> None:
     """Find out whether your own constraints are enforced. Server flags follow `--`."""
     flags, backends = context.meta["server_flags"], tuple(dict.fromkeys(backend or ()))
@@ -94,10 +89,14 @@ def command(
         raise UsageError("server flags, --engine, --suggest, --ignore-format and several backends do not go with --url")
     if url is None and (assume_version or destructive or header or ca_bundle or api_key_env or max_tokens):
         raise UsageError("the options for reaching a live server need --url")
-    subjects, how_hard = inputs.read(files, form), Effort(effort, timeout, not ignore_format)
-    if not any(subject.kind for subject in subjects):
+    (subjects, unread), how_hard = inputs.read(files, form), Effort(effort, timeout, not ignore_format)
+    for error in unread:
+        say(f"error: {error.cause}", *filter(None, [error.hint]))
+    if unread and not subjects:
+        raise typer.Exit(EXIT_USAGE)
+    if not any(subject.constraint for subject in subjects):
         raise UsageError("no request has a constraint that can be judged")
-    if junit and any(junit.resolve() == Path(subject.file).resolve() for subject in subjects):
+    if junit and any(junit.resolve() == Path(name).resolve() for name in (*files, *(it.file for it in subjects))):
         raise UsageError(f"--junit {junit} would overwrite an input")
     if url is not None:
         connection = Connection(
@@ -112,7 +111,7 @@ def command(
             max_tokens=max_tokens,
             destructive=destructive,
         )
-        releases = [remote.sample(subjects, connection, how_hard, _say)]
+        releases = [remote.run(subjects, connection, how_hard)]
     else:
         axes = axes_file.load()
         targets = [release_target(axes, name) for name in dict.fromkeys(vllm or [list(axes.releases)[-1]])]
@@ -122,23 +121,22 @@ def command(
             raise UsageError("releases differ in their backends, so an upgrade needs them by name, not --backend all")
         suggest = not backends and len(targets) == 1 if suggest is None else suggest
         wanted = Wanted(backends, engine, flags, how_hard, suggest, again)
-        releases = session.run(subjects, targets, Options(axes, runner, base_image, model, weights=False), wanted, _say)
-    _finish(releases, junit, as_json)
+        releases = session.run(subjects, targets, Options(axes, runner, base_image, model, weights=False), wanted)
+    _finish(releases, unread, junit, as_json)
 
 
-def _finish(releases: list[list[Result]], junit: Path | None, as_json: bool) -> None:
-    results = [result for release in releases for result in release]
+def _finish(releases: list[list[Row]], unread: list[UsageError], junit: Path | None, as_json: bool) -> None:
+    rows = [row for release in releases for row in release]
     changes = upgrade.compare(releases) if len(releases) > 1 else None
-    for log in dict.fromkeys(result.finding.log for result in results if not result.started):
-        for line in trim(log or "").splitlines()[-15:]:
-            _say(line)
+    for log in dict.fromkeys(row.verdict.log for row in rows if not row.started):
+        say(*trim(log or "").splitlines()[-15:])
     if as_json:
-        print(render.as_json(results, changes))
+        show_json(render.as_json(rows, changes, unread))
     else:
-        print("\n".join(render.results_text(results) if changes is None else render.changes_text(changes)).rstrip())
+        show(*list(render.results_text(rows) if changes is None else render.changes_text(changes))[:-1])
     if junit:
-        write_atomic(junit, render.results_junit(results) if changes is None else render.changes_junit(changes))
-    code = session.exit_code(results, changes)
+        write_atomic(junit, render.as_junit(rows, changes, unread))
+    code = session.exit_code(rows, changes, all_read=not unread)
     if code == EXIT_USAGE:
-        raise HarnessError("nothing could be judged")
+        raise HarnessError(f"not every input was read: {unread[0].cause}" if unread else "nothing could be judged")
     raise typer.Exit(code)

@@ -3,9 +3,19 @@
 Nothing here sends anything. ``check`` carries canaries over HTTP, and the hardware probes through a cell's agent.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
 from typing import Any
+
+import regex
+
+from ..outcomes import Outcome
+from .answer import Answer
+from .constraint import Constraint, Kind
+from .request import Request, Route
+from .ruling import Doubt, rule
+from .verdict import Verdict
 
 GREETING = "Say hello."
 ONE_LINE = "Say hello in a short JSON object on one line."
@@ -19,11 +29,10 @@ _LETTERS = "bcdfghjkmpqvwxz"
 class Canary:
     """One constraint, and what it takes to judge the answer."""
 
-    kind: str
-    constraint: Any
+    constraint: Constraint
     shape: str
     """A regex that every valid text matches once its white space is removed. It judges a text that was cut short."""
-    control: Any = None
+    control: Constraint | None = None
     """The schema less the keyword. None is a request with no constraint."""
     keyword: str | None = None
     needs: str | None = None
@@ -33,10 +42,46 @@ class Canary:
     prompt: str = ONE_LINE
     max_tokens: int = 48
 
-    @property
-    def probe(self) -> str:
-        """The probe that results file it under."""
-        return {"gbnf": "cfg", "lark": "cfg"}.get(self.kind, self.kind)
+    def _satisfied_by(self, text: str, answer: Answer) -> bool | None:
+        """None when the text was cut short while it could still have come right."""
+        bare = Answer(content=text.strip(), finish=answer.finish, stop="")
+        ruled = rule(Request(Route.CHAT, carried=self.constraint), bare)
+        if ruled.outcome.is_verdict or answer.finished:
+            return ruled.passed if ruled.outcome.is_verdict else None
+        squeezed = "".join(text.split())
+        # An escape can spell any character, which the shapes do not follow.
+        escaped = squeezed.startswith("{") and "\\" in squeezed
+        return None if escaped or regex.fullmatch(self.shape, squeezed, partial=True) else False
+
+    def _broken_by(self, text: str) -> Verdict:
+        if self.keyword and text.lstrip().startswith("{"):
+            return Verdict.shown_by(text, Outcome.LEAKS, f"HTTP 200 with JSON that breaks {self.keyword}")
+        if self.marker and self.marker[:4] in text:
+            return Verdict.shown_by(text, Outcome.LEAKS, "the text follows the constraint only in part")
+        return Verdict.shown_by(text, Outcome.IGNORED, "HTTP 200, but the constraint was not applied")
+
+    def weigh(self, answer: Answer, control: Callable[[], Answer]) -> Verdict:
+        """What an answer proves. ``control`` is called only if the answer is valid, to show that this is no luck."""
+        if answer.failure:
+            return answer.failure
+        text = answer.after_thinking
+        if not text.strip():
+            return Doubt.about_silence(answer).verdict()
+        satisfied = self._satisfied_by(text, answer)
+        if satisfied is None:
+            return Verdict(Outcome.INCONCLUSIVE, "the text was cut short while it could still have come right")
+        if not satisfied:
+            return self._broken_by(text)
+        other = control()
+        if other.failure:
+            return Verdict(Outcome.INCONCLUSIVE, f"valid, but the control request failed: {other.failure.detail}")
+        unaided = self._satisfied_by(other.after_thinking if other.after_thinking.strip() else other.text, other)
+        # A control that was cut short or empty may hide a valid text, unless that would take guessing a random word.
+        if unaided or (not self.marker and (unaided is None or not other.text.strip())):
+            return Verdict(Outcome.INCONCLUSIVE, "valid, but the model might have written it unaided")
+        if text != answer.text:
+            return Verdict(Outcome.PASS, "after a block of thinking, which is left in the content")
+        return Verdict(Outcome.PASS, "apart from white space around it" if text != text.strip() and self.marker else "")
 
 
 def _word(random: Random, length: int = 6) -> str:
@@ -47,20 +92,28 @@ def _holding(key: str, value: Any) -> dict[str, Any]:
     return {"type": "object", "properties": {key: value}, "required": [key], "additionalProperties": False}
 
 
-def plain(kind: str, random: Random) -> Canary:
+def _json(schema: Any) -> Constraint:
+    return Constraint(Kind.JSON, schema)
+
+
+def _keyword(schema: Any, shape: str, control: Any, keyword: str, needs: str | None = None, **more: Any) -> Canary:
+    return Canary(_json(schema), shape, _json(control), keyword, needs, **more)
+
+
+def plain(kind: Kind, random: Random) -> Canary:
     """The plainest canary of a kind, which shows whether the field that carries it works at all."""
     word, other = _word(random), _word(random)
-    if kind == "json":
-        return Canary(kind, _holding(word, {"type": "boolean"}), rf'\{{"{word}":(true|false)\}}', marker=word)
-    if kind == "json_object":
-        return Canary(kind, {"type": "object"}, r"\{.*", prompt="What is 2 + 2?")
+    if kind == Kind.JSON:
+        return Canary(_json(_holding(word, {"type": "boolean"})), rf'\{{"{word}":(true|false)\}}', marker=word)
+    if kind == Kind.JSON_OBJECT:
+        return Canary(Constraint(kind), r"\{.*", prompt="What is 2 + 2?")
     constraint, shape = {
-        "regex": (f"{word}[0-9]", f"{word}[0-9]"),
-        "choice": ([word, other], f"{word}|{other}"),
-        "gbnf": (f'root ::= "{word}"', word),
-        "lark": (f'start: "{word}"', word),
+        Kind.REGEX: (f"{word}[0-9]", f"{word}[0-9]"),
+        Kind.CHOICE: ([word, other], f"{word}|{other}"),
+        Kind.GBNF: (f'root ::= "{word}"', word),
+        Kind.LARK: (f'start: "{word}"', word),
     }[kind]
-    return Canary(kind, constraint, shape, marker=word, prompt=GREETING, max_tokens=12)
+    return Canary(Constraint(kind, constraint), shape, marker=word, prompt=GREETING, max_tokens=12)
 
 
 def keywords(random: Random) -> list[Canary]:
@@ -78,7 +131,7 @@ def keywords(random: Random) -> list[Canary]:
 
     def value(keyword: str, schema: Any, shape: str, control: Any, needs: str | None = None, **more: Any) -> Canary:
         whole = rf'\{{"{key}":({shape})\}}'
-        return Canary("json", _holding(key, schema), whole, _holding(key, control), keyword, needs, **more)
+        return _keyword(_holding(key, schema), whole, _holding(key, control), keyword, needs, **more)
 
     def adding(keyword: str, control: Any, argument: Any, shape: str, needs: str | None = None, **more: Any) -> Canary:
         return value(keyword, {**control, keyword: argument}, shape, control, needs, **more)
@@ -87,7 +140,7 @@ def keywords(random: Random) -> list[Canary]:
         return value("/".join(limits), {**control, **limits}, shape, control)
 
     keyed = _holding(key, {"type": "boolean"})
-    optional = {name: rule for name, rule in keyed.items() if name != "required"}
+    optional = {name: part for name, part in keyed.items() if name != "required"}
     reference = {**_holding(key, {"$ref": "#/$defs/word"}), "$defs": {"word": const}}
     halves = [{**integer, "minimum": number}, {**integer, "maximum": number}]
     free = {"type": "object"}
@@ -99,12 +152,12 @@ def keywords(random: Random) -> list[Canary]:
         pair(integer, exactly, exclusiveMinimum=number - 1, exclusiveMaximum=number + 1),
         pair(text, '"[^"]{0,23}"', minLength=23, maxLength=23),
         pair(flags, r"\[((true|false),){6}(true|false)\]", minItems=7, maxItems=7),
-        Canary("json", keyed, rf'\{{"{key}":(true|false)\}}', optional, "required", prompt=_EMPTY),
+        _keyword(keyed, rf'\{{"{key}":(true|false)\}}', optional, "required", prompt=_EMPTY),
         value("anyOf", {"anyOf": either}, one_of_two, text, "const"),
-        Canary("json", reference, rf'\{{"{key}":{one}\}}', _holding(key, text), "$ref", "const"),
+        _keyword(reference, rf'\{{"{key}":{one}\}}', _holding(key, text), "$ref", "const"),
         adding("format", text, "date", r'"\d{4}-\d\d-\d\d"'),
-        Canary("json", {**free, "required": [key]}, r'\{".*', free, "required without properties", prompt=_EMPTY),
-        Canary("json", {**free, "additionalProperties": False}, r"\{\}", free, "additionalProperties"),
+        _keyword({**free, "required": [key]}, r'\{".*', free, "required without properties", prompt=_EMPTY),
+        _keyword({**free, "additionalProperties": False}, r"\{\}", free, "additionalProperties"),
         value("pattern without type", {"pattern": f"^{word}$"}, f'{one}|[^"].*', {}, "pattern"),
         value("oneOf", {"oneOf": either}, one_of_two, text, "const"),
         value("allOf", {"allOf": halves}, exactly, integer, "minimum/maximum"),

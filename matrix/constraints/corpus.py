@@ -2,10 +2,11 @@
 
 import json
 import re
+from dataclasses import replace
 from functools import cache
-from typing import Any
 
 from ..paths import bundled
+from .case import Case
 
 _STRING_OR_GAP = re.compile(r'"(?:[^"\\]|\\.)*+"|\s*[,:]\s*|\s+')
 
@@ -26,21 +27,20 @@ def spellings(text: str) -> list[str]:
     return list(dict.fromkeys((spelled(" "), spelled(""))))
 
 
-def _stored() -> list[dict[str, Any]]:
+def _spelt_out(case: Case) -> Case:
+    valid = [list(dict.fromkeys((text, *spellings(text)))) for text, *_ in case.valid]
+    return replace(case, valid=valid) if case.constraint.kind.is_json else case
+
+
+@cache
+def load() -> tuple[Case, ...]:
+    """Every case, with each valid JSON text in all its spellings."""
     files = sorted((bundled("probes") / "cases").glob("*.jsonl"))
-    return [json.loads(line) for file in files for line in file.read_bytes().splitlines()]
-
-
-def load() -> list[dict[str, Any]]:
-    """Every case, ready for ``Lab.judge``: each valid JSON text has become the list of its spellings."""
-    cases = _stored()
-    for case in cases:
-        if case["kind"] in ("json", "json_object"):
-            case["valid"] = [list(dict.fromkeys((text, *spellings(text)))) for text in case["valid"]]
-    return cases
+    lines = (line for file in files for line in file.read_bytes().splitlines())
+    return tuple(_spelt_out(Case.from_dict(json.loads(line))) for line in lines)
 
 
 @cache
 def features() -> dict[str, str]:
     """The feature that each case tests, by the case's id."""
-    return {case["id"]: case["feature"] for case in _stored()}
+    return {case.id: case.feature for case in load()}

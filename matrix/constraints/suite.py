@@ -8,6 +8,8 @@ from typing import Any
 from ..errors import UsageError
 from ..util.documents import json_values
 from ..util.text import read_text
+from .case import Case
+from .constraint import Constraint, Kind
 from .corpus import spellings
 
 DRAFT = "draft2020-12"
@@ -17,12 +19,12 @@ _REMOTE_SERVER = "localhost:1234"
 _SHAPE = 'Each entry is {"id": ..., "schema": ..., "tests": [{"data": ..., "valid": true}]}.'
 
 
-def load(path: Path) -> list[dict[str, Any]]:
-    """The cases in ``path``, ready for ``Lab.judge``, less boolean schemas and those that name the remote server.
+def load(path: Path) -> list[Case]:
+    """The cases in ``path``, less boolean schemas and those that name the remote server.
 
     Every instance is tried in each ordinary spelling. A case's feature is the part of its id before the slash.
     """
-    cases: dict[str, dict[str, Any]] = {}
+    cases: dict[str, Case] = {}
     for where, name, group in _checkout(path) if path.is_dir() else _lines(path):
         _check(where, group)
         if isinstance(group["schema"], bool) or _REMOTE_SERVER in json.dumps(group["schema"]):
@@ -30,14 +32,13 @@ def load(path: Path) -> list[dict[str, Any]]:
         if name in cases:
             raise UsageError(f"{where}: the id {name!r} is used twice")
         tests = [(test["valid"], spellings(json.dumps(test["data"], ensure_ascii=False))) for test in group["tests"]]
-        cases[name] = {
-            "id": name,
-            "feature": name.partition("/")[0] if "/" in name else "schema",
-            "kind": "json",
-            "constraint": group["schema"],
-            "valid": [texts for valid, texts in tests if valid],
-            "invalid": [text for valid, texts in tests if not valid for text in texts],
-        }
+        cases[name] = Case(
+            Constraint(Kind.JSON, group["schema"]),
+            valid=[texts for valid, texts in tests if valid],
+            invalid=[text for valid, texts in tests if not valid for text in texts],
+            id=name,
+            feature=name.partition("/")[0] if "/" in name else "schema",
+        )
     if not cases:
         raise UsageError(f"{path} holds no schema to run")
     return list(cases.values())

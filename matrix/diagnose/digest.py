@@ -7,8 +7,10 @@ import json
 from dataclasses import asdict, dataclass, field
 from functools import cache
 
+import msgspec
+
 from .stack import DATA
-from .summary import Release, Server
+from .summary import Release
 
 PATH = DATA / "digest.jsonl"
 
@@ -30,7 +32,7 @@ class Digest:
     def from_text(cls, text: str) -> "Digest":
         """The inverse of ``to_text``."""
         head, *rows = map(json.loads, text.splitlines())
-        releases = [Release(**{**row, "servers": [Server(**item) for item in row["servers"]]}) for row in rows]
+        releases = msgspec.convert(rows, list[Release])
         return cls(head["date"], {release.name: release for release in releases}, head["reproduced"])
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..constraints import Request, Route
 from .reader import clean
 
 MAX_FALSE_STARTS = 200
@@ -15,10 +16,10 @@ _START = re.compile(r'\{\s*"')
 
 @dataclass
 class Documents:
-    """``replies`` has each reply whole, with a stream's chunks joined. ``version`` is from the server's own word."""
+    """Each of the ``replies`` is one document, or a stream's chunks. ``version`` is from the server's own word."""
 
-    requests: list[dict[str, Any]] = field(default_factory=list)
-    replies: list[dict[str, Any]] = field(default_factory=list)
+    requests: list[Request] = field(default_factory=list)
+    replies: list[list[dict[str, Any]]] = field(default_factory=list)
     version: str | None = None
 
 
@@ -37,26 +38,12 @@ def _objects(text: str) -> Iterator[dict[str, Any]]:
         )
 
 
-def _add_chunk(replies: list[dict[str, Any]], chunk: dict[str, Any]) -> None:
-    if not replies or not replies[-1].get("streamed") or replies[-1]["id"] != chunk.get("id"):
-        replies.append({"id": chunk.get("id"), "streamed": True, "choices": []})
-    joined = replies[-1]["choices"]
-    for choice in chunk["choices"]:
-        whole = next((item for item in joined if item["index"] == choice.get("index")), None)
-        if whole is None:
-            joined.append(whole := {"index": choice.get("index"), "message": {}})
-        delta = choice.get("delta")
-        for name, piece in (delta if isinstance(delta, dict) else {"content": choice.get("text")}).items():
-            if isinstance(piece, str):
-                whole["message"][name] = whole["message"].get(name, "") + piece
-        whole |= {name: choice[name] for name in ("finish_reason", "stop_reason") if choice.get(name)}
-
-
 def find(texts: list[str]) -> Documents:
     """The requests and replies in these texts, in order."""
     found = Documents()
     for text in filter(_WORTH_LOOKING.search, texts):
         streamed = re.search(r"(?m)^\W*data: ?\{", text) is not None
+        stream: list[dict[str, Any]] = []
         # Curly quotes inside a reply are part of it, so only the line ends and colours are cleaned.
         for value in _objects(clean(text, lookalikes=False)):
             choices = value.get("choices")
@@ -64,12 +51,13 @@ def find(texts: list[str]) -> Documents:
             if match := re.match(r"(?:vllm-)?(0\.\d+\.\d[\w.+]*)", str(stated)):
                 found.version = match[1]
             if isinstance(choices, list) and all(isinstance(choice, dict) for choice in choices):
-                if streamed:
-                    _add_chunk(found.replies, value)
+                if streamed and stream and stream[0].get("id") == value.get("id"):
+                    stream.append(value)
                 elif choices:
-                    found.replies.append(value)
+                    found.replies.append(stream := [value])
             elif isinstance(value.get("output"), list):
-                found.replies.append(value)
-            elif value.keys() & {"messages", "prompt", "input"}:
-                found.requests.append(value)
+                if value.get("status") not in ("queued", "in_progress"):  # as a stream's first events are
+                    found.replies.append([value])
+            elif route := Route.of(value):
+                found.requests.append(Request(route, value))
     return found

@@ -1,11 +1,7 @@
 """A finding, a diagnosis made of several, and how they are printed."""
 
-import codecs
-import io
-import json
 import re
 import shlex
-import sys
 import textwrap
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
@@ -16,7 +12,6 @@ IN_SERVER_LOG = "cause-is-in-server-log"
 MAX_EVIDENCE = 8
 _MAX_EVIDENCE_LENGTH = 400
 _PASTE = "    "
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -61,10 +56,6 @@ class Diagnosis:
         findings = [finding.to_dict() for finding in self.findings]
         return {"findings": findings, "facts": self.facts, "notes": self.notes, "data_date": self.data_date}
 
-    def to_json(self) -> str:
-        """The text of ``--json``."""
-        return json.dumps(self.to_dict(), indent=2)
-
     def to_text(self) -> str:
         """The diagnosis for a terminal."""
         parts = [_finding_text(number, finding) for number, finding in enumerate(self.findings, 1)]
@@ -75,11 +66,6 @@ class Diagnosis:
         if self.data_date:
             closing.append(f"Matrix results of {self.data_date}.")
         return "\n\n".join([*parts, "\n".join(closing).strip()]).strip()
-
-
-def printable(text: str) -> str:
-    """``text`` without the control characters with which a log could drive a terminal."""
-    return _UNPRINTABLE.sub("\ufffd", text)
 
 
 def with_commands(prose: str, *commands: str) -> str:
@@ -109,11 +95,3 @@ def _finding_text(number: int, finding: Finding) -> str:
         lines.append(f"        {line}" if line.startswith(_PASTE) else _wrap(line, " " * 10 if index else "   Fix:   "))
     lines += [f"   {'' if index else 'Seen:':7}| {line}" for index, line in enumerate(finding.evidence)]
     return "\n".join(lines)
-
-
-def show(text: str) -> None:
-    """Print ``text``, spelling out what the terminal's encoding lacks."""
-    if isinstance(sys.stdout, io.TextIOWrapper) and codecs.lookup(sys.stdout.encoding).name == "ascii":
-        sys.stdout.reconfigure(encoding="utf-8")  # no locale is set, as in most containers
-    encoding = sys.stdout.encoding or "utf-8"
-    print(printable(text).encode(encoding, "backslashreplace").decode(encoding))

@@ -8,12 +8,13 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from ..constraints.fields import NEW_FIELDS_SINCE
 from .digest import Digest
 from .facts import Facts, Trust, parse_requirement, parse_version
 from .stack import backend_package
 from .summary import Release, Server
 
-NEW_FLAGS = Version("0.11.0")
+NEW_FLAGS = NEW_FIELDS_SINCE
 """From here on the backend is chosen with ``--structured-outputs-config``."""
 _DEVICE_PACKAGES = ("torch", "triton", "xformers", "flashinfer", "nvidia")
 

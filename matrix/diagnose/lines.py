@@ -35,7 +35,9 @@ _OTHER_EXCEPTION = re.compile(
 _CODE = re.compile(r"(?:raise|except|assert|class|with|return|logger\.\w+\()[ (\"']|(?:-*> ?|❱ +)?\d+ {2,}\S|-+> ?\d")
 _NATIVE = re.compile(
     r"Assertion .{1,400} failed|what\(\): |panicked at|Check failed|LLVM ERROR|Fatal Python error|\.(?:cc|cpp|cu):\d+: "
-    r"|Segmentation fault|Illegal instruction|symbol lookup error|ptxas (?:fatal|.{0,200}error)|Error code: [45]\d\d"
+    r"|Segmentation fault|Illegal instruction|Bus error|Floating point exception|Trace/breakpoint trap|Bad system call"
+    r"|\(core dumped\)|^Aborted$|: +\d+ Aborted\b|double free or corruption|stack smashing detected"
+    r"|symbol lookup error|ptxas (?:fatal|.{0,200}error)|Error code: [45]\d\d"
     r"""|["'](?:object|type)["']: ?["']\w*[eE]rror["']|^\{["']error["']:"""
 )
 _TROUBLE = re.compile(
@@ -48,6 +50,10 @@ _TROUBLE = re.compile(
 _PROSE = re.compile(
     r"\b(?:I|[Ww]e|[Mm]y|[Oo]ur|[Aa]nyone|[Mm]aybe|[Tt]hanks)\b|\?$|^#{1,4} |^[-*] |[\u0400-\u04ff\u3040-\ud7af]"
 )
+_SIGN = re.compile(
+    r"(?:Error|Exception): |Segmentation fault|core dumped|Bus error|what\(\): |panicked at|[Aa]ssertion |LLVM ERROR"
+)
+MAX_SIGNS = 12
 ROUTINE = ("INFO", "DEBUG")
 
 
@@ -76,6 +82,18 @@ def split_prefix(line: str) -> tuple[str, str, str, str]:
     if "[rank" in line and (rank := _RANK.search(line, 0, match.end())):
         process += rank[0]
     return match["level"] or "", process, match["origin"] or "", line[match.end() :].rstrip(" \t│")
+
+
+def telling_parts(line: str, start: int, length: int) -> list[str]:
+    """From a line that is too long to read whole, the first few errors past ``start``, each with that much text."""
+    parts: list[str] = []
+    while len(parts) < MAX_SIGNS and (sign := _SIGN.search(line, start)):
+        lead = line[max(0, sign.start() - 100) : sign.start()]
+        if sign[0].endswith(": ") and sign[0] != "what(): ":  # an exception, which starts with its class
+            lead = re.split(r"[^\w.]", lead)[-1]
+        parts.append(lead + line[sign.start() : sign.start() + length])
+        start = sign.end()
+    return parts
 
 
 def is_code(body: str) -> bool:

@@ -9,7 +9,7 @@ from .facts import Trust
 from .findings import IN_SERVER_LOG, UNKNOWN, Diagnosis, Finding, with_commands
 from .installation import Installation
 from .matching import Hit, finding_for
-from .scan import Scan
+from .scan import MAX_BODY, Scan
 
 MAX_FINDINGS = 10
 _FETCH_LOG = with_commands(
@@ -104,6 +104,9 @@ def judge(scan: Scan, digest: Digest) -> Diagnosis:
     notes += dict.fromkeys(f"Not tied to this failure: {finding.cause}" for finding in aside[:MAX_FINDINGS])
     if causes and errors.unexplained:
         notes.append(f"There is also an error with no known cause: {errors.unexplained[0][-1][:200]}")
+    if scan.cut_lines and not causes:
+        cut = f"Lines longer than {MAX_BODY:,} characters: {scan.cut_lines}."
+        notes.append(f"{cut} Each was cut to its start, and any part that names an exception or a crash.")
     if not unrelated:
         notes += versions.matrix_notes(here)
     facts = _facts(here)

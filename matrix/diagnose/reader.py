@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 from ..errors import UsageError
-from ..util.text import sniff_encoding, strip_colour
+from ..util.text import log_codec, strip_colour
+from .lines import telling_parts
 from .skim import skimmed
 
 CHUNK = 1 << 20
 MAX_LINE = 1 << 16
-"""Of a longer line, the start and the end are read."""
+"""Of a longer line, the start, the end and any errors in between are read."""
 
 _CONTROL = re.compile(r"[\x00-\x06\x0e-\x1a\x1c-\x1f]")
 _PASTED_COLOUR = re.compile(r"(?:\\x1b|\\u001b|\\033|\^\[|#033|[␛\ufffd])?\[\d{1,2}(?:;\d{1,3}){0,4}m")
@@ -40,11 +41,11 @@ def decoded(stream: BinaryIO, name: str) -> Iterator[str]:
     data = stream.read(CHUNK)
     if not data:
         raise UsageError(f"{name} is empty")
-    decoder = codecs.getincrementaldecoder(sniff_encoding(data))(errors="replace")
+    decoder = codecs.getincrementaldecoder(log_codec(data))(errors="replace")
     started = False
     while data:
         text = decoder.decode(data)
-        if not started and text.strip("\x00 \t\r\n"):
+        if not started and text.strip("\ufeff\x00 \t\r\n"):
             _refuse_binary(text, name)
             started = True
         yield text
@@ -65,7 +66,10 @@ def clean(text: str, *, lookalikes: bool = True) -> str:
 
 
 def _shorten(line: str) -> str:
-    return line if len(line) <= MAX_LINE else f"{line[: MAX_LINE // 2]} ... {line[-MAX_LINE // 2 :]}"
+    if len(line) <= MAX_LINE:
+        return line
+    kept = MAX_LINE // 4
+    return " ... ".join([line[:kept], *telling_parts(line[:-kept], kept - 100, 1000), line[-kept:]])
 
 
 def _json_log(line: str) -> str | None:

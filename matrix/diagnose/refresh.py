@@ -1,7 +1,6 @@
 """Make the shipped digest from a results folder: ``python -m guidecheck.diagnose.refresh [REPORTS] [--check]``."""
 
 import json
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +9,7 @@ import typer
 from .. import records, store
 from ..errors import EXIT_FOUND, EXIT_USAGE, GuidecheckError, UsageError
 from ..util.files import write_atomic
+from ..util.terminal import say
 from ..util.text import read_text
 from .digest import PATH, Digest
 from .summary import summarise
@@ -37,7 +37,7 @@ def build(results: Path) -> Digest:
     folder = records.results_file(results).parent
     named = {record.environment for record in found if record.environment}
     environments = {name: loaded for name in named if (loaded := store.load_environment(folder, name))}
-    date = max((record.date[:10] for record in found), default=None)
+    date = max(found, key=lambda record: record.instant).date[:10] if found else None
     outcomes = read_outcomes(folder / "reproduce")
     reproduced = {rule: item["remedy"] for rule, item in outcomes.items() if item["outcome"] == "reproduced"}
     return Digest(date, summarise(found, environments), reproduced)
@@ -51,12 +51,12 @@ def main(
     try:
         text = build(reports).to_text()
     except GuidecheckError as error:
-        print(f"error: {error.cause}", file=sys.stderr)
+        say(f"error: {error.cause}")
         raise typer.Exit(EXIT_USAGE) from None
     if not check:
         write_atomic(PATH, text)
     elif not PATH.is_file() or read_text(PATH) != text:
-        print(f"{PATH.name} does not match {reports}. Run: python -m guidecheck.diagnose.refresh", file=sys.stderr)
+        say(f"{PATH.name} does not match {reports}. Run: python -m guidecheck.diagnose.refresh")
         raise typer.Exit(EXIT_FOUND)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from . import reader
 from .facts import Facts
 from .failures import Failure, Tracebacks, shape
-from .lines import ROUTINE, Frame, Raised, is_code, is_prose, is_trouble, recognise, split_prefix
+from .lines import ROUTINE, Frame, Raised, is_code, is_prose, is_trouble, recognise, split_prefix, telling_parts
 from .skim import GAP
 
 MAX_MESSAGES = 4000
@@ -33,13 +33,14 @@ class Message:
 
 @dataclass
 class Scan:
-    """What the inputs hold. ``log_lines`` counts the lines that a logger wrote."""
+    """What the inputs hold. ``log_lines`` counts the lines that a logger wrote, and ``cut_lines`` the long ones."""
 
     facts: Facts = field(default_factory=Facts)
     failures: list[Failure] = field(default_factory=list)
     messages: list[Message] = field(default_factory=list)
     heads: list[str] = field(default_factory=list)
     log_lines: int = 0
+    cut_lines: int = 0
 
     def read(self, pieces: Iterable[str]) -> None:
         """Add one input."""
@@ -50,6 +51,7 @@ class Scan:
         self.failures += one.tracebacks.finish()
         self.messages += one.messages()
         self.log_lines += one.log_lines
+        self.cut_lines += one.cut_lines
         self.heads.append("".join(head))
 
 
@@ -68,7 +70,7 @@ class _Input:
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
         self.tracebacks = Tracebacks()
-        self.log_lines = 0
+        self.log_lines = self.cut_lines = 0
         self._fences = 0
         self._seen: set[str] = set()
         self._families: dict[str, int] = {}
@@ -91,7 +93,13 @@ class _Input:
         if level in ROUTINE and "=" in body:  # settings, which may name an error without there being one
             self.facts.read(body[:MAX_BANNER], logged=True)
             return
-        fresh = self._is_fresh(body := body[:MAX_BODY] if "Successfully installed" not in body else body)
+        is_cut = len(body) > MAX_BODY and "Successfully installed" not in body
+        self.cut_lines += is_cut
+        for part in [body[:MAX_BODY], *telling_parts(body, MAX_BODY - 100, MAX_BODY)] if is_cut else [body]:
+            self._take_body(level, process, origin, part, early)
+
+    def _take_body(self, level: str, process: str, origin: str, body: str, early: bool) -> None:
+        fresh = self._is_fresh(body)
         found = recognise(body[:MAX_BODY])
         if fresh:
             self.facts.read(body, logged=bool(level or found))

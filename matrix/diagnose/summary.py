@@ -4,14 +4,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..records import FAILURES, NO_VERDICT, Record, merge, worst
+from ..constraints.fields import family_label
+from ..outcomes import Evidence, Outcome, worst
+from ..records import Record, merge
+from ..records.setup import REFERENCE
 from .stack import BACKENDS
 
-REFERENCE = "guiderail"
-SILENT = ("leaks", "ignored", "crash")
+SILENT = (Outcome.LEAKS, Outcome.IGNORED, Outcome.CRASH)
 """The outcomes of a conformance case that a client cannot guard against."""
 _PROBES = ("serve", "regex", "json", "cfg", "choice", "malformed", "other-fields", "serving")
-_PLACE = ("engine", "backend", "vendor", "cpu_arch", "python", "install", "evidence", "gpu_arch")
+_PLACE = ("engine", "backend", "vendor", "cpu_arch", "python", "install", "evidence", "gpu_arch", "model")
 _MAX_DETAIL = 160
 
 
@@ -25,21 +27,22 @@ class Server:
     cpu_arch: str
     python: str
     install: str
-    evidence: str
+    evidence: Evidence
     gpu_arch: str = ""
+    model: str = ""
     default: bool = False
     environment: str = ""
     env: dict[str, str] = field(default_factory=dict)
     request_field: str = ""
-    outcomes: dict[str, str] = field(default_factory=dict)
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
     """By ``probe`` or ``probe/variant``."""
     cases: dict[str, list[int]] = field(default_factory=dict)
     """For each kind of constraint, how many conformance cases ran, passed and failed silently."""
-    faults: dict[str, str] = field(default_factory=dict)
+    faults: dict[str, Outcome] = field(default_factory=dict)
     """The worst outcome of each feature of the corpus that did not wholly pass."""
     whole_corpus: bool = False
 
-    def of(self, prefix: str) -> list[str]:
+    def of(self, prefix: str) -> list[Outcome]:
         """The outcomes of a probe (``cfg``), or of some of its variants (``cfg/lark``)."""
         variant = f"{prefix}/"
         return [outcome for name, outcome in self.outcomes.items() if name == prefix or name.startswith(variant)]
@@ -53,13 +56,10 @@ class Server:
     @property
     def ignored_fields(self) -> str:
         """The family of request fields that gets HTTP 200 and no constraint, if one does."""
-        names = [name for name, outcome in self.outcomes.items() if outcome == "ignored" and "other-fields/" in name]
-        return field_family(names[0].partition("/")[2]) if names else ""
-
-
-def field_family(name: str) -> str:
-    """``guided_*`` or ``structured_outputs``, for one of their fields."""
-    return "guided_*" if name.startswith("guided_") else name.partition(".")[0]
+        names = [
+            name for name, outcome in self.outcomes.items() if outcome == Outcome.IGNORED and "other-fields/" in name
+        ]
+        return family_label(names[0].partition("/")[2]) if names else ""
 
 
 @dataclass
@@ -83,7 +83,7 @@ class Release:
 
     def working(self) -> list[Server]:
         """The servers that started, those of a plain install and the default one first."""
-        started = [server for server in self.servers if server.outcomes.get("serve") == "pass"]
+        started = [server for server in self.servers if server.outcomes.get("serve") == Outcome.PASS]
         return sorted(started, key=lambda server: (server.install != "today", not server.default))
 
 
@@ -97,12 +97,12 @@ def _slim(environment: Mapping[str, Any]) -> dict[str, Any]:
 def _count_cases(server: Server, record: Record, corpus: Mapping[str, tuple[str, str]]) -> None:
     server.whole_corpus = record.data.get("scope") == "full"
     for case, result in sorted(record.cases.items()):
-        if case not in corpus or result["outcome"] in NO_VERDICT:
+        if case not in corpus or not result["outcome"].is_verdict:
             continue
         (kind, feature), outcome = corpus[case], result["outcome"]
         ran, passed, silent = server.cases.get(kind, (0, 0, 0))
-        server.cases[kind] = [ran + 1, passed + (outcome == "pass"), silent + (outcome in SILENT)]
-        if outcome != "pass" and kind == "json":
+        server.cases[kind] = [ran + 1, passed + (outcome == Outcome.PASS), silent + (outcome in SILENT)]
+        if outcome != Outcome.PASS and kind == "json":
             server.faults[feature] = worst([outcome, server.faults.get(feature, outcome)])
 
 
@@ -124,7 +124,7 @@ def _add_served(release: Release, record: Record, corpus: Mapping[str, tuple[str
 
 def _add_surveyed(release: Release, record: Record) -> None:
     if record.probe == "kernels":
-        said = str(record.data.get("driver", "")) if record.outcome == "pass" else record.detail[:_MAX_DETAIL]
+        said = str(record.data.get("driver", "")) if record.outcome == Outcome.PASS else record.detail[:_MAX_DETAIL]
         release.kernels[f"{record.gpu_arch}/{record.variant}/{record.cpu_arch or ''}"] = [record.outcome, said]
     elif record.vendor == "cuda":
         if "requires" in record.data:
@@ -132,8 +132,20 @@ def _add_surveyed(release: Release, record: Record) -> None:
         if record.data.get("pins") and record.install == "release-day":
             release.pins = dict(record.data["pins"])
         if record.install == "today":
-            blocker = str(record.data.get("blocker", "a conflict")) if record.outcome in FAILURES else ""
+            blocker = str(record.data.get("blocker", "a conflict")) if record.outcome.is_fault else ""
             release.blockers[f"{record.cpu_arch}/{record.python}"] = blocker
+
+
+def _of_working_installs(records: list[Record]) -> list[Record]:
+    """The records less what an install served before it broke, or before the plain one worked again."""
+
+    def cell(record: Record) -> tuple[str | None, ...]:
+        return record.vllm, record.vendor, record.cpu_arch, record.python, record.build
+
+    starts = [it for it in records if (it.probe, it.outcome, it.evidence) == ("serve", Outcome.PASS, Evidence.SERVED)]
+    latest = {cell(record): record.install for record in sorted(starts, key=lambda record: record.instant)}
+    given_up = {(cell(record), record.install) for record in starts if record.install != latest[cell(record)]}
+    return [it for it in records if it.evidence != Evidence.SERVED or (cell(it), it.install) not in given_up]
 
 
 def summarise(
@@ -142,16 +154,16 @@ def summarise(
     """Each release that has records, oldest first. ``environments`` gives those that the records name, by id."""
     from ..constraints.corpus import load
 
-    corpus = {case["id"]: (case["kind"], case["feature"]) for case in load()}
+    corpus = {case.id: (case.constraint.kind.value, case.feature) for case in load()}
     releases: dict[str, Release] = {}
-    for record in merge(records):
+    for record in _of_working_installs(merge(records)):
         if record.build or record.backend == REFERENCE:
             continue
         release = releases.setdefault(record.vllm, Release(record.vllm))
         if record.probe in ("resolve", "kernels"):
-            if record.outcome not in NO_VERDICT:
+            if record.outcome.is_verdict:
                 _add_surveyed(release, record)
-        elif record.probe in (*_PROBES, "conformance") and record.evidence in ("served", "hardware"):
+        elif record.probe in (*_PROBES, "conformance") and record.evidence in (Evidence.SERVED, Evidence.HARDWARE):
             _add_served(release, record, corpus)
     for release in releases.values():
         for name in sorted({server.environment for server in release.working()} & set(environments or ())):

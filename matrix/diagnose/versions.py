@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
+from ..outcomes import Outcome
 from . import stack
 from .facts import Trust, parse_requirement, parse_version
 from .findings import Finding, pip_install, with_commands
@@ -73,11 +74,11 @@ def gpu_findings(here: Installation) -> Iterator[Finding]:
         return
     outcome, said = here.release.kernel(gpu, "binaries", here.cpu_arch) or ("", "")
     driver, least = parse_version(here.facts.get("driver") or ""), parse_version(said)
-    if outcome in ("absent", "broken") and "no code" in said:
+    if outcome in (Outcome.ABSENT, Outcome.BROKEN) and "no code" in said:
         cause = f"The GPU is {gpu}, which the official build of vLLM {here.vllm} cannot use: {said}."
         fix = with_commands("Find a release that has kernels for it:", f"guidecheck recommend --gpu {gpu}")
         yield Finding("gpu-not-in-wheel", ("vllm", "torch"), cause, fix, here.facts.lines("gpu", "vllm"))
-    elif outcome == "pass" and driver is not None and least is not None and driver < least:
+    elif outcome == Outcome.PASS and driver is not None and least is not None and driver < least:
         torch = here.facts.version("torch")
         cause = (
             f"The official build of vLLM {here.vllm} needs NVIDIA driver {least} or later here, and this is {driver}."

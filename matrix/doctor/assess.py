@@ -14,6 +14,7 @@ from ..diagnose.installation import Installation
 from ..diagnose.matching import Hit, finding_for
 from ..diagnose.ranking import judge, not_yet_blamed
 from ..diagnose.scan import Scan
+from ..outcomes import Outcome
 from .collected import Check, Collected
 
 _CACHE_RULES = {"outlines": "outlines-cache-unusable", "numba": "numba-cache-no-locator"}
@@ -43,7 +44,7 @@ def _from_check(check: Check, here: Installation) -> Finding:
     scan.read([check.log])
     errors = explain(here, scan)
     said = f"`{check.module}` " + (
-        "did not answer in time" if check.outcome == "timeout" else _FAILED.get(check.step, "fails")
+        "did not answer in time" if check.outcome == Outcome.TIMEOUT else _FAILED.get(check.step, "fails")
     )
     for _, finding in errors.explained[:1]:
         if not finding.id.startswith("error-in-"):  # whose advice would be to run the doctor
@@ -78,7 +79,8 @@ def assess(found: Collected, digest: Digest | None = None) -> Diagnosis:
         if check.failed:
             finding = _from_check(check, here)
             distinct.setdefault(
-                finding.evidence[-1] if finding.evidence and finding.id.startswith("broken") else finding.id, finding
+                finding.evidence[-1] if finding.evidence and finding.id.startswith("broken") else finding.id,
+                finding,
             )
     failures = list(distinct.values())
     diagnosis = judge(Scan(here.facts), here.digest)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import UsageError
+from ..outcomes import Outcome
 
 MARKER = '"guidecheck_collector"'
 FORMAT = 1
@@ -23,7 +24,7 @@ class Check:
     @property
     def failed(self) -> bool:
         """Whether this counts against the environment."""
-        return self.outcome not in ("pass", "not-run")
+        return self.outcome not in (Outcome.PASS, Outcome.NOT_RUN)
 
 
 @dataclass(frozen=True)

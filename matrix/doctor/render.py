@@ -5,6 +5,7 @@ import re
 from dataclasses import asdict
 
 from ..diagnose.findings import Diagnosis
+from ..outcomes import Outcome
 from ..util.scrub import scrub, trim
 from .collected import Check, Collected
 
@@ -18,11 +19,11 @@ _PRIVATE = (
 
 
 def _status(check: Check) -> str:
-    if check.outcome == "pass":
-        return _PASSED.get(check.step, "pass")
+    if check.outcome == Outcome.PASS:
+        return _PASSED.get(check.step, Outcome.PASS)
     return (
         f"imports, {check.step} not tried"
-        if check.outcome == "not-run" and check.step != "import"
+        if check.outcome == Outcome.NOT_RUN and check.step != "import"
         else f"{check.step}: {check.outcome}"
     )
 

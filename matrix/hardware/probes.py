@@ -5,7 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from random import Random
 
-from ..agent.client import Lab, Setup, Verdict
+from ..agent import Agent, Server, serve
+from ..constraints import Verdict
+from ..outcomes import Outcome
+from ..records import Setup, Worker
 from .canary_run import CanaryRun, Finding
 from .devices import Device
 
@@ -24,13 +27,13 @@ _INDIVISIBLE = re.compile(r"must be divisible by tensor parallel size")
 _NO_FLAG = re.compile(r"unrecognized arguments:.*--enable-chunked-prefill")
 
 
-def _script(lab: Lab, devices: Sequence[Device], *arguments: str) -> Verdict:
+def _script(agent: Agent, devices: Sequence[Device], *arguments: str) -> Verdict:
     """Run the in-cell script, and believe it only if it ran on the device that the record will name."""
-    found = lab.verdict("script", 900, module="probes.mask_kernel", arguments=list(arguments))
+    found = agent.script("probes.mask_kernel", arguments)
     seen, wanted = found.data.get("gpu_archs"), [device.arch for device in devices]
     if seen is not None and seen != wanted:
         detail = f"the cell was given {', '.join(wanted)} but sees {', '.join(seen) or 'no GPU'}"
-        return replace(found, outcome="harness-error", detail=f"{detail}. {found.detail}".strip())
+        return replace(found, outcome=Outcome.HARNESS_ERROR, detail=f"{detail}. {found.detail}".strip())
     return _settled(found, devices)
 
 
@@ -38,56 +41,55 @@ def _settled(found: Verdict, devices: Sequence[Device]) -> Verdict:
     """A verdict with its device, and with the host's faults not counted against vLLM."""
     named = {"device": devices[0].name, "driver": devices[0].driver}
     found = replace(found, data={**{name: value for name, value in named.items() if value}, **found.data})
-    fault = found.outcome != "pass" and _HOST_FAULT.search(f"{found.detail}\n{found.log or ''}")
-    return replace(found, outcome="harness-error", detail=f"the host: {fault[0].strip()}") if fault else found
+    fault = found.outcome != Outcome.PASS and _HOST_FAULT.search(f"{found.detail}\n{found.log or ''}")
+    return replace(found, outcome=Outcome.HARNESS_ERROR, detail=f"the host: {fault[0].strip()}") if fault else found
 
 
-def mask_kernel(lab: Lab, devices: Sequence[Device]) -> Verdict:
+def mask_kernel(agent: Agent, devices: Sequence[Device]) -> Verdict:
     """The release's mask kernels alone, against NumPy. This depends on no engine or backend."""
-    return _script(lab, devices)
+    return _script(agent, devices)
 
 
-def probe(lab: Lab, setup: Setup, devices: Sequence[Device], random: Random | None = None) -> Iterator[Finding]:
-    """Every verdict for one engine and backend, as probe, variant and verdict. ``lab`` must be open on ``devices``."""
-    present = _script(lab, devices, "--identify")
-    if present.outcome != "pass":
+def probe(agent: Agent, setup: Setup, devices: Sequence[Device], random: Random | None = None) -> Iterator[Finding]:
+    """Each probe, variant and verdict of one engine and backend. ``agent`` must be open on ``devices``."""
+    present = _script(agent, devices, "--identify")
+    if present.outcome != Outcome.PASS:
         yield "serve", None, present
         return
     half = ("--dtype", "half") if devices[0].arch in _WITHOUT_BFLOAT16 else ()
-    own = replace(setup, hardware=True, flags=(*half, *setup.flags))
-    for name, variant, found in serve_and_judge(lab, own, len(devices), random or Random()):
+    own = replace(setup, worker=Worker.OWN, flags=(*half, *setup.flags))
+    for name, variant, found in serve_and_judge(agent, own, len(devices), random or Random()):
         yield name, variant, _settled(found, devices)
 
 
-def serve_and_judge(lab: Lab, setup: Setup, device_count: int, random: Random) -> Iterator[Finding]:
+def serve_and_judge(agent: Agent, setup: Setup, device_count: int, random: Random) -> Iterator[Finding]:
     """The canary path, on whichever worker ``setup`` names."""
-    run = CanaryRun(lab, random)
-    with lab.serve(setup) as started:
-        yield "serve", None, started
-        if started.outcome != "pass":
+    run = CanaryRun(random)
+    with serve(agent, setup) as server:
+        yield "serve", None, server.started
+        if not server.started.passed:
             return
-        run.choose_field()
-        yield from run.singles()
-        yield "serving", "concurrent", run.batch()
-    # Random words, so that the prompt spans several chunks and no cached prefix shortens it.
-    long_prompt = " ".join(random.choices(("oak", "elm", "ash", "fir", "yew"), k=3 * CHUNK_TOKENS))
-    yield "serving", "chunked-prefill", _batch_with(run, setup, CHUNKED, f"{long_prompt}. ")
-    if device_count < 2:
-        yield "serving", "tensor-parallel", Verdict("not-run", "needs two devices of one architecture")
-    else:
-        yield "serving", "tensor-parallel", _batch_with(run, setup, TWO_DEVICES)
+        yield from run.singles(server)
+        yield "serving", "concurrent", run.batch(server)
+        # Random words, so that the prompt spans several chunks and no cached prefix shortens it.
+        long_prompt = " ".join(random.choices(("oak", "elm", "ash", "fir", "yew"), k=3 * CHUNK_TOKENS))
+        yield "serving", "chunked-prefill", _batch_with(run, server, CHUNKED, f"{long_prompt}. ")
+        if device_count < 2:
+            yield "serving", "tensor-parallel", Verdict(Outcome.NOT_RUN, "needs two devices of one architecture")
+        else:
+            yield "serving", "tensor-parallel", _batch_with(run, server, TWO_DEVICES)
 
 
-def _batch_with(run: CanaryRun, setup: Setup, flags: tuple[str, ...], preamble: str = "") -> Verdict:
+def _batch_with(run: CanaryRun, server: Server, flags: tuple[str, ...], preamble: str = "") -> Verdict:
     if not run.passed:
-        return run.batch()
-    with run.lab.serve(replace(setup, flags=(*setup.flags, *flags))) as started:
-        if started.outcome == "pass":
-            found = run.batch(preamble)
-            return replace(found, data={**started.data, **found.data})
+        return run.batch(server)
+    with server.restarted(*flags) as other:
+        started = other.started
+        if started.passed:
+            return run.batch(other, preamble).noting(**started.data)
     said = f"{started.detail}\n{started.log or ''}"
     if _NO_FLAG.search(said):
-        return Verdict("absent", "this release has no chunked prefill")
+        return Verdict(Outcome.ABSENT, "this release has no chunked prefill")
     if _INDIVISIBLE.search(said):
-        return Verdict("not-run", "the model's attention heads do not split in two: choose another with --model")
+        return Verdict(Outcome.NOT_RUN, "the model's attention heads do not split in two: choose another with --model")
     return started

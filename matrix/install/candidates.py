@@ -1,92 +1,30 @@
 """The installs to try for a target, in order: the plain one, and then the mended one."""
 
-import os
-import shutil
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
-from ..agent import overlay
 from ..axes import Axes
 from ..cells import Cell, native_arch
 from ..errors import HarnessError, UsageError
+from ..outcomes import Outcome
 from ..paths import cache_dir
 from ..util.digests import digest
 from ..util.scrub import brief, scrub
-from .resolver import NEVER, Resolution, Wish, requirement_lines, resolve, uv, wheels_only, wish_for
+from .resolver import NEVER, Wish, requirement_lines, resolve, uv, wheels_only, wish_for
 from .runners.base import Built, Recipe, Runner
+from .target import Candidate, Target, find_interpreter
 
 if TYPE_CHECKING:
     from .runners.docker import DockerRunner
 
 
-@dataclass(frozen=True)
-class Target:
-    """What to test: a cell's release, or the user's own image, interpreter or wheel, with any added requirements."""
-
-    cell: Cell | None
-    image: str | None = None
-    python: str | Path | None = None
-    wheel: Path | None = None
-    extra: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        if sum(item is not None for item in (self.image, self.python, self.wheel)) > 1:
-            raise UsageError("give only one of --image, --python and --wheel")
-        for item in self.extra:
-            try:
-                Requirement(item)
-            except ValueError:
-                raise UsageError(f"--with {item!r} is not a requirement", "For example: xgrammar==0.2.8.") from None
-
-    @property
-    def build(self) -> str | None:
-        """How records name anything but the official release. It holds no path or registry of the user's."""
-        parts = [f"with {scrub(item)}" for item in self.extra]
-        if self.image:
-            host, _, rest = self.image.partition("/")
-            parts.insert(0, f"image {rest if rest and ('.' in host or ':' in host) else self.image}")
-        elif self.python:
-            parts.insert(0, f"python {_find_interpreter(self.python).parent.parent.name}")
-        elif self.wheel:
-            parts.insert(0, f"wheel {self.wheel.name}")
-        return ", ".join(parts) or None
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """One install. It has a ``recipe`` if we are to make it, and is ``built`` already if it is the user's own."""
-
-    cell: Cell
-    install: str | None
-    build: str | None
-    last: bool = True
-    resolution: Resolution | None = None
-    recipe: Recipe | None = None
-    built: Built | None = None
-    description: dict[str, Any] = field(default_factory=dict)
-
-    def fingerprint(self, runner: Runner) -> str:
-        """A digest of what is installed, where, and of the probe code."""
-        installed = self.recipe.id if self.recipe else None
-        return digest(installed, self.description, runner.name, overlay.code_digest("cell"), overlay.machine_id())
-
-
 def _name(requirement: str) -> str:
     return canonicalize_name(Requirement(requirement).name)
-
-
-def _find_interpreter(python: str | Path) -> Path:
-    """An interpreter or its environment's folder. Links stay, since a virtual environment's interpreter is one."""
-    path = Path(python).expanduser()
-    found = shutil.which(path / "bin/python" if path.is_dir() else os.fspath(python)) or shutil.which(path)
-    if found is None:
-        raise UsageError(f"--python {python} is not a Python interpreter or an environment's folder")
-    return Path(found).absolute()
 
 
 def _wheel_release(wheel: Path) -> str:
@@ -129,7 +67,7 @@ def _from_index(target: Target, axes: Axes, runner: Runner) -> Iterator[Candidat
             "mends": [{"id": name, "why": why} for name, why in wish.mends],
             **runner.describe(cell),
         }
-        usable = recipe if resolution.outcome == "pass" else None
+        usable = recipe if resolution.outcome == Outcome.PASS else None
         yield Candidate(cell, install, target.build, install == installs[-1], resolution, usable, None, description)
 
 
@@ -138,8 +76,8 @@ def _added(extra: Sequence[str], cell: Cell, installed: dict[str, str], axes: Ax
     bumped = set(map(_name, extra))
     kept = tuple(name + NEVER for name in installed if name not in bumped)
     resolution = resolve(Wish(tuple(extra), kept, cell.python, cell.cpu_arch, glibc=axes.glibc))
-    if resolution.outcome != "pass":
-        kind = UsageError if resolution.outcome == "broken" else HarnessError
+    if resolution.outcome != Outcome.PASS:
+        kind = UsageError if resolution.outcome == Outcome.BROKEN else HarnessError
         raise kind(f"--with cannot be met: {resolution.detail}")
     folder = cache_dir() / "added" / digest(resolution.pins, cell.python, cell.cpu_arch)
     platform = f"--python-platform={cell.cpu_arch}-manylinux_{axes.glibc.replace('.', '_')}"
@@ -159,13 +97,13 @@ def _vendor(packages: dict[str, str]) -> str:
 
 def _users_own(target: Target, axes: Axes, runner: Runner) -> Candidate:
     image_id = cast("DockerRunner", runner).fetch(target.image) if target.image else None
-    built = Built(target.image or str(_find_interpreter(target.python or "")), foreign=True)
-    with runner.open(built, None) as lab:
-        facts = lab.facts()
-    packages = facts["packages"]
+    built = Built(target.image or str(find_interpreter(target.python or "")), foreign=True)
+    with runner.open(built, None) as agent:
+        facts = agent.facts
+    packages = facts.packages
     if "vllm" not in packages:
         raise UsageError(f"vLLM is not installed in {built.location}")
-    cell = Cell(packages["vllm"], _vendor(packages), "", native_arch(facts["cpu_arch"]), facts["python"])
+    cell = Cell(packages["vllm"], _vendor(packages), "", native_arch(facts.cpu_arch), facts.python)
     if target.extra:
         built = replace(built, added=_added(target.extra, cell, packages, axes))
     description = {
@@ -173,7 +111,7 @@ def _users_own(target: Target, axes: Axes, runner: Runner) -> Candidate:
         "packages": packages,
         "base_image_id": image_id,
         "added": built.added and built.added.name,
-        "source": facts["source"],
+        "source": facts.source,
     }
     return Candidate(cell, None, target.build, built=built, description=description)
 
@@ -183,7 +121,7 @@ def candidates(target: Target, axes: Axes, runner: Runner) -> Iterator[Candidate
     if target.image or target.python:
         yield _users_own(target, axes, runner)
     elif target.cell and target.cell.vendor != "cuda":
-        from .vendor_candidates import vendor_candidates
+        from .vendor_candidates import vendor_candidates  # slow to import
 
         yield from vendor_candidates(target, axes, cast("DockerRunner", runner))
     else:

@@ -16,6 +16,7 @@ from uv import find_uv_bin
 
 from ..axes import Axes
 from ..cells import Cell
+from ..outcomes import Outcome
 from ..paths import cache_dir
 from ..util.digests import digest
 from ..util.files import write_atomic
@@ -62,7 +63,7 @@ class Resolution:
     A pin is a version, or a URL for a package that was asked for by one.
     """
 
-    outcome: str
+    outcome: Outcome
     pins: dict[str, str] = field(default_factory=dict)
     detail: str = ""
     blocker: str | None = None
@@ -127,7 +128,7 @@ def explain(log: str) -> Resolution:
     if "missing an upload date" in log:
         fault = "this index gives no upload times, so it cannot be asked about a past day"
     if fault or "No solution found" not in log:
-        return Resolution("harness-error", detail=brief(f"uv could not resolve: {fault or log}"), log=log)
+        return Resolution(Outcome.HARNESS_ERROR, detail=brief(f"uv could not resolve: {fault or log}"), log=log)
     reasoning = " ".join(log.partition("No solution found")[2].partition("hint:")[0].split())
     text = re.sub(r"\{[^{}]*\}|(?<=\w)\[[\w,-]+\]", "", reasoning)  # markers and extras
     for pattern, sentence in _BLOCKERS:
@@ -135,8 +136,10 @@ def explain(log: str) -> Resolution:
             if match["name"] == "vllm" and pattern.startswith("only"):
                 continue  # uv says this in passing of the release that was asked for
             named = match["name"] + ("" if "conflict" in sentence else (match["versions"] or "").rstrip(",."))
-            return Resolution("broken", {}, sentence.format(named.rstrip(".")), canonicalize_name(match["name"]), log)
-    return Resolution("broken", detail=brief(text.partition("cause:")[2] or text), log=log)
+            return Resolution(
+                Outcome.BROKEN, {}, sentence.format(named.rstrip(".")), canonicalize_name(match["name"]), log
+            )
+    return Resolution(Outcome.BROKEN, detail=brief(text.partition("cause:")[2] or text), log=log)
 
 
 def _compile(wish: Wish, *, offline: bool = False) -> Resolution:
@@ -158,7 +161,7 @@ def _compile(wish: Wish, *, offline: bool = False) -> Resolution:
     if done.returncode:
         return explain(done.stderr)
     pins = _pins(done.stdout)
-    return Resolution("pass", pins, f"{len(pins)} packages")
+    return Resolution(Outcome.PASS, pins, f"{len(pins)} packages")
 
 
 def today() -> str:
@@ -187,7 +190,9 @@ def resolve(wish: Wish) -> Resolution:
     if kept := _cached(wish):
         return kept
     resolution = _compile(wish)
-    if resolution.outcome != "harness-error" and not any("://" in item for item in wish.requirements + wish.overrides):
+    if resolution.outcome != Outcome.HARNESS_ERROR and not any(
+        "://" in item for item in wish.requirements + wish.overrides
+    ):
         write_atomic(_cache_file(wish), json.dumps({"day": today(), "resolution": asdict(resolution)}))
     return resolution
 
@@ -213,6 +218,6 @@ class Solver:
         """Like ``resolve``, but a pass may come without pins."""
         if self._refreshed and not _cached(wish):
             guess = _compile(wish, offline=True)
-            if guess.outcome == "pass" and self._refreshed.issuperset(guess.pins):
-                return Resolution("pass")
+            if guess.outcome == Outcome.PASS and self._refreshed.issuperset(guess.pins):
+                return Resolution(Outcome.PASS)
         return self.exact(wish)

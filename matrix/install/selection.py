@@ -1,6 +1,5 @@
 """From ``--select``, ``--all`` and ``--shard`` to the installs to make."""
 
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +9,7 @@ from .. import cells
 from ..axes import Axes
 from ..cells import Cell
 from ..errors import HarnessError, UsageError
+from ..util.terminal import warn
 
 
 @dataclass(frozen=True)
@@ -21,13 +21,14 @@ class Selection:
     installs: dict[Cell, list[str]]
 
 
-def _with_newer(axes: Axes) -> Axes:
+def with_newer_if_reachable(axes: Axes) -> Axes:
+    """The axes with the index's newer releases, or as they are if the index cannot be read."""
     from .releases import with_newer
 
     try:
         return with_newer(axes)
     except HarnessError as error:
-        print(f"warning: could not look for newer releases: {error.cause}", file=sys.stderr)
+        warn(f"could not look for newer releases: {error.cause}")
         return axes
 
 
@@ -39,7 +40,7 @@ def choose(
         raise UsageError("give --select or --all, not both")
     axes = axes_file.load(axes_path)
     if everything:
-        axes = _with_newer(axes)
+        axes = with_newer_if_reachable(axes)
         chosen = cells.every(axes)
     elif patterns:
         try:
@@ -47,7 +48,7 @@ def choose(
         except UsageError as error:
             if not any(pattern[:1].isdigit() and not pattern.startswith(tuple(axes.releases)) for pattern in patterns):
                 raise
-            axes = _with_newer(axes)
+            axes = with_newer_if_reachable(axes)
             try:
                 chosen = cells.select(axes, patterns)
             except UsageError:

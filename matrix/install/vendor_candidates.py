@@ -11,14 +11,15 @@ from packaging.version import Version
 from ..axes import Axes
 from ..cells import Cell
 from ..errors import HarnessError
+from ..outcomes import Outcome
 from ..util.scrub import scrub
 from . import source
-from .candidates import Candidate, Target
 from .index import File, Index, best_wheel
 from .resolver import NEVER, resolve, today, wish_for
 from .runners import vendors
 from .runners.vendors import Base, VendorRecipe
 from .source import FROM_BASE, Source
+from .target import Candidate, Target
 
 if TYPE_CHECKING:
     from .runners.docker import DockerRunner
@@ -120,5 +121,5 @@ def vendor_candidates(target: Target, axes: Axes, runner: "DockerRunner") -> Ite
             "stubs": list(wish.stubs),
             "mends": [{"id": name, "why": why} for name, why in wish.mends],
         }
-        usable = recipe if resolution.outcome == "pass" else None
+        usable = recipe if resolution.outcome == Outcome.PASS else None
         yield Candidate(cell, install, label, install == installs[-1], resolution, usable, None, description | facts)

@@ -2,67 +2,67 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..constraints import canaries
+from ..constraints import Kind, Route, Verdict, canaries
+from ..constraints.fields import Family
 from ..errors import UsageError, nearest
-from .fields import FAMILIES, field_for
+from ..outcomes import Outcome
 from .results import Result
-from .rulings import Ruling
 from .session import Session, labels_for
 
 MAX_REQUESTS = 59
 
 
-def chosen_families(names: Sequence[str]) -> list[str]:
+def chosen_families(names: Sequence[str]) -> list[Family]:
     """The families of fields to test, all of them if none is named."""
     for name in names:
-        if name not in FAMILIES:
-            raise UsageError(f"unknown --field {name!r}", nearest(name, FAMILIES))
-    return [family for family in FAMILIES if family in names or not names]
+        if name not in list(Family):
+            raise UsageError(f"unknown --field {name!r}", nearest(name, map(str, Family)))
+    return [family for family in Family if family in names or not names]
 
 
-def check(session: Session, families: Sequence[str] = FAMILIES) -> Iterator[Result]:
+def check(session: Session, families: Sequence[str] = tuple(Family)) -> Iterator[Result]:
     """Send the canaries, plainest first: they choose the backend under ``auto``, and a 5xx ends the run."""
     session.limit = MAX_REQUESTS
     fields = []
-    for result in _fields(session, families, ("regex", "json", "choice")):
+    for result in _fields(session, families, (Kind.REGEX, Kind.JSON, Kind.CHOICE)):
         fields.append(result)
         yield result
-    working = [result for result in fields if result.outcome == "pass"]
-    if working and session.endpoint == "chat":
+    working = [result for result in fields if result.outcome == Outcome.PASS]
+    if working and session.route == Route.CHAT:
         yield _completions(session, working[0])
     yield from _keywords(session, next((result.field for result in working if result.probe == "json"), None))
-    yield from _fields(session, families, ("json_object", "lark", "gbnf"))
+    yield from _fields(session, families, (Kind.JSON_OBJECT, Kind.LARK, Kind.GBNF))
 
 
-def _fields(session: Session, families: Sequence[str], kinds: Sequence[str]) -> Iterator[Result]:
+def _fields(session: Session, families: Sequence[str], kinds: Sequence[Kind]) -> Iterator[Result]:
     for kind in kinds:
-        for field in filter(None, (field_for(family, kind) for family in families)):
-            yield session.test_field(kind, field, session.endpoint)
+        for field in filter(None, (Family(family).field_for(kind) for family in families)):
+            yield session.test_field(kind, field, session.route)
 
 
 def _completions(session: Session, model: Result) -> Result:
     """The same field through the other endpoint."""
-    labels = {"probe": model.probe, "field": model.field, "endpoint": "completions"}
+    labels = {"probe": model.probe, "field": model.field, "endpoint": Route.COMPLETIONS}
     if session.reasons:
         reason = "a reasoning parser holds the constraint back until thinking ends, which a bare prompt may never do"
-        return session.result(Ruling("not-run", reason), **labels)
-    result = session.test_field(model.probe, model.field or "", "completions")
-    if result.outcome == "refused":  # many gateways serve chat alone
-        return session.result(Ruling("inconclusive", result.detail), **labels)
+        return session.result(Verdict(Outcome.NOT_RUN, reason), **labels)
+    result = session.test_field(Kind(model.probe), model.field or "", Route.COMPLETIONS)
+    if result.outcome == Outcome.REFUSED:  # many gateways serve chat alone
+        return session.result(Verdict(Outcome.INCONCLUSIVE, result.detail), **labels)
     return result
 
 
 def _keywords(session: Session, field: str | None) -> Iterator[Result]:
     if field is None:
         reason = "no field was seen to enforce a JSON Schema"
-        yield session.result(Ruling("not-run", reason), probe="json", variant="keywords", endpoint=session.endpoint)
+        yield session.result(Verdict(Outcome.NOT_RUN, reason), probe="json", variant="keywords", endpoint=session.route)
         return
-    outcomes: dict[str | None, str] = {None: "pass"}
+    outcomes: dict[str | None, Outcome] = {None: Outcome.PASS}
     for canary in canaries.keywords(session.random):
-        result = session.test(canary, field, session.endpoint)
+        result = session.test(canary, field, session.route)
         support = outcomes[canary.needs]
-        if (result.outcome in ("leaks", "ignored") and support != "pass") or result.outcome == support == "refused":
+        if (result.outcome.is_silent and support != Outcome.PASS) or result.outcome == support == Outcome.REFUSED:
             reason = f"it failed, but its canary leans on {canary.needs}, which was not seen to work"
-            result = session.result(Ruling("inconclusive", reason), **labels_for(canary, field, session.endpoint))
+            result = session.result(Verdict(Outcome.INCONCLUSIVE, reason), **labels_for(canary, field, session.route))
         outcomes[canary.keyword] = result.outcome
         yield result

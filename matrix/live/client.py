@@ -1,5 +1,6 @@
 """HTTP to a user's server: its address, credentials, time and size limits, and waiting out a rate limit."""
 
+import base64
 import ipaddress
 import json
 import os
@@ -12,16 +13,16 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import httpx
 
 from .. import __version__
 from ..errors import UsageError
+from ..util.secrets import redact
 from ..util.text import read_text
+from .transport import NoAnswer, Silence, Transport
 
 KEY_VARIABLES = ("GUIDECHECK_API_KEY", "VLLM_API_KEY", "OPENAI_API_KEY")
-MAX_RESPONSE_BYTES = 4 << 20
 RETRIES = 4
 MAX_WAIT = 60.0
 """Seconds of waiting out HTTP 429, for one request."""
@@ -47,14 +48,6 @@ class Connection:
     max_tokens: int | None = None
     """Room for a reasoning model's thinking."""
     destructive: bool = False
-
-
-class NoAnswer(Exception):
-    """A request that got no HTTP response. ``kind`` is ``unreachable``, ``timeout`` or ``dropped``."""
-
-    def __init__(self, kind: str, message: str) -> None:
-        super().__init__(message)
-        self.kind = kind
 
 
 def _address(text: str) -> httpx.URL:
@@ -138,8 +131,11 @@ class Client:
         self.has_credentials = bool(key or extra or url.userinfo)
         values = [*(value for _, value in extra), *url.params.values()]
         values += [value.split()[-1] for value in values if value.split()]
-        self._secrets = {key, url.password, *(value for value in values if len(value) >= 6)} - {""}
-        self._http = httpx.Client(
+        values += [pair.partition("=")[2].strip('" ') for value in values for pair in value.split(";")]  # cookies
+        login = base64.b64encode(f"{url.username}:{url.password}".encode()).decode().rstrip("=") if url.userinfo else ""
+        # With no password, the name is itself the token.
+        self._secrets = {key, url.password or url.username, login, *(value for value in values if len(value) >= 6)}
+        self._http = Transport(
             headers=headers, verify=_trust(connection.ca_bundle, url.scheme), trust_env=not _is_local(url.host)
         )
 
@@ -149,13 +145,7 @@ class Client:
 
     def redact(self, text: str) -> str:
         """``text`` without the key or any header's value, which servers echo in their errors."""
-        forms = {
-            form for secret in self._secrets for form in (secret, quote(secret, safe=""), json.dumps(secret)[1:-1])
-        }
-        for form in sorted(forms, key=len, reverse=True):
-            # A very short key would otherwise be found inside ordinary words.
-            text = re.sub(re.escape(form) if len(form) >= 6 else rf"(?<!\w){re.escape(form)}(?!\w)", "<secret>", text)
-        return text
+        return redact(text, self._secrets)
 
     def send(self, path: str, body: Mapping[str, Any] | None = None) -> tuple[int, str]:
         """The status and text of a POST, or of a GET if there is no body. Raises ``NoAnswer``."""
@@ -175,23 +165,13 @@ class Client:
         url = self._url.copy_with(path=self._api + path[3:] if in_api else self._api.removesuffix("/v1") + path)
         content = None if body is None else json.dumps(body, default=float).encode()
         seconds = self.timeout if body else min(self.timeout, 15)
-        deadline = time.monotonic() + seconds
         self.sent += 1
-        data = bytearray()
         try:
-            with self._http.stream("POST" if body else "GET", url, content=content, timeout=seconds) as response:
-                for chunk in response.iter_bytes():
-                    data += chunk
-                    if len(data) > MAX_RESPONSE_BYTES:
-                        raise NoAnswer("dropped", f"the response is over the limit of {MAX_RESPONSE_BYTES:,} bytes")
-                    if time.monotonic() > deadline:
-                        raise httpx.ReadTimeout("the response is still arriving")
-        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
-            raise NoAnswer("unreachable", f"cannot connect to {self.address}: {error}") from None
-        except httpx.TimeoutException:
-            raise NoAnswer("timeout", f"no answer within {seconds:g} s") from None
-        except httpx.HTTPError as error:
-            raise NoAnswer("dropped", f"the connection broke: {error or type(error).__name__}") from None
+            response, data = self._http.fetch(url, content, seconds)
+        except NoAnswer as error:
+            if error.kind == Silence.UNREACHABLE:
+                raise NoAnswer(error.kind, f"cannot connect to {self.address}: {error}") from None
+            raise
         text = data.decode("utf-8-sig", errors="replace")
         if response.is_redirect:
             text = f"redirected to {response.headers.get('location', '').partition('?')[0]}, which is not followed"

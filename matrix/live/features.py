@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from re import _parser
 from typing import Any
 
-from .answers import dig
-from .fields import constraints_in
+from ..constraints import Constraint, Kind, Request, ToolChoice
+from ..util.json_data import dig
 
 LARGE = 1_000
 """Positions, with repeats unrolled, past which outlines takes minutes to compile."""
@@ -141,35 +141,37 @@ def _crossed(node: Mapping[str, Any]) -> bool:
     return any(low and high and max(low) > min(high) for low, high in pairs)
 
 
-def features(kind: str, constraint: Any) -> set[str]:
+def features(used: Constraint) -> set[str]:
     """What a constraint uses beyond a simple regex, or typed objects and arrays."""
+    kind, constraint = used.kind, used.value
+    if kind == Kind.TOOLS:
+        among = set() if used.tool_choice == ToolChoice.NAMED else {"a choice among tools"}
+        return among.union(*map(features, used.tools.values()))
     walk = _Walk(constraint)
     size = 0
-    if kind == "json":
+    if kind == Kind.JSON:
         size = walk.schema(constraint)
-    elif kind == "regex":
+    elif kind == Kind.REGEX:
         size = walk.regex(constraint)
-    elif kind == "choice":
+    elif kind == Kind.CHOICE:
         words = constraint if isinstance(constraint, list) else []
         size = sum(len(str(word)) for word in words)
         simple = words and all(isinstance(word, str) and word and word.isprintable() for word in words)
         walk.found.add("choice" if simple else "an empty or unprintable choice")
-    elif kind in ("gbnf", "lark"):
+    elif kind.is_grammar:
         text = str(constraint)
         size = len(text) + sum(int(count[:9]) for count in re.findall(r"[{~,.] ?(\d+)", text))
         walk.found.add("a one-word grammar" if _ONE_WORD_GRAMMAR.fullmatch(text) else "a grammar")
     else:
-        walk.found.add(kind)
+        walk.found.add(kind.value)
     if size > LARGE:
         walk.found.add("a huge constraint" if size > HUGE else "a large constraint")
     return walk.found
 
 
-def request_features(body: Mapping[str, Any]) -> set[str]:
+def request_features(request: Request) -> set[str]:
     """What a whole request uses."""
-    found = {feature for _, kind, value in constraints_in(body) for feature in features(kind, value)}
-    if body.get("tools") and body.get("tool_choice") != "none" and not isinstance(body.get("tool_choice"), dict):
-        found.add("a choice among tools")
+    body, found = request.body, set(request.options).union(*map(features, request.constraints))
     if any(body.get(name) not in (None, 1) for name in ("n", "best_of")):
         found.add("several outputs")
     return found | {name for name in ("logits_processors", "use_beam_search", "min_tokens") if body.get(name)}

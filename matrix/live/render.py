@@ -6,13 +6,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ..outcomes import Outcome
 from .results import Result, findings
 from .session import Session
-
-
-def printable(text: str) -> str:
-    """``text`` with control characters spelled out."""
-    return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in text)
 
 
 def _name(result: Result, endpoint: str) -> str:
@@ -25,35 +21,35 @@ def _name(result: Result, endpoint: str) -> str:
 def heading(session: Session) -> str:
     """The line that says what is being tested."""
     release = f"vLLM {session.version}" if session.version else "unknown release"
-    return printable(session.show(f"{session.client.address}: {release}, model {session.model}, {session.endpoint}"))
+    return session.show(f"{session.client.address}: {release}, model {session.model}, {session.route}")
 
 
 def lines_for(result: Result, session: Session) -> Iterator[str]:
     """A result as it arrives. What was not sent waits for the summary."""
-    if result.outcome == "not-run":
+    if result.outcome == Outcome.NOT_RUN:
         return
-    yield printable(f"{result.outcome:<13} {_name(result, session.endpoint):<42} {result.detail}".rstrip())
-    if result.outcome == "leaks":
-        yield printable(f"{'':<13} sent: {json.dumps(result.request)}")
+    yield f"{result.outcome:<13} {_name(result, session.route):<42} {result.detail}".rstrip()
+    if result.outcome == Outcome.LEAKS:
+        yield f"{'':<13} sent: {json.dumps(result.request)}"
     if result.counterexample is not None:
-        yield printable(f"{'':<13} got:  {result.counterexample}")
+        yield f"{'':<13} got:  {result.counterexample}"
 
 
 def summary(results: Sequence[Result], session: Session) -> Iterator[str]:
     """What was left out and why, the notes, and the totals."""
     unsent: dict[str, list[str]] = {}
     for result in results:
-        if result.outcome == "not-run":
+        if result.outcome == Outcome.NOT_RUN:
             title = f"Left out, as {result.detail}. --destructive sends them:"
             title = title if result.left_out else f"Not run ({result.detail}):"
-            unsent.setdefault(title, []).append(_name(result, session.endpoint))
+            unsent.setdefault(title, []).append(_name(result, session.route))
     for title, names in unsent.items():
-        yield from ("", printable(title))
+        yield from ("", title)
         yield from textwrap.wrap(", ".join(names), 100, initial_indent="  ", subsequent_indent="  ")
     yield ""
-    yield from map(printable, [*session.notes, *_replacements(results)])
+    yield from (*session.notes, *_replacements(results))
     if session.stopped:
-        yield printable(f"Stopped early: {session.stopped}.")
+        yield f"Stopped early: {session.stopped}."
     counts = Counter(result.outcome for result in results)
     totals = ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common())
     yield f"{totals}, in {session.client.sent} requests. Findings: {len(findings(results))}."
@@ -61,11 +57,11 @@ def summary(results: Sequence[Result], session: Session) -> Iterator[str]:
 
 def _replacements(results: Sequence[Result]) -> Iterator[str]:
     """For each field that is ignored or refused, one that does its job."""
-    working = {(item.probe, item.variant): item.field for item in reversed(results) if item.outcome == "pass"}
+    working = {(item.probe, item.variant): item.field for item in reversed(results) if item.outcome == Outcome.PASS}
     swaps = {
         result.field: working.get((result.probe, result.variant))
         for result in results
-        if result.outcome in ("ignored", "refused")
+        if result.outcome in (Outcome.IGNORED, Outcome.REFUSED)
     }
     advice = [f"{new} for {old}" for old, new in swaps.items() if new and new != old]
     if advice:

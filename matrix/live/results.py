@@ -1,42 +1,44 @@
-"""Results from a live server, and what they come to."""
+"""Verdicts from a live server, and what they come to."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+from ..constraints import Verdict
 from ..errors import EXIT_FOUND, EXIT_OK, EXIT_USAGE
-from ..records import FAILURES
+from ..outcomes import Outcome
+
+_PRINTED = (
+    "probe", "variant", "field", "endpoint", "backend", "outcome", "detail", "counterexample", "request", "left_out",
+)  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True)
-class Result:
-    """One verdict. ``variant`` is a keyword or a dialect, and ``left_out`` marks what was not safe to send."""
+class Result(Verdict):
+    """A verdict with its labels. ``variant`` is a keyword or a dialect, and ``left_out`` marks what was not safe."""
 
     probe: str
     variant: str | None = None
     field: str | None = None
     endpoint: str | None = None
     backend: str | None = None
-    outcome: str
-    detail: str = ""
-    counterexample: str | None = None
-    request: dict[str, Any] | None = None
+    request: Mapping[str, Any] | None = None
     """The part of the request that carried the constraint."""
     left_out: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         """The result as ``--json`` prints it."""
-        return {name: value for name, value in asdict(self).items() if value is not None or name == "backend"}
+        return {name: value for name in _PRINTED if (value := getattr(self, name)) is not None or name == "backend"}
 
 
 def findings(results: Sequence[Result]) -> list[Result]:
     """The results that are wrong. Cleanly refusing one field is not, when another does the same job."""
-    working = {(result.probe, result.variant, result.endpoint) for result in results if result.outcome == "pass"}
+    working = {(result.probe, result.variant, result.endpoint) for result in results if result.passed}
     return [
         result
         for result in results
-        if result.outcome in FAILURES
-        and not (result.outcome == "refused" and (result.probe, result.variant, result.endpoint) in working)
+        if result.outcome.is_fault
+        and not (result.outcome == Outcome.REFUSED and (result.probe, result.variant, result.endpoint) in working)
     ]
 
 
@@ -44,4 +46,4 @@ def exit_code(results: Sequence[Result], stopped: str | None) -> int:
     """0 needs a run that went to its end, with a verdict and no finding."""
     if findings(results):
         return EXIT_FOUND
-    return EXIT_OK if not stopped and any(result.outcome == "pass" for result in results) else EXIT_USAGE
+    return EXIT_OK if not stopped and any(result.passed for result in results) else EXIT_USAGE

@@ -1,29 +1,34 @@
 """One visit to a live server: what it is, how to ask it, and when to leave it alone."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from random import Random
 from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
-from ..constraints import canaries
+from ..constraints import Answer, Kind, Request, Route, Verdict, canaries, read_answers
 from ..constraints.canaries import UNSTALL, Canary
 from ..errors import HarnessError, UsageError, nearest
+from ..outcomes import Outcome
+from ..records.setup import BACKENDS
+from ..util.json_data import dig, items, loads
 from . import safety
-from .answers import Answer, dig, loads, read_answer
-from .client import KEY_VARIABLES, Client, Connection, NoAnswer
+from .client import KEY_VARIABLES, Client, Connection
 from .features import request_features
-from .fields import PATHS, asking, carrying
 from .results import Result
-from .rulings import Ruling, rule
+from .transport import NoAnswer, Silence
 
-BACKENDS = ("auto", "xgrammar", "guidance", "outlines", "lm-format-enforcer", "guiderail")
 THINKING_TOKENS = 1024
 MAX_SHOWN = 400
 _FIRST_GUIDED_RELEASE = Version("0.3.3")
 _NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False, "thinking": False}}
+
+
+def _was_refused(answer: Answer, about: str = "") -> bool:
+    return bool(answer.failure and answer.failure.outcome == Outcome.REFUSED and about in answer.failure.detail)
 
 
 class Session:
@@ -36,7 +41,7 @@ class Session:
         self.model = connection.model or ""
         self.models: list[str] = []
         self.version: Version | None = None
-        self.endpoint = "chat"
+        self.route = Route.CHAT
         self.notes: list[str] = []
         self.stopped: str | None = None
         self.limit: int | None = None
@@ -48,7 +53,7 @@ class Session:
         self._adapted = False
         self._timeouts = 0
         self._controls: dict[str, Answer] = {}
-        self._tested: dict[tuple[str, str, str], Result] = {}
+        self._tested: dict[tuple[Kind, str, Route], Result] = {}
 
     @property
     def takes_temperature(self) -> bool:
@@ -57,7 +62,7 @@ class Session:
 
     def show(self, text: str) -> str:
         """The server's text, without secrets and at a length to read."""
-        text = self.client.redact(text)
+        text = self.client.redact(text[: 50 * MAX_SHOWN])
         return text if len(text) <= MAX_SHOWN else f"{text[:MAX_SHOWN]} [...]"
 
     def note(self, text: str) -> None:
@@ -65,84 +70,88 @@ class Session:
         if self.show(text) not in self.notes:
             self.notes.append(self.show(text))
 
-    def objection(self, *bodies: Mapping[str, Any]) -> safety.Objection | None:
+    def objection(self, *requests: Request) -> safety.Objection | None:
         """Why these requests must not be sent to this server, if they must not."""
         if self.connection.destructive:
             return None
-        used = {feature for body in bodies for feature in request_features(body)}
+        used = {feature for request in requests for feature in request_features(request)}
         return safety.objection(used, self.version, self.connection.backend)
 
-    def result(self, ruling: Ruling, **labels: Any) -> Result:
-        """A ruling made fit to print."""
-        wrong = ruling.output is not None and ruling.outcome in ("leaks", "ignored")
-        return Result(
-            outcome=ruling.outcome,
-            detail=" ".join(self.show(ruling.detail).split()),
-            counterexample=self.show(ruling.output or "") if wrong else None,
-            backend=self.connection.backend,
-            **labels,
-        )
+    def result(self, verdict: Verdict, **labels: Any) -> Result:
+        """A verdict made fit to print."""
+        detail, faults = verdict.detail, []
+        for fault in verdict.faults:
+            if self.client.redact(fault.text) != fault.text:  # a judge may quote any part of the text, a secret's too
+                detail = detail.replace(f": {fault.reason}", "")
+                fault = replace(fault, reason="", pointer=fault.pointer and self.show(fault.pointer))
+            faults.append(replace(fault, text=self.show(fault.text)))
+        detail = " ".join(self.show(detail).split())
+        return Result(verdict.outcome, detail, faults=tuple(faults), backend=self.connection.backend, **labels)
 
-    def post(self, path: str, body: Mapping[str, Any]) -> Answer:
-        """Send one request as it stands, and stop if the answer shows a server in trouble."""
+    def post(self, request: Request) -> list[Answer]:
+        """Send one request as it stands, and stop if its answers show a server in trouble."""
         if self.limit is not None and self.client.sent >= self.limit - 1:  # one is kept for `_after_silence`
             self._stop(f"the limit of {self.limit} requests was reached")
         if self.stopped:
-            return Answer(0, problem=f"stopped, as {self.stopped}", outcome="not-run")
+            return [Answer.failed(0, Outcome.NOT_RUN, f"stopped, as {self.stopped}")]
         try:
-            answer = read_answer(*self.client.send(path, body))
+            answers = read_answers(*self.client.send(request.route.path, request.body))
         except NoAnswer as error:
-            return self._after_silence(error)
-        if answer.status >= 500:
-            self._stop(f"the server answered HTTP {answer.status}; see that it is still up")
-        elif answer.status in (401, 429):
-            self._stop("the server rejected the credentials" if answer.status == 401 else "the rate limit did not lift")
-        return answer
+            return [self._after_silence(error)]
+        status = answers[0].status
+        if status >= 500:
+            self._stop(f"the server answered HTTP {status}; see that it is still up")
+        elif status in (401, 429):
+            self._stop("the server rejected the credentials" if status == 401 else "the rate limit did not lift")
+        return answers
 
     def _stop(self, reason: str) -> None:
         self.stopped = self.stopped or self.show(reason)
 
     def _after_silence(self, error: NoAnswer) -> Answer:
-        if error.kind == "unreachable":
+        unanswered = Answer.failed(0, Outcome.INCONCLUSIVE, str(error))
+        if error.kind == Silence.UNREACHABLE:
             self._stop("the server stopped taking connections")
-            return Answer(0, problem=str(error))
+            return unanswered
         self._timeouts += 1
         try:
-            status, _ = self.client.send(PATHS[self.endpoint], self._body(self.endpoint, canaries.GREETING, 1))
+            status, _ = self.client.send(self.route.path, self._filled(Request(self.route), canaries.GREETING, 1).body)
         except NoAnswer as again:
             self._stop("the server stopped answering; see that it is still up")
-            if (error.kind, again.kind) == ("dropped", "unreachable"):
-                return Answer(0, problem=f"{error}, and the server takes no more connections", outcome="crash")
+            if (error.kind, again.kind) == (Silence.DROPPED, Silence.UNREACHABLE):
+                return Answer.failed(0, Outcome.CRASH, f"{error}, and the server takes no more connections")
         else:
             if status != 200:
                 self._stop(f"the server answered HTTP {status} to a plain request; see that it is still up")
             elif self._timeouts > 1:
                 self._stop("two requests went unanswered, and the server may still be working on them")
-        return Answer(0, problem=str(error))
+        return unanswered
 
-    def _body(self, endpoint: str, prompt: str, tokens: int) -> dict[str, Any]:
-        return {"model": self.model, **asking(endpoint, prompt), **self.token_limit(endpoint, tokens), **self._settings}
+    def _filled(self, request: Request, prompt: str, tokens: int) -> Request:
+        asking = request.asking(f"{prompt}\n" if request.route == Route.COMPLETIONS else prompt)
+        return self.limited(replace(asking, body={"model": self.model, **self._settings, **asking.body}), tokens)
 
-    def token_limit(self, endpoint: str, tokens: int) -> dict[str, int]:
-        """The part of a request body that limits the answer's length."""
-        name = {"chat": self._chat_limit, "completions": "max_tokens", "responses": "max_output_tokens"}[endpoint]
-        return {name: tokens}
+    def limited(self, request: Request, tokens: int) -> Request:
+        """The request with a limit on its answer's length, under the name that this server takes."""
+        return request.setting(
+            **{self._chat_limit if request.route == Route.CHAT else request.route.limit_field: tokens}
+        )
 
-    def ask(self, endpoint: str, prompt: str, tokens: int, extra: Mapping[str, Any]) -> Answer:
+    def ask(self, request: Request, prompt: str, tokens: int) -> Answer:
         """Put a prompt. The first time that reasoning uses up the tokens, find a way to get past it."""
 
         def attempt() -> Answer:
-            return self.post(PATHS[endpoint], {**self._body(endpoint, prompt, tokens + self.thinking_tokens), **extra})
+            return self.post(self._filled(request, prompt, tokens + self.thinking_tokens))[0]
 
         answer = attempt()
-        self.reasons |= answer.reasoned or answer.reply != answer.text
+        self.reasons |= bool(answer.reasoning) or answer.after_thinking != answer.text
         if not answer.still_thinking or self._adapted:
             return answer
         self._adapted = True
         if not self.thinking_tokens:
             self.thinking_tokens = THINKING_TOKENS
             longer = attempt()
-            if not longer.problem and not longer.still_thinking:
+            if not longer.failure and not longer.still_thinking:
                 self.note(f"The model reasons first, so each request has {THINKING_TOKENS} more tokens.")
                 return longer
             if self.stopped:
@@ -150,76 +159,77 @@ class Session:
             self.thinking_tokens = 0
         settings, self._settings = self._settings, {**self._settings, **_NO_THINKING}
         direct = attempt()
-        if not direct.problem and not direct.still_thinking:
+        if not direct.failure and not direct.still_thinking:
             self.note("The model reasoned past the token limit, so these verdicts are for thinking switched off.")
             return direct
         self._settings = settings
         self.note("The model reasoned past the token limit. Give it more room with --max-tokens.")
         return direct if self.stopped else answer
 
-    def _control(self, endpoint: str, prompt: str, tokens: int, extra: Mapping[str, Any]) -> Answer:
-        key = json.dumps([endpoint, prompt, extra, self._settings])
+    def _control(self, request: Request, prompt: str, tokens: int) -> Answer:
+        key = json.dumps([request.route, prompt, request.body, self._settings])
         if key not in self._controls:
-            self._controls[key] = self.ask(endpoint, prompt, tokens, extra)
+            self._controls[key] = self.ask(request, prompt, tokens)
         return self._controls[key]
 
-    def test(self, canary: Canary, field: str, endpoint: str) -> Result:
+    def test(self, canary: Canary, field: str, route: Route) -> Result:
         """Send a canary in one field, and its control if that is needed."""
-        carried = carrying(field, canary.constraint)
-        control = {} if canary.control is None else carrying(field, canary.control)
-        labels = labels_for(canary, field, endpoint)
-        if objection := self.objection(carried, control):
-            return self.result(Ruling("not-run", objection.harm), left_out=True, **labels)
-        answer = self.ask(endpoint, canary.prompt, canary.max_tokens, carried)
+        request = Request(route).carrying(canary.constraint, field)
+        control = Request(route).carrying(canary.control, field) if canary.control else Request(route)
+        labels = labels_for(canary, field, route)
+        if objection := self.objection(request, control):
+            return self.result(Verdict(Outcome.NOT_RUN, objection.harm), left_out=True, **labels)
+        answer = self.ask(request, canary.prompt, canary.max_tokens)
         if answer.status == 200 and safety.may_fix_backend(self.version, self.connection.backend) and self.version:
             self.note(
                 f"Under `auto`, vLLM {self.version} keeps the backend of its first guided request until it restarts. "
                 "If that request was ours, the backend is now xgrammar."
             )
         if answer.stalled:
-            pushed = self.ask(endpoint, canary.prompt, canary.max_tokens, {**carried, **UNSTALL})
-            if pushed.outcome != "refused":
-                answer, control = pushed, {**control, **UNSTALL}
-        ruling = rule(canary, answer, lambda: self._control(endpoint, canary.prompt, canary.max_tokens, control))
-        return self.result(ruling, request=carried, **labels)
+            pushed = self.ask(request.setting(**UNSTALL), canary.prompt, canary.max_tokens)
+            if not _was_refused(pushed):
+                answer, control = pushed, control.setting(**UNSTALL)
+        verdict = canary.weigh(answer, lambda: self._control(control, canary.prompt, canary.max_tokens))
+        return self.result(verdict, request=request.body, **labels)
 
-    def test_field(self, kind: str, field: str, endpoint: str) -> Result:
+    def test_field(self, kind: Kind, field: str, route: Route) -> Result:
         """Whether a field works at all. Asked once."""
-        key = (kind, field, endpoint)
+        key = (kind, field, route)
         if key not in self._tested:
-            self._tested[key] = self.test(canaries.plain(kind, self.random), field, endpoint)
+            self._tested[key] = self.test(canaries.plain(kind, self.random), field, route)
         return self._tested[key]
 
     def _get(self, path: str) -> Any:
         try:
             status, text = self.client.send(path)
         except NoAnswer as error:
-            if error.kind != "unreachable":
+            if error.kind != Silence.UNREACHABLE:
                 return None
             hint = "Name the authority that signed it with --ca-bundle." if "CERTIFICATE" in str(error) else None
             raise HarnessError(self.show(str(error)), hint) from None
         # Gateways guard or lack what is outside the API, and 501 is how some say that they have no GET.
         if (status >= 500 and status != 501) or (status in (401, 429) and path.startswith("/v1/")):
-            raise self._unusable(f"GET {path}", read_answer(status, text))
+            raise self._unusable(f"GET {path}", read_answers(status, text)[0])
         return loads(text) if status == 200 else None
 
     def _unusable(self, what: str, answer: Answer) -> HarnessError:
-        hint = None
+        hint, said = None, answer.failure and answer.failure.detail
         if answer.status in (401, 403):
             wanted = f"Put the API key in {KEY_VARIABLES[0]}, or name its variable with --api-key-env."
             hint = "The credentials that were sent are not accepted." if self.client.has_credentials else wanted
         elif self.models and self.model not in self.models:
             hint = self.show(f"The server lists no such model. {nearest(self.model, self.models)}")
-        return HarnessError(" ".join(self.show(f"{what} failed: {answer.problem}").split()), hint)
+        return HarnessError(" ".join(self.show(f"{what} failed: {said}").split()), hint)
 
     def discover(self) -> None:
-        """Find the model, the release, and an endpoint that answers a request with no constraint."""
-        listed = dig(self._get("/v1/models"), "data")
-        cards = [card for card in listed if isinstance(dig(card, "id"), str)] if isinstance(listed, list) else []
+        """Find the model, the release, and a route that answers a request with no constraint."""
+        cards = [card for card in items(dig(self._get("/v1/models"), "data")) if isinstance(dig(card, "id"), str)]
         self.models = [card["id"] for card in cards]
         if not self.model:
             if not cards:
-                raise HarnessError(f"{self.client.address} lists no model", "Check --url, or name one with --model.")
+                raise HarnessError(
+                    self.show(f"{self.client.address} lists no model"), "Check --url, or name one with --model."
+                )
             self.model = self.models[0]
             if len(cards) > 1:
                 self.note(f"The server lists {len(cards)} models. This is the first; --model chooses another.")
@@ -229,28 +239,29 @@ class Session:
             self.note("The vLLM release is unknown, so only the plainest requests are sent. See --assume-version.")
         first = answer = self._greet()
         for parameter in ("max_completion_tokens", "temperature"):
-            if answer.outcome == "refused" and parameter in answer.problem:
+            if _was_refused(answer, parameter):
                 if parameter == "temperature":
                     del self._settings[parameter]
                 else:
                     self._chat_limit = parameter
                 answer = self._greet()
-        if answer.status in (400, 404, 405, 422):
-            self.endpoint = "completions"
+        if first.failure and answer.status in (400, 404, 405, 422):
+            self.route = Route.COMPLETIONS
             answer = self._greet()
-            self.note(f"Chat does not work, so /v1/completions is used. It answered {first.problem}")
-        if answer.problem:
+            self.note(f"Chat does not work, so /v1/completions is used. It answered {first.failure.detail}")
+        if answer.failure:
             raise self._unusable("a request with no constraint", answer if answer.status >= 500 else first)
 
     def _greet(self) -> Answer:
         self._controls.clear()
-        return self._control(self.endpoint, canaries.GREETING, 12, {})
+        return self._control(Request(self.route), canaries.GREETING, 12)
 
 
-def labels_for(canary: Canary, field: str | None, endpoint: str) -> dict[str, Any]:
+def labels_for(canary: Canary, field: str | None, route: Route) -> dict[str, Any]:
     """What names a canary's result."""
-    variant = canary.keyword or (canary.kind if canary.probe == "cfg" else None)
-    return {"probe": canary.probe, "variant": variant, "field": field, "endpoint": endpoint}
+    kind = canary.constraint.kind
+    variant = canary.keyword or (kind.value if kind.is_grammar else None)
+    return {"probe": kind.probe, "variant": variant, "field": field, "endpoint": route}
 
 
 def _release(text: object, owner: object) -> Version | None:

@@ -1,1 +1,1 @@
-"""Records to tables, pages and files for programs. Nothing here starts a process or reads the clock."""
+"""Records to tables, pages and files for programs. Nothing here runs a probe or reads the clock."""

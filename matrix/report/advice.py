@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ..diagnose.gpus import capability
 from ..diagnose.summary import Release
+from ..outcomes import Outcome
 from ..recommend import Need, recommend
 from .grid import grouped
 
@@ -30,7 +31,7 @@ def _kind(release: Release, gpu_arch: str) -> tuple[object, ...]:
     if not gpu_arch or any(server.gpu_arch == gpu_arch for server in release.servers):
         return (gpu_arch,)
     found = (release.kernel(gpu_arch, name, cpu_beside(gpu_arch)) for name in ("binaries", "mask", "prefill"))
-    kernels = (verdict and (verdict[0] if verdict[0] == "pass" else tuple(verdict)) for verdict in found)
+    kernels = (verdict and (verdict[0] if verdict[0] == Outcome.PASS else tuple(verdict)) for verdict in found)
     return gpu_arch.startswith("gfx"), (capability(gpu_arch) or 8) < 8, cpu_beside(gpu_arch), *kernels
 
 

@@ -5,14 +5,16 @@ from dataclasses import asdict, dataclass
 
 from .. import recommend
 from ..constraints import corpus
+from ..constraints.fields import family_label
+from ..outcomes import Evidence, Outcome
 from ..records import NO_VERDICT, Record
+from ..records.setup import REFERENCE
+from ..store import Results
 from . import advice, marks
 from .grid import Query, encoded, exactly, grouped
-from .marks import SILENT
 from .platforms import arch_order, kernel_mark, kernels_on
 from .shards import slug
-from .sources import Results
-from .subjects import REFERENCE, Server, Subject, field_family
+from .subjects import Server, Subject
 
 _FAMILIAR = {
     "sm70": "V100", "sm75": "T4, RTX 20", "sm80": "A100", "sm86": "A10, RTX 30", "sm87": "Jetson Orin",
@@ -49,7 +51,7 @@ def gpus(records: Sequence[Record]) -> dict[str, str]:
 
 
 def _opens(mark: marks.Mark, query: Query) -> dict[str, object]:
-    return {**mark.to_dict(), "works": mark.outcome == "pass", "query": encoded(query)}
+    return {**mark.to_dict(), "works": mark.outcome == Outcome.PASS, "query": encoded(query)}
 
 
 def _need(server: Server, need: Need, kind_of: Mapping[str, str]) -> dict[str, object] | None:
@@ -61,26 +63,26 @@ def _need(server: Server, need: Need, kind_of: Mapping[str, str]) -> dict[str, o
     if cell is None:
         return None
     found = _opens(cell.mark, {"probe": (need.probe,), "variant": tuple(it or "" for it in variants), **cell.query})
-    if example := next((it for it in records if it.outcome == "pass" and "field" in it.data), None):
+    if example := next((it for it in records if it.outcome == Outcome.PASS and "field" in it.data), None):
         found["field"] = str(example.data["field"])
     outcomes = [outcome for name, outcome in server.cases.items() if kind_of.get(name) == need.kind]
     if outcomes:
         mark = marks.of_outcomes(outcomes, server.evidence, counted=True)
         found["cases"] = _opens(mark, exactly(probe="conformance", kind=need.kind))
-        found["judged"] = sum(outcome not in NO_VERDICT for outcome in outcomes)
-        found["leaks"] = sum(outcome in SILENT for outcome in outcomes)
+        found["judged"] = sum(outcome.is_verdict for outcome in outcomes)
+        found[Outcome.LEAKS] = sum(outcome.is_silent for outcome in outcomes)
     return found
 
 
 def _server(server: Server, kind_of: Mapping[str, str]) -> dict[str, object]:
-    ignored = (it.variant or "" for it in server.probes.get("other-fields", ()) if it.outcome == "ignored")
+    ignored = (it.variant or "" for it in server.probes.get("other-fields", ()) if it.outcome == Outcome.IGNORED)
     return {
         "name": server.name,
         "default": server.is_default,
         "reference": server.backend == REFERENCE,
         "evidence": server.evidence,
         "query": encoded(server.query),
-        "ignores": sorted(set(map(field_family, ignored))),
+        "ignores": sorted(set(map(family_label, ignored))),
         "needs": {name: _need(server, need, kind_of) for name, need in NEEDS.items()},
     }
 
@@ -98,17 +100,21 @@ def _subject(subject: Subject, kind_of: Mapping[str, str]) -> dict[str, object]:
 
 def _gpus(records: Sequence[Record]) -> dict[str, object]:
     found: dict[str, object] = {}
-    official = (it for it in records if it.probe == "kernels" and not it.build and it.evidence != "hardware")
+    official = (it for it in records if it.probe == "kernels" and not it.build and it.evidence != Evidence.HARDWARE)
     for arch, own in grouped(official, lambda record: record.gpu_arch or "").items():
         cpu_arch = advice.cpu_beside(arch)
         if chosen := kernels_on(own, cpu_arch):
             query = {**exactly(probe="kernels", gpu_arch=arch, build="", worker=""), "cpu_arch": (cpu_arch, "")}
             binaries = next((it for it in chosen if it.variant == "binaries"), None)
-            notes = [it.detail for it in chosen if it is binaries or it.outcome not in ("pass", "absent", *NO_VERDICT)]
+            notes = [
+                it.detail
+                for it in chosen
+                if it is binaries or it.outcome not in (Outcome.PASS, Outcome.ABSENT, *NO_VERDICT)
+            ]
             found[arch] = {
                 **_opens(kernel_mark(chosen), query),
                 "cpu_arch": cpu_arch,
-                "unusable": binaries is not None and binaries.outcome not in ("pass", *NO_VERDICT),
+                "unusable": binaries is not None and binaries.outcome not in (Outcome.PASS, *NO_VERDICT),
                 "notes": notes,
             }
     return found
@@ -116,7 +122,7 @@ def _gpus(records: Sequence[Record]) -> dict[str, object]:
 
 def build(results: Results, subjects: Sequence[Subject]) -> dict[str, object]:
     """Everything that ``static/picker.js`` needs, newest release first."""
-    kind_of = {case["id"]: case["kind"] for case in corpus.load()}
+    kind_of = {case.id: case.constraint.kind.value for case in corpus.load()}
     by_release = grouped(subjects, lambda subject: subject.vllm)
     summaries = recommend.summarise(results.records, results.environments)
     gpu_archs = list(gpus(results.records))

@@ -3,26 +3,23 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ..records import FAILURES, NO_VERDICT, Record, merge
+from ..outcomes import Outcome
+from ..records import KEY_FIELDS, Record, merge
 from .subjects import Platform
 
 KINDS = {"regression": "Regressions", "fix": "Fixes", "change": "Other changes"}
-_NAMING_FIELDS = (
-    "vllm", "vendor", "gpu_arch", "cpu_arch", "python", "build", "install", "engine", "backend", "probe", "variant",
-    "evidence",
-)  # fmt: skip
 
 
-def kind_of(old: str, new: str) -> str | None:
+def kind_of(old: Outcome, new: Outcome) -> str | None:
     """One of ``KINDS``, ``same``, or None when either side gave no verdict."""
-    if old in NO_VERDICT or new in NO_VERDICT:
+    if not old.is_verdict or not new.is_verdict:
         return None
     if old == new:
         return "same"
-    if new == "pass":
+    if new == Outcome.PASS:
         return "fix"
     # A clean refusal is safe. Turning into a crash or a wrong answer makes it worse, though neither is a pass.
-    return "regression" if old == "pass" or (old == "refused" and new in FAILURES) else "change"
+    return "regression" if old == Outcome.PASS or (old == Outcome.REFUSED and new.is_fault) else "change"
 
 
 def subject_name(record: Record) -> str:
@@ -42,8 +39,8 @@ class Change:
     kind: str
     record: Record
     case: str | None
-    old: str
-    new: str
+    old: Outcome
+    new: Outcome
     detail: str
 
     @property
@@ -53,7 +50,7 @@ class Change:
 
     def to_dict(self) -> dict[str, object]:
         """What changed, for a program."""
-        fields = {name: getattr(self.record, name) for name in _NAMING_FIELDS}
+        fields = {name: getattr(self.record, name) for name in (*KEY_FIELDS, "flags", "evidence")}
         return {**fields, "case": self.case, "old": self.old, "new": self.new, "detail": self.detail}
 
 
@@ -78,14 +75,14 @@ class Comparison:
         )
 
 
-def _pairs(old: Record, new: Record) -> Iterator[tuple[str | None, str, str, str]]:
+def _pairs(old: Record, new: Record) -> Iterator[tuple[str | None, Outcome, Outcome, str]]:
     """Case by case where both hold cases, since a whole record's outcome depends on which cases were run."""
     before, after = old.cases, new.cases
     if before and after:
         for case in sorted(before.keys() | after.keys()):
-            was, now = (side.get(case, {"outcome": "not-run"}) for side in (before, after))
+            was, now = (side.get(case, {"outcome": Outcome.NOT_RUN}) for side in (before, after))
             yield case, was["outcome"], now["outcome"], str(now.get("detail", ""))
-        if new.outcome not in FAILURES or any(case["outcome"] in FAILURES for case in after.values()):
+        if not new.outcome.is_fault or any(case["outcome"].is_fault for case in after.values()):
             return
     yield None, old.outcome, new.outcome, new.detail
 

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ..records import NO_VERDICT
+from ..outcomes import Outcome
 from .grid import grouped
-from .marks import SILENT
 from .subjects import Server, Subject, backend_order
 
 WIDTH, HEIGHT = 1000, 330
@@ -50,20 +49,20 @@ def common_cases(line: Sequence[Subject]) -> set[str]:
     return set.intersection(*(run for run in runs if 2 * len(run) >= most)) if most else set()
 
 
-def _figures(subject: Subject, cases: set[str]) -> dict[str, tuple[Server, list[str]]]:
+def _figures(subject: Subject, cases: set[str]) -> dict[str, tuple[Server, list[Outcome]]]:
     """Each backend's verdicts, from the default engine where both have it. Left out if it judged under half."""
     engine = subject.default.engine if subject.default else None
     found = {}
     for backend, servers in grouped(subject.servers, lambda server: server.backend).items():
         for server in sorted(servers, key=lambda server: server.engine != engine):
-            judged = [it for name, it in server.cases.items() if name in cases and it not in NO_VERDICT]
+            judged = [it for name, it in server.cases.items() if name in cases and it.is_verdict]
             if judged and 2 * len(judged) >= len(cases) and cases <= server.cases.keys():
                 found[backend] = server, judged
                 break
     return found
 
 
-def _chart(title: str, line: Sequence[Subject], cases: set[str], counts: Callable[[str], bool]) -> Chart:
+def _chart(title: str, line: Sequence[Subject], cases: set[str], counts: Callable[[Outcome], bool]) -> Chart:
     figures = {subject.vllm: found for subject in reversed(line) if (found := _figures(subject, cases))}
     shares = [sum(map(counts, judged)) / len(judged) for found in figures.values() for _, judged in found.values()]
     top = next(limit for limit in (20, 40, 60, 80, 100) if limit >= 100 * max(shares, default=0))
@@ -92,7 +91,9 @@ def over_releases(line: Sequence[Subject]) -> list[Chart]:
     """How much of the corpus each backend got right, and how much it got wrong without saying so."""
     cases = common_cases(line)
     charts = [
-        _chart("Cases enforced exactly (higher is better)", line, cases, lambda outcome: outcome == "pass"),
-        _chart("Cases that let invalid output through (lower is better)", line, cases, SILENT.__contains__),
+        _chart("Cases enforced exactly (higher is better)", line, cases, lambda outcome: outcome == Outcome.PASS),
+        _chart(
+            "Cases that let invalid output through (lower is better)", line, cases, lambda outcome: outcome.is_silent
+        ),
     ]
     return [chart for chart in charts if chart.series]

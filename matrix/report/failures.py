@@ -9,11 +9,12 @@ from textwrap import dedent
 
 from ..diagnose import diagnose_text, rules, stack
 from ..diagnose.findings import IN_SERVER_LOG, UNKNOWN, Finding
-from ..records import FAILURES, Record
+from ..outcomes import Outcome
+from ..records import KEY_FIELDS, Record
+from ..store import Results
 from ..util.scrub import without_noise
 from . import marks
-from .grid import Cell, exactly, grouped, worker
-from .sources import Results
+from .grid import Cell, exactly, grouped
 
 MAX_FINDINGS = 2
 STACK = (
@@ -21,7 +22,7 @@ STACK = (
     "transformers",
 )  # fmt: skip
 """The packages on which guided decoding rests."""
-_LOUD = ("crash", "broken", "error", "harness-error")
+_LOUD = (Outcome.CRASH, Outcome.BROKEN, Outcome.ERROR, Outcome.HARNESS_ERROR)
 """The outcomes that come with an error to search for."""
 _NUMBER = re.compile(r"\d+")
 
@@ -42,7 +43,7 @@ class Diagnoses:
 
     def of(self, record: Record) -> list[Finding]:
         """The known causes of a record's failure, best first."""
-        if record.outcome not in FAILURES or not record.log:
+        if not record.outcome.is_fault or not record.log:
             return []
         if record.probe == "resolve" and record.data.get("blocker", "vllm") not in (*STACK, "pyairports"):
             return []  # hundreds of these, and each one's detail already says all that the doctor would
@@ -78,20 +79,7 @@ def patterns(failure_id: str) -> list[str]:
 
 def cell_of(record: Record) -> Cell:
     """A cell that opens this record alone."""
-    names = (
-        "vllm",
-        "vendor",
-        "gpu_arch",
-        "cpu_arch",
-        "python",
-        "build",
-        "install",
-        "engine",
-        "backend",
-        "probe",
-        "variant",
-    )
-    query = exactly(worker=worker(record), **{name: getattr(record, name) for name in names})
+    query = exactly(worker=record.worker, **{name: getattr(record, name) for name in KEY_FIELDS})
     return Cell(marks.of_outcomes([record.outcome], record.evidence), query)
 
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+from ..records.setup import REFERENCE
 from . import marks
 from .grid import Cell, Column, Grid, Row, exactly, grouped
-from .subjects import INSTALL_PROBES, NEEDS, REFERENCE, Server, Subject, backend_order
+from .subjects import INSTALL_PROBES, NEEDS, Server, Subject, backend_order
 
 _PROBE_ORDER = (*INSTALL_PROBES, "serve", *NEEDS, "other-fields", "malformed", "conformance", "suite", "serving")
 

@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from ..records import FAILURES, NO_VERDICT, Record
+from ..constraints.fields import family_label
+from ..outcomes import Evidence, Outcome
+from ..records import Record
+from ..records.setup import REFERENCE
 from .grid import grouped, spans
-from .marks import SILENT
 from .platforms import arch_order
-from .subjects import NEEDS, REFERENCE, Server, Subject, field_family
+from .subjects import NEEDS, Server, Subject
 from .support import MAIN_NEEDS, evidence_label
 
 
@@ -39,7 +41,7 @@ def _newest(line: Sequence[Subject]) -> Iterator[Finding]:
     for subject in line:
         if server := subject.default:
             cells = {NEEDS[need]: cell.mark for need in MAIN_NEEDS if (cell := server.cell(need))}
-            working = [name for name, mark in cells.items() if mark.outcome == "pass"]
+            working = [name for name, mark in cells.items() if mark.outcome == Outcome.PASS]
             rest = "".join(f" {name}: {mark.word}." for name, mark in cells.items() if name not in working)
             if working:
                 through = server.fields and f" through {server.fields}"
@@ -53,13 +55,13 @@ def _newest(line: Sequence[Subject]) -> Iterator[Finding]:
 
 def _ignored_fields(line: Sequence[Subject]) -> Iterator[Finding]:
     def ignored(record: Record) -> bool:
-        return record.probe == "other-fields" and record.outcome == "ignored"
+        return record.probe == "other-fields" and record.outcome == Outcome.IGNORED
 
     releases = [subject.vllm for subject in line]
-    families = {field_family(r.variant or "") for subject in line for r in subject.records if ignored(r)}
+    families = {family_label(r.variant or "") for subject in line for r in subject.records if ignored(r)}
     parts = []
     for family in sorted(families):
-        found = _where(line, lambda r, family=family: ignored(r) and field_family(r.variant or "") == family)  # type: ignore[misc]
+        found = _where(line, lambda r, family=family: ignored(r) and family_label(r.variant or "") == family)  # type: ignore[misc]
         parts += [f"{family} on {spans(found, releases)}"] if found else []
     if parts:
         detail = f"The answer is HTTP 200 with unconstrained text: {'; '.join(parts)}."
@@ -68,8 +70,8 @@ def _ignored_fields(line: Sequence[Subject]) -> Iterator[Finding]:
 
 def _leaks(line: Sequence[Subject]) -> Iterator[Finding]:
     def tally(server: Server) -> tuple[int, int, int]:
-        judged = [outcome for outcome in server.cases.values() if outcome not in NO_VERDICT]
-        return sum(outcome in SILENT for outcome in judged), judged.count("pass"), len(judged)
+        judged = [outcome for outcome in server.cases.values() if outcome.is_verdict]
+        return sum(outcome.is_silent for outcome in judged), judged.count(Outcome.PASS), len(judged)
 
     for subject in line:
         if subject.default and (counts := tally(subject.default))[2]:
@@ -90,8 +92,8 @@ def _leaks(line: Sequence[Subject]) -> Iterator[Finding]:
 
 def _installs(line: Sequence[Subject]) -> Iterator[Finding]:
     marks = {subject.vllm: subject.install_cell.mark for subject in line if subject.install_cell}
-    judged = [name for name, mark in marks.items() if mark.outcome not in NO_VERDICT]
-    broken = [name for name in judged if marks[name].outcome in FAILURES]
+    judged = [name for name, mark in marks.items() if mark.outcome.is_verdict]
+    broken = [name for name in judged if marks[name].outcome.is_fault]
     if broken:
         mended = sum(marks[name].state == "mended" for name in broken)
         yield Finding(
@@ -103,7 +105,7 @@ def _installs(line: Sequence[Subject]) -> Iterator[Finding]:
 
 def _crashes(line: Sequence[Subject]) -> Iterator[Finding]:
     def killed(record: Record) -> bool:
-        return record.probe not in ("serve", "offline", "logits-processor") and record.outcome == "crash"
+        return record.probe not in ("serve", "offline", "logits-processor") and record.outcome == Outcome.CRASH
 
     if found := set(_where(line, killed)):
         served = [subject.vllm for subject in line if subject.servers]
@@ -120,18 +122,18 @@ def _dropped_gpus(records: Sequence[Record]) -> Iterator[Finding]:
         for record in records
         if (record.probe, record.variant, record.vendor, record.cpu_arch) == ("kernels", "binaries", "cuda", "x86_64")
         and not record.build
-        and record.outcome not in NO_VERDICT
+        and record.outcome.is_verdict
     )
     by_arch = grouped(wheels, lambda record: record.gpu_arch or "")
     for arch in sorted(by_arch, key=arch_order):
-        built = [record.vllm for record in by_arch[arch] if record.outcome == "pass"]
-        if built and by_arch[arch][-1].outcome != "pass":
+        built = [record.vllm for record in by_arch[arch] if record.outcome == Outcome.PASS]
+        if built and by_arch[arch][-1].outcome != Outcome.PASS:
             detail = f"{built[-1]} is the last release inspected whose x86_64 wheel and torch have code for it."
             yield Finding(f"Newer wheels do not run on {arch}.", detail, "platforms")
 
 
 def _coverage(records: Sequence[Record]) -> Iterator[Finding]:
-    ran = (r for r in records if r.evidence == "hardware" and r.outcome not in NO_VERDICT)
+    ran = (r for r in records if r.evidence == Evidence.HARDWARE and r.outcome.is_verdict)
     if devices := sorted({f"{record.vendor} {record.gpu_arch or ''}".strip() for record in ran}):
         detail = "Every other result comes from a stand-in worker, or from reading the release's files."
         yield Finding(f"Results on real hardware: {_listed(devices)}.", detail, "platforms")
@@ -140,7 +142,7 @@ def _coverage(records: Sequence[Record]) -> Iterator[Finding]:
             "Servers ran with a stand-in worker, which covers the API, scheduler and grammar code but not the GPU's "
         )
         yield Finding("Nothing here has run on a GPU.", detail + "mask kernel.", "platforms")
-    if faults := Counter(record.outcome for record in records)["harness-error"]:
+    if faults := Counter(record.outcome for record in records)[Outcome.HARNESS_ERROR]:
         yield Finding(f"Harness errors: {faults:,}.", "They are ours or the network's, not vLLM's.", "failures")
 
 

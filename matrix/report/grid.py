@@ -7,7 +7,6 @@ from itertools import groupby, pairwise
 from typing import TypeVar
 from urllib.parse import urlencode
 
-from ..records import Record
 from .marks import Mark
 
 T = TypeVar("T")
@@ -66,6 +65,7 @@ class Grid:
     columns: Sequence[Column]
     rows: Sequence[Row]
     query: Query = field(default_factory=dict)
+    note: str = ""
 
     @property
     def groups(self) -> list[tuple[str, int]]:
@@ -117,9 +117,4 @@ def encoded(*queries: Query) -> str:
 
 @lru_cache(maxsize=4096)
 def _condition(name: str, value: str) -> str:
-    return urlencode({name: value}, safe="*/")
-
-
-def worker(record: Record) -> str:
-    """The part of a record's key that keeps hardware and stand-in results apart."""
-    return "hardware" if record.evidence == "hardware" else ""
+    return urlencode({name: value}, safe="*/", errors="backslashreplace")

@@ -4,17 +4,17 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
+from ..util.terminal import inert
 from .grid import Cell, Grid, Row
-from .terminal import printable
 
 # An underscore inside a word is not emphasis, and field names are easier to search for unescaped.
 _SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|(?<=\w):(?=//)|(?<=www)\.")
-_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\n": " "})
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 def escape(text: str) -> str:
     """``text`` on one line, with nothing in it read as Markdown or HTML."""
-    return _SPECIAL.sub(r"\\\g<0>", printable(text)).translate(_ENTITIES)
+    return _SPECIAL.sub(r"\\\g<0>", inert(text.replace("\n", " "))).translate(_ENTITIES)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -1,10 +1,11 @@
 """What one table cell says about the records behind it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from ..records import EVIDENCE, FAILURES, NO_VERDICT, Record, worst
+from ..outcomes import Evidence, Outcome, weakest, worst
+from ..records import Record
 
 STATES = {
     "pass": ("✓", "every check passed, at the evidence level shown, with no GPU"),
@@ -20,30 +21,28 @@ STATES = {
 """Each state's sign and meaning. No two share a sign, so that colour is never needed."""
 
 EVIDENCE_MEANS = {
-    "resolved": "uv resolved the requirements for that platform and Python. Nothing was installed.",
-    "inspected": "The release's files were read or compiled for that GPU architecture. Nothing ran on a GPU.",
-    "imported": "The release was installed, and the stack imported.",
-    "served": "The release's own server answered, with a stand-in worker in place of the GPU. "
+    Evidence.RESOLVED: "uv resolved the requirements for that platform and Python. Nothing was installed.",
+    Evidence.INSPECTED: "The release's files were read or compiled for that GPU architecture. Nothing ran on a GPU.",
+    Evidence.IMPORTED: "The release was installed, and the stack imported.",
+    Evidence.SERVED: "The release's own server answered, with a stand-in worker in place of the GPU. "
     "This covers vLLM's API, scheduler and grammar code, but not the GPU's mask kernel.",
-    "hardware": "The release's own worker ran a real model on the named device.",
+    Evidence.HARDWARE: "The release's own worker ran a real model on the named device.",
 }
 OUTCOME_MEANS = {
-    "pass": "it did what it should",
-    "ignored": "HTTP 200, with no constraint applied",
-    "leaks": "an invalid string got through",
-    "too-strict": "a valid string did not get through",
-    "refused": "a clean 4xx",
-    "error": "a 5xx, and the server lives",
-    "crash": "the process died",
-    "timeout": "no answer in time",
-    "broken": "does not resolve, install, import or compile",
-    "absent": "the release has no such feature",
-    "inconclusive": "the case proved nothing",
-    "not-run": "not run, which says nothing about vLLM",
-    "harness-error": "our fault or the network's, never counted against vLLM",
+    Outcome.PASS: "it did what it should",
+    Outcome.IGNORED: "HTTP 200, with no constraint applied",
+    Outcome.LEAKS: "an invalid string got through",
+    Outcome.TOO_STRICT: "a valid string did not get through",
+    Outcome.REFUSED: "a clean 4xx",
+    Outcome.ERROR: "a 5xx, and the server lives",
+    Outcome.CRASH: "the process died",
+    Outcome.TIMEOUT: "no answer in time",
+    Outcome.BROKEN: "does not resolve, install, import or compile",
+    Outcome.ABSENT: "the release has no such feature",
+    Outcome.INCONCLUSIVE: "the case proved nothing",
+    Outcome.NOT_RUN: "not run, which says nothing about vLLM",
+    Outcome.HARNESS_ERROR: "our fault or the network's, never counted against vLLM",
 }
-SILENT = ("leaks", "ignored")
-"""The outcomes in which invalid output reaches the client as a success."""
 DIALECTS = {"lark": "Lark", "gbnf": "GBNF"}
 
 
@@ -53,8 +52,8 @@ class Mark:
 
     state: str
     word: str
-    outcome: str
-    evidence: str
+    outcome: Outcome
+    evidence: Evidence
 
     @property
     def sign(self) -> str:
@@ -71,32 +70,30 @@ class Mark:
         return {"state": self.state, "sign": self.sign, "word": self.label}
 
 
-def of_outcomes(outcomes: Sequence[str], evidence: str, *, counted: bool = False) -> Mark:
+def of_outcomes(outcomes: Sequence[Outcome], evidence: Evidence, *, counted: bool = False) -> Mark:
     """The mark for some outcomes. With ``counted``, a pass says how many there were."""
     return _of_outcomes(tuple(outcomes), evidence, counted)
 
 
 @lru_cache(maxsize=1024)
-def _of_outcomes(outcomes: tuple[str, ...], evidence: str, counted: bool) -> Mark:
+def _of_outcomes(outcomes: tuple[Outcome, ...], evidence: Evidence, counted: bool) -> Mark:
     outcome = worst(outcomes)
-    passed = outcomes.count("pass")
+    passed = outcomes.count(Outcome.PASS)
     share = f"{passed}/{len(outcomes) - outcomes.count('absent')}"
-    if outcome == "pass":
-        state, word = "hardware" if evidence == "hardware" else "pass", share if counted else "pass"
-    elif outcome == "absent":
+    if outcome == Outcome.PASS:
+        state, word = (
+            "hardware" if evidence == Evidence.HARDWARE else "pass",
+            share if counted else "pass",
+        )
+    elif outcome == Outcome.ABSENT:
         state, word = "absent", outcome
-    elif outcome in NO_VERDICT:
+    elif not outcome.is_verdict:
         state, word = ("incomplete", f"{share} judged") if passed else ("unknown", outcome.replace("-", " "))
     elif passed:
         state, word = "partly", f"{share}, {outcome}"
     else:
-        state, word = "refused" if outcome == "refused" else "fails", outcome
+        state, word = "refused" if outcome == Outcome.REFUSED else "fails", outcome
     return Mark(state, word, outcome, evidence)
-
-
-def weakest(records: Iterable[Record]) -> str:
-    """The lowest evidence level among some records."""
-    return min((record.evidence for record in records), key=EVIDENCE.index)
 
 
 def dialect(record: Record) -> str:
@@ -107,17 +104,19 @@ def dialect(record: Record) -> str:
 def of_records(records: Sequence[Record]) -> Mark:
     """The mark for one or more records, counting case by case where they hold cases."""
     outcomes = [outcome for record in records for outcome in outcomes_of(record)]
-    mark = of_outcomes(outcomes, weakest(records), counted=any(record.cases for record in records))
-    if mark.state == "partly" and mark.outcome in ("refused", "error") and all(map(dialect, records)):
+    mark = of_outcomes(
+        outcomes, weakest(record.evidence for record in records), counted=any(record.cases for record in records)
+    )
+    if mark.state == "partly" and mark.outcome in (Outcome.REFUSED, Outcome.ERROR) and all(map(dialect, records)):
         # One dialect working while the other is turned down is ordinary, and has a better name than "3/5".
-        passing = {dialect(record) for record in records if record.outcome == "pass"}
-        if not any(dialect(record) in passing for record in records if record.outcome != "pass"):
+        passing = {dialect(record) for record in records if record.outcome == Outcome.PASS}
+        if not any(dialect(record) in passing for record in records if record.outcome != Outcome.PASS):
             return replace(mark, word=f"{passing.pop()} only")
     return mark
 
 
-def outcomes_of(record: Record) -> list[str]:
+def outcomes_of(record: Record) -> list[Outcome]:
     """Each case's outcome, or the record's own. A failure that no case shows still counts."""
     found = [case["outcome"] for case in record.cases.values()]
-    hidden = record.outcome in FAILURES and not any(outcome in FAILURES for outcome in found)
+    hidden = record.outcome.is_fault and not any(outcome.is_fault for outcome in found)
     return [*found, record.outcome] if hidden or not found else found

@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from ..records import FAILURES, Record, version_order
+from ..outcomes import Evidence, Outcome
+from ..records import Record, version_order
 from . import marks
-from .grid import Cell, Column, Grid, Row, exactly, fold, grouped, worker
+from .grid import Cell, Column, Grid, Row, exactly, fold, grouped
 
 INSTALLS = {"today": "resolved today", "release-day": "as of the release's day", "mended": "with the known mends"}
 VENDORS = {"cuda": "NVIDIA (CUDA)", "rocm": "AMD (ROCm)", "cpu": "CPU"}
@@ -43,13 +44,13 @@ def _rows(
 def kernel_mark(records: Sequence[Record]) -> marks.Mark:
     """A kernel that compiles is no use without the release's own binaries, so they decide first."""
     binaries = [record for record in records if record.variant == "binaries"]
-    if binaries and (mark := marks.of_records(binaries)).outcome != "pass":
-        return replace(mark, word="no code") if mark.outcome == "absent" else mark
+    if binaries and (mark := marks.of_records(binaries)).outcome != Outcome.PASS:
+        return replace(mark, word="no code") if mark.outcome == Outcome.ABSENT else mark
     mark = marks.of_records(records)
-    failed = sorted({record.variant or "" for record in records if record.outcome in FAILURES})
+    failed = sorted({record.variant or "" for record in records if record.outcome.is_fault})
     if failed and all(failed):
         return replace(mark, word=f"{', '.join(failed)} broken")
-    if not binaries and mark.outcome == "pass" and any(record.variant for record in records):
+    if not binaries and mark.outcome == Outcome.PASS and any(record.variant for record in records):
         return replace(mark, state="incomplete", word="kernels only")
     return mark
 
@@ -71,7 +72,7 @@ def _resolve_mark(records: Sequence[Record]) -> marks.Mark:
 
 def architectures(records: Sequence[Record]) -> list[Grid]:
     """Releases by GPU architectures, one table for each vendor and CPU."""
-    kernels = (record for record in records if record.probe == "kernels" and not worker(record))
+    kernels = (record for record in records if record.probe == "kernels" and not record.worker)
     tables = grouped(kernels, lambda record: (record.build or "", record.vendor))
     grids = []
     for key in sorted(tables, key=lambda key: (key[0], _vendor_order(key[1]))):
@@ -93,13 +94,13 @@ def architectures(records: Sequence[Record]) -> list[Grid]:
 
 def devices(records: Sequence[Record]) -> list[Grid]:
     """Releases by GPU architectures: everything run on a real device, or that there was none."""
-    own = (record for record in records if worker(record))
+    own = (record for record in records if record.worker)
     grids = []
     for (build, vendor), found in sorted(grouped(own, lambda record: (record.build or "", record.vendor)).items()):
         archs = sorted({record.gpu_arch or "" for record in found}, key=arch_order)
         rows = _rows(found, [(arch,) for arch in archs], lambda record: (record.gpu_arch or "",), marks.of_records)
         columns = [Column(arch or "any", exactly(gpu_arch=arch)) for arch in archs]
-        query = exactly(worker="hardware", build=build, vendor=vendor)
+        query = exactly(worker=Evidence.HARDWARE, build=build, vendor=vendor)
         grids.append(Grid(_title(vendor, "on hardware", build=build), "vLLM", columns, rows, query))
     return grids
 

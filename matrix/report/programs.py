@@ -4,7 +4,8 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
-from ..records import Record, worst
+from ..outcomes import worst
+from ..records import Record
 from ..util import junit
 from . import changes
 from .subjects import Server, Subject

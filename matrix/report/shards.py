@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..constraints import corpus
-from ..records import EVIDENCE, OUTCOMES, Record, worst
+from ..constraints import Case, corpus
+from ..outcomes import WORST_FIRST, Evidence, Outcome
+from ..records import KEY_FIELDS, Record
+from ..store import Results
 from ..util.digests import digest
 from . import changes, marks, reproduce
 from .failures import STACK, Diagnoses, fix_parts
 from .grid import grouped
-from .sources import Results
 from .subjects import UNLISTED, Platform, Subject
 from .support import evidence_label
 
@@ -24,13 +25,8 @@ def slug(release: str) -> str:
     return f"vllm-{release if re.fullmatch(r'[0-9a-z.+]{0,60}[0-9a-z]', release) else digest(release)}"
 
 
-def _severity() -> list[str]:
-    """The outcomes, worst first."""
-    return sorted(OUTCOMES, key=lambda outcome: sum(worst((outcome, other)) != outcome for other in OUTCOMES))
-
-
-def _constraint(case: Mapping[str, Any]) -> str:
-    value = case.get("constraint")
+def _constraint(case: Case) -> str:
+    value = case.constraint.value
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
@@ -38,17 +34,18 @@ def about(releases: Sequence[str]) -> dict[str, object]:
     """What the scripts need to know of the format, so that each rule is written once, here in Python."""
     return {
         "releases": {name: slug(name) for name in releases},
-        "marks": {level: {it: marks.of_outcomes([it], level).to_dict() for it in OUTCOMES} for level in EVIDENCE},
-        "levels": {level: evidence_label(level) for level in EVIDENCE},
+        "marks": {level: {it: marks.of_outcomes([it], level).to_dict() for it in Outcome} for level in Evidence},
+        "levels": {level: evidence_label(level) for level in Evidence},
         "evidence": marks.EVIDENCE_MEANS,
         "outcomes": marks.OUTCOME_MEANS,
-        "severity": _severity(),
+        "severity": WORST_FIRST,
         "kinds": changes.KINDS,
-        "changes": {old: {new: changes.kind_of(old, new) for new in OUTCOMES} for old in OUTCOMES},
+        "changes": {old: {new: changes.kind_of(old, new) for new in Outcome} for old in Outcome},
+        "key": KEY_FIELDS,
         "stack": _SHOWN,
         "unlisted": UNLISTED,
         "cases": {
-            case["id"]: {"feature": case["feature"], "kind": case["kind"], "constraint": _constraint(case)}
+            case.id: {"feature": case.feature, "kind": case.constraint.kind, "constraint": _constraint(case)}
             for case in corpus.load()
         },
     }
@@ -102,13 +99,13 @@ def by_release(
     questions = _questions(subjects)
     first = {subject.vllm: subject for subject in reversed(subjects) if subject.servers and not subject.platform.build}
     for release, own in grouped(results.records, lambda record: record.vllm).items():
-        logs = (record.log for record in own if record.log in results.logs)
+        logs = (name for record in own for name in record.files("log") if name in results.logs)
         environments = (record.environment for record in own if record.environment in results.environments)
         yield (
             slug(release),
             {
                 "records": [_entry(record, questions.get(id(record)), diagnoses) for record in own],
-                "logs": {name: results.logs[name] for name in logs if name},
+                "logs": {name: results.logs[name] for name in logs},
                 "environments": {name: results.environments[name] for name in environments if name},
                 "facts": _facts(first[release], results.environments) if release in first else {},
             },

@@ -11,7 +11,8 @@ from markupsafe import Markup
 from .. import axes
 from ..constraints import corpus
 from ..diagnose import known_failures
-from ..paths import PACKAGE
+from ..records import SCHEMA_PATH
+from ..store import Results
 from . import (
     answers,
     browser_data,
@@ -30,7 +31,6 @@ from . import (
 from .grid import Cell, encoded, grouped
 from .publish import NOTICE
 from .second_process import in_second_process
-from .sources import Results
 from .subjects import NEEDS, Subject, backend_order, main_line, subjects
 
 HERE = Path(__file__).parent
@@ -185,7 +185,7 @@ def build(results: Results) -> Report:
     """Everything that ``guidecheck report`` writes. The same results give the same text."""
     records = results.records
     found = subjects(records)
-    date = max(record.date for record in records)
+    date = max(records, key=lambda record: record.instant).date
     feature_of = corpus.features()
     pages = _Pages(results, found, date)
     with in_second_process(
@@ -195,7 +195,7 @@ def build(results: Results) -> Report:
         files = _scripts({"about": shards.about(results.releases), "answers": answers.build(results, found)}.items())
         for path in sorted(HERE.glob("static/*.*s")):
             files[f"site/{path.name}"] = path.read_text(encoding="utf-8")
-        for path in (HERE / "support.schema.json", PACKAGE / "record.schema.json"):
+        for path in (HERE / "support.schema.json", SCHEMA_PATH):
             files[path.name] = path.read_text(encoding="utf-8")
         files |= {"support.json": programs.summary(found, date, feature_of), "junit.xml": programs.junit_xml(records)}
         files |= pages.releases(feature_of)

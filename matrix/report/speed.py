@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import UsageError
-from .sources import BENCH_NAME
-from .subjects import REFERENCE
+from ..records.setup import REFERENCE
+from ..store import BENCH_NAME
 
 FORMAT = 1
 WIDTH, LEFT, RIGHT, ROW = 440, 108, 380, 20

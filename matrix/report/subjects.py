@@ -3,35 +3,43 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from datetime import datetime
 from functools import cache, cached_property
 
-from ..records import FAILURES, NO_VERDICT, Record, version_order
+from ..axes import load as load_axes
+from ..constraints.fields import family_label
+from ..outcomes import Evidence, Outcome, weakest
+from ..records import Record, version_order
+from ..records.setup import BACKENDS, REFERENCE
 from . import marks
-from .grid import ANY, Cell, Query, exactly, grouped, worker
+from .grid import ANY, Cell, Query, exactly, grouped
 
-REFERENCE = "guiderail"
 UNLISTED = "other"
 """The feature of a case that this guidecheck's corpus does not have."""
 NEEDS = {"regex": "regex", "json": "JSON", "cfg": "CFG", "choice": "choice"}
 INSTALL_PROBES = ("resolve", "install", "import")
-_BACKEND_ORDER = ("auto", "xgrammar", "guidance", "outlines", "lm-format-enforcer")
 
 
 def backend_order(name: str) -> tuple[bool, int, str]:
     """A sort key: vLLM's backends in a fixed order, any others, then the reference."""
-    return name == REFERENCE, _BACKEND_ORDER.index(name) if name in _BACKEND_ORDER else len(_BACKEND_ORDER), name
+    return name == REFERENCE, BACKENDS.index(name) if name in BACKENDS else len(BACKENDS), name
 
 
-def field_family(name: str) -> str:
-    """``guided_regex`` is of ``guided_*``, and ``structured_outputs.regex`` of ``structured_outputs``."""
-    return "guided_*" if name.startswith("guided_") else name.split(".")[0]
+@cache
+def _usual_model() -> str:
+    return load_axes().model
+
+
+def _is_of_server(record: Record) -> bool:
+    return record.probe not in INSTALL_PROBES and bool(record.engine or record.backend or record.probe in NEEDS)
 
 
 @dataclass(frozen=True, order=True)
 class Platform:
-    """Where a release ran. ``build`` is empty for the official release, and ``worker`` for the stand-in."""
+    """Where a release ran. ``build``, ``model`` and ``worker`` are empty for those of a plain run with no GPU."""
 
     build: str
+    model: str
     worker: str
     vendor: str
     gpu_arch: str
@@ -42,19 +50,21 @@ class Platform:
     def of(cls, record: Record) -> "Platform":
         """The platform of a record."""
         axes = (record.vendor, record.gpu_arch or "", record.cpu_arch or "", record.python or "")
-        return _platform(record.build or "", worker(record), *axes)
+        model = record.model if record.model and record.model != _usual_model() and _is_of_server(record) else ""
+        return _platform(record.build or "", model, record.worker, *axes)
 
     @cached_property
     def label(self) -> str:
         """Such as ``cuda, x86_64, Python 3.11``."""
         parts = [self.vendor, self.gpu_arch, self.cpu_arch, self.python and f"Python {self.python}"]
+        parts += [self.model and f"model {self.model}"]
         parts += [self.worker and "on hardware", self.build and f"not the official release: {self.build}"]
         return ", ".join(filter(None, parts))
 
     @property
     def query(self) -> Query:
         """Matches this platform's records."""
-        return exactly(**asdict(self))
+        return {**exactly(**asdict(self)), "model": (self.model or _usual_model(), "")}
 
 
 _platform = cache(Platform)  # thousands of records share a few platforms, and so their labels
@@ -87,7 +97,7 @@ class Server:
     def fields(self) -> str:
         """The request fields that carried the constraints."""
         used = (record.data.get("field") for need in NEEDS for record in self.probes.get(need, ()))
-        return ", ".join(sorted({field_family(name) for name in used if isinstance(name, str)}))
+        return ", ".join(sorted({family_label(name) for name in used if isinstance(name, str)}))
 
     @property
     def records(self) -> list[Record]:
@@ -95,35 +105,36 @@ class Server:
         return [record for records in self.probes.values() for record in records]
 
     @cached_property
-    def cases(self) -> dict[str, str]:
+    def cases(self) -> dict[str, Outcome]:
         """The outcome of each conformance case."""
         records = self.probes.get("conformance", ())
         return {name: case["outcome"] for record in records for name, case in record.cases.items()}
 
-    def by_feature(self, feature_of: Mapping[str, str]) -> dict[str, list[str]]:
+    def by_feature(self, feature_of: Mapping[str, str]) -> dict[str, list[Outcome]]:
         """The outcomes of each feature's cases."""
-        found: dict[str, list[str]] = {}
+        found: dict[str, list[Outcome]] = {}
         for name, outcome in self.cases.items():
             found.setdefault(feature_of.get(name, UNLISTED), []).append(outcome)
         return found
 
     @cached_property
-    def evidence(self) -> str:
+    def evidence(self) -> Evidence:
         """The weakest level among this server's records."""
-        return marks.weakest(self.records)
+        return weakest(record.evidence for record in self.records)
 
     @property
     def environment(self) -> str | None:
         """The id of the environment in which this server was last probed."""
-        return max(((it.date, it.environment) for it in self.records if it.environment), default=("", None))[1]
+        dated = [(it.instant, it.environment) for it in self.records if it.environment]
+        return max(dated)[1] if dated else None
 
     def cell(self, probe: str, variants: Sequence[str | None] | None = None) -> Cell | None:
         """The cell for a probe. If it never ran because the server did not start, the cell says that."""
         found = [record for record in self.probes.get(probe, ()) if variants is None or record.variant in variants]
-        down = [record for record in self.probes.get("serve", ()) if record.outcome != "pass"]
-        if down and probe in NEEDS and all(record.outcome in NO_VERDICT for record in found):
+        down = [record for record in self.probes.get("serve", ()) if record.outcome != Outcome.PASS]
+        if down and probe in NEEDS and all(not record.outcome.is_verdict for record in found):
             mark = marks.of_records(down)
-            mark = replace(mark, word="no start") if mark.outcome in FAILURES else mark
+            mark = replace(mark, word="no start") if mark.outcome.is_fault else mark
             return Cell(mark, {"probe": ("serve",), "variant": ANY})
         return Cell(marks.of_records(found)) if found else None
 
@@ -140,9 +151,15 @@ class Subject:
     def install(self) -> str:
         """The install that got furthest, and of those the one probed last."""
 
-        def progress(record: Record) -> tuple[bool, bool, bool, str, bool]:
-            judged = record.probe in NEEDS and record.outcome not in NO_VERDICT
-            return judged, bool(record.engine or record.backend), record.probe != "resolve", record.date, mended(record)
+        def progress(record: Record) -> tuple[bool, bool, bool, datetime, bool]:
+            judged = record.probe in NEEDS and record.outcome.is_verdict
+            return (
+                judged,
+                bool(record.engine or record.backend),
+                record.probe != "resolve",
+                record.instant,
+                mended(record),
+            )
 
         def mended(record: Record) -> bool:
             return record.install == "mended"
@@ -157,13 +174,7 @@ class Subject:
     @cached_property
     def servers(self) -> list[Server]:
         """Newest engine first."""
-        served = (
-            record
-            for record in self.records
-            if (record.install or "") == self.install
-            and record.probe not in INSTALL_PROBES
-            and (record.engine or record.backend or record.probe in NEEDS)
-        )
+        served = (it for it in self.records if (it.install or "") == self.install and _is_of_server(it))
         found = [
             Server(engine, backend, grouped(records, lambda record: record.probe))
             for (engine, backend), records in grouped(served, lambda r: (r.engine or "", r.backend or "")).items()
@@ -191,33 +202,40 @@ class Subject:
         if not steps:
             return None
         mark = marks.of_records(steps)
-        works = any(record.outcome == "pass" for server in self.servers for record in server.probes.get("serve", ()))
+        works = any(
+            record.outcome == Outcome.PASS for server in self.servers for record in server.probes.get("serve", ())
+        )
         if not self.servers:  # no server was asked for, so the imports are all that there is to go by
             own = self._steps(self.install)
-            works = any(record.probe == "import" for record in own) and marks.of_records(own).outcome not in FAILURES
+            works = any(record.probe == "import" for record in own) and not marks.of_records(own).outcome.is_fault
         if self.install not in ("today", "") and works:
-            word = "needs mends" if mark.outcome in FAILURES and self.install == "mended" else self.install
+            word = "needs mends" if mark.outcome.is_fault and self.install == "mended" else self.install
             mark = replace(mark, state="mended", word=word)
-        elif mark.outcome == "pass":
+        elif mark.outcome == Outcome.PASS:
             mark = replace(mark, word="plain" if steps[0].install == "today" else self.install or "as given")
-        elif mark.outcome in FAILURES and not works:
+        elif mark.outcome.is_fault and not works:
             mark = replace(mark, state="fails", word=mark.outcome)
         return Cell(mark, {"probe": (*INSTALL_PROBES, "serve"), "install": ANY, "engine": ANY, "backend": ANY})
 
 
 def _was_tried(record: Record) -> bool:
     """Whether a record makes its release a subject. What was only surveyed does not, nor does a GPU that is missing."""
-    if record.evidence == "hardware" and record.outcome == "not-run":
+    if record.evidence == Evidence.HARDWARE and record.outcome == Outcome.NOT_RUN:
         return False
     return record.probe not in ("resolve", "kernels") or record.install == "mended" or bool(record.build)
 
 
 def subjects(records: Sequence[Record]) -> list[Subject]:
     """Whatever was installed or served: the most probed official platform first, and newest release first in each."""
+    places = grouped(records, lambda record: (record.vllm, Platform.of(record)))
+    for (vllm, platform), own in list(places.items()):
+        if platform.model:  # installing is the same for every model
+            own += (it for it in places.get((vllm, replace(platform, model="")), ()) if not _is_of_server(it))
+    other_models = {(vllm, replace(platform, model="")) for vllm, platform in places if platform.model}
     found = [
-        Subject(vllm, platform, own)
-        for (vllm, platform), own in grouped(records, lambda record: (record.vllm, Platform.of(record))).items()
-        if any(map(_was_tried, own))
+        Subject(*place, own)
+        for place, own in places.items()
+        if any(map(_was_tried, own)) and (place not in other_models or any(map(_is_of_server, own)))
     ]
     sizes = Counter(subject.platform for subject in found if subject.servers)
     found.sort(key=lambda subject: version_order(subject.vllm), reverse=True)

@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
+from ..constraints.fields import family_label
+from ..outcomes import Evidence
 from .grid import Cell, Column, Grid, Row, exactly, fold, grouped, span
-from .subjects import NEEDS, Server, Subject, backend_order, field_family
+from .subjects import NEEDS, Server, Subject, backend_order
 
 MAIN_NEEDS = ("regex", "json", "cfg")
 
 
 def evidence_label(level: str) -> str:
     """An evidence level, for a reader who has not seen the legend."""
-    return "served (stand-in)" if level == "served" else level
+    return "served (stand-in)" if level == Evidence.SERVED else level
 
 
 def _need_columns(needs: Sequence[str]) -> list[Column]:
@@ -23,7 +25,7 @@ def _other_fields(server: Server) -> Cell | None:
     cell = server.cell("other-fields")
     if cell is None:
         return None
-    names = sorted({field_family(record.variant or "") for record in server.probes["other-fields"]})
+    names = sorted({family_label(record.variant or "") for record in server.probes["other-fields"]})
     return replace(cell, mark=replace(cell.mark, word=f"{', '.join(names)} {cell.mark.word}"))
 
 
@@ -103,7 +105,7 @@ def by_server(found: Sequence[Subject]) -> list[Grid]:
             "fields": ", ".join(sorted({server.fields for server in subject.servers} - {""})),
         }
         about = "; ".join(f"{name}: {value}" for name, value in facts.items() if value)
-        pieces.append((subject.vllm, Grid(f"({subject.platform.label})\n{about}", "backend", columns, rows)))
+        pieces.append((subject.vllm, Grid(f"({subject.platform.label})", "backend", columns, rows, note=about)))
     return [
         replace(grid, title=f"vLLM {span([name for name, _ in run])} {grid.title}")
         for grid, run in groupby(pieces, lambda piece: piece[1])

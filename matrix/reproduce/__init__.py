@@ -6,19 +6,19 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from ..diagnose.refresh import OUTCOMES, read_outcomes
 from ..errors import HarnessError
+from ..outcomes import Outcome
 from ..paths import cache_dir
 from ..records import now
-from ..util.files import write_atomic
+from ..store.writing import LOCK_NAME
+from ..util.files import holding, inside, write_all
 from ..util.scrub import brief, scrub, trim
 from .environment import Environment, Run
 from .scenarios import Scenario
 
 REPRODUCED = "reproduced"
-HARNESS_ERROR = "harness-error"
+HARNESS_ERROR = Outcome.HARNESS_ERROR
 
 
 def _pair(scenario: Scenario, environment: Environment) -> tuple[str, dict[str, tuple[Run, dict[str, str]]]]:
@@ -42,17 +42,13 @@ def _publishable(log: str, folder: str) -> str:
 
 def _keep(out: Path, name: str, outcome: dict[str, Any], logs: dict[str, str]) -> None:
     out.mkdir(parents=True, exist_ok=True)
-    with FileLock(out / ".results.lock"):
+    with holding(inside(out, LOCK_NAME), f"another guidecheck to finish writing to {out}"):
         outcomes = read_outcomes(out)
         if outcome["outcome"] == HARNESS_ERROR and name in outcomes:
             return  # it says nothing about the failure, so the last verdict stands
-        for half in ("failing", "mended"):
-            path = out / f"{name}.{half}.log"
-            if half in logs:
-                write_atomic(path, logs[half])
-            else:
-                path.unlink(missing_ok=True)
-        write_atomic(out / OUTCOMES, json.dumps(dict(sorted({**outcomes, name: outcome}.items())), indent=1) + "\n")
+        files = {out / f"{name}.{half}.log": logs.get(half) for half in ("failing", "mended")}
+        text = json.dumps(dict(sorted({**outcomes, name: outcome}.items())), indent=1) + "\n"
+        write_all({**files, out / OUTCOMES: text})
 
 
 def reproduce(scenario: Scenario, out: Path) -> dict[str, Any]:

@@ -4,17 +4,16 @@ import json
 import os
 import shlex
 import subprocess
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from filelock import FileLock
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from .. import axes
-from ..agent import overlay
-from ..agent.client import Lab, Setup, Verdict, one_server_at_a_time
+from ..agent import Agent, Delivery, overlay, serve, steer
 from ..cells import Cell, native_arch
+from ..constraints import Case, Route, Verdict
 from ..diagnose import stack
 from ..diagnose.findings import pip_install
 from ..diagnose.rules import fill
@@ -25,7 +24,10 @@ from ..install.resolver import NEVER, Wish, requirement_lines, resolve, uv, whee
 from ..install.runners import sharing
 from ..install.runners.base import Access, Built, require_space
 from ..install.runners.venv import VenvRunner, interpreter
+from ..outcomes import Outcome
 from ..paths import cache_dir
+from ..records import Setup
+from ..util.files import holding
 from ..util.scrub import brief
 from .scenarios import Scenario
 
@@ -119,7 +121,7 @@ class Environment:
         pattern = f"*/lib/python{self.scenario.python}/site-packages/torch-{pins['torch']}.dist-info"
         for site in [path.parent for path in sorted((cache_dir() / "envs").glob(pattern))][:1]:
             cell = site.parents[2]
-            with FileLock(f"{cell}.lock"):
+            with holding(Path(f"{cell}.lock"), "an install that shares packages with this one"):
                 same = {
                     name for name, pin in pins.items() if (site / f"{name.replace('-', '_')}-{pin}.dist-info").exists()
                 }
@@ -135,7 +137,7 @@ class Environment:
         self._uv("venv", f"--python={interpreter(scenario.python)}", str(self.venv))
         if wish.requirements:
             resolution = resolve(wish)
-            if resolution.outcome != "pass":
+            if resolution.outcome != Outcome.PASS:
                 raise HarnessError(f"the set-up does not resolve: {resolution.detail}")
             if "torch" in resolution.pins:
                 self._borrow(resolution.pins)
@@ -169,23 +171,27 @@ class Environment:
         found = {str(canonicalize_name(item["name"])): item["version"] for item in listed}
         return {name: version for name, version in found.items() if name in wanted}
 
-    def _in_lab(self, lab: Lab) -> Verdict:
+    def _on_stand_in(self, agent: Agent) -> Verdict:
         if self.scenario.script:
-            with one_server_at_a_time():
-                return lab.verdict("offline", SECONDS + 600, setup=asdict(_DEFAULTS), script=self.scenario.script)
-        with lab.serve(_DEFAULTS) as started:
-            return lab.judge(self.scenario.case, endpoint="chat", timeout=300) if started.outcome == "pass" else started
+            return agent.offline(_DEFAULTS, self.scenario.script)
+        with serve(agent, _DEFAULTS) as server:
+            if not server.started.passed:
+                return server.started
+            case = Case.from_dict(self.scenario.case)
+            return steer(server, case, 300, Delivery(server.request(case.constraint, Route.CHAT)))
 
     def run(self) -> Run:
         """Run the scenario as the environment now stands."""
         scenario = self.scenario
         if scenario.vllm:
             model = models.fetch(axes.load().model, weights=bool(scenario.script))
-            with VenvRunner().open(Built(str(self.python), self._stubs), model, Access(self._exported)) as lab:
-                verdict = self._in_lab(lab)
-            if verdict.outcome == "harness-error":
+            with VenvRunner().open(Built(str(self.python), self._stubs), model, Access(self._exported)) as agent:
+                verdict = self._on_stand_in(agent)
+            if verdict.outcome == Outcome.HARNESS_ERROR:
                 raise HarnessError(verdict.detail)
-            return Run(verdict.outcome == "pass", f"{verdict.outcome}: {verdict.detail}".strip(": "), verdict.log or "")
+            return Run(
+                verdict.outcome == Outcome.PASS, f"{verdict.outcome}: {verdict.detail}".strip(": "), verdict.log or ""
+            )
         (self.home / "scenario.py").write_text(scenario.script, encoding="utf-8")
         done = self._run([str(self.python), "scenario.py", *scenario.arguments[self._mended :][:1]])
         return Run(done.returncode == 0, f"exit status {done.returncode}", done.stdout)

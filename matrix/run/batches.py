@@ -2,14 +2,16 @@
 
 import math
 import time
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from ..agent.client import Lab, Verdict
-from ..records import worst
+from ..agent import Server, steer
+from ..constraints import Case, Kind, Verdict
+from ..outcomes import Outcome
+from ..records.merging import summed
 from ..util.scrub import brief
+from .budget import Budget
 from .recorder import Recorder
 
 CASE_SECONDS = 20
@@ -17,78 +19,88 @@ _SAVE_EVERY = 20
 
 
 class Batch:
-    """A record that grows case by case, so that a run which is cut short goes on where it stopped."""
+    """A record that grows case by case, so that a run which is cut short goes on where it stopped.
 
-    def __init__(self, recorder: Recorder, cases: Sequence[dict[str, Any]]) -> None:
-        self.recorder, self.cases = recorder.within(cases), cases
-        stored = self.recorder.stored()
-        self.results = dict(stored.cases) if stored else {}
-        self.seconds: float = stored.data.get("seconds", 0) if stored and not recorder.again else 0
-        self._slowest = 0.0
+    It writes only the cases that it ran. The store merges them with those of every earlier run.
+    """
+
+    def __init__(self, recorder: Recorder, cases: Sequence[Case], budget: Budget) -> None:
+        self.recorder, self.cases, self.budget = recorder.within(repr(cases)), cases, budget
+        template = self.recorder.template
+        stored = self.recorder.store.get(template.key)
+        origins = stored.case_origins if stored else {}
+        self.current = {
+            case: result
+            for case, result in (stored.cases if stored else {}).items()
+            if origins[case].get("fingerprint") == template.fingerprint and result["outcome"].ran
+        }
+        """The results that the same install and probes gave in earlier runs."""
+        runs = [run for run in (stored.origins if stored else ()) if run.get("fingerprint") == template.fingerprint]
+        self._earlier_seconds: float = 0 if recorder.again else sum(run.get("seconds", 0) for run in runs)
+        self._results = {
+            case.id: self._kept(budget.left_out()) for case in cases if budget.was_cut(self.recorder, case.id)
+        }
+        self._own_seconds = self._slowest = 0.0
         self._log: str | None = None
-        if stored:
-            self.recorder.seen[stored.key] = stored
+        self._show()
 
-    def missing(self, wanted: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    @property
+    def seconds(self) -> float:
+        """How long the current results took."""
+        return self._earlier_seconds + self._own_seconds
+
+    def missing(self, wanted: Sequence[Case]) -> list[Case]:
         """The wanted cases that have no current result."""
-        return [
-            case
-            for case in wanted
-            if self.recorder.again or self.results.get(case["id"], {}).get("outcome") in (None, "harness-error")
-        ]
+        done = self._results.keys() | (() if self.recorder.again else self.current)
+        return [case for case in wanted if case.id not in done]
 
-    def projected_minutes(self, paces: Mapping[str, float]) -> float:
+    def projected_minutes(self, paces: Mapping[Kind, float]) -> float:
         """How long every case would take: the seconds in ``paces`` for those kinds, and the pace so far for others."""
-        if not self.results:
+        left = self.missing(self.cases)
+        if len(left) == len(self.cases):
             return math.inf
-        usual = (self.seconds - self._slowest) / max(1, len(self.results) - 1)  # one case may have paid for a JIT
-        left = sum(paces.get(case["kind"], usual) for case in self.cases if case["id"] not in self.results)
-        return (self.seconds + left) / 60
+        # One case may have paid for a JIT.
+        usual = (self.seconds - self._slowest) / max(1, len(self.cases) - len(left) - 1)
+        return (self.seconds + sum(paces.get(case.constraint.kind, usual) for case in left)) / 60
 
-    def run(self, lab: Lab, wanted: Sequence[dict[str, Any]], minutes: float = math.inf) -> None:
+    def run(self, server: Server, wanted: Sequence[Case], minutes: float = math.inf) -> None:
         """Judge cases, those that may kill the server last, until the record has taken ``minutes`` in all."""
-        todo = sorted(wanted, key=lambda case: bool(case.get("heavy")))
+        todo, ran = sorted(wanted, key=lambda case: case.heavy), False
         saved = time.monotonic()
         try:
             for number, case in enumerate(todo, 1):
                 if self.seconds > 60 * minutes:
                     break
-                started = time.monotonic()
-                with self.recorder.progress.step(f"{self.recorder.place} {number}/{len(todo)} {case['id']}"):
-                    self._keep(case, self.recorder.settle(partial(lab.judge, case, timeout=CASE_SECONDS)))
+                started, probe = time.monotonic(), partial(steer, server, case, CASE_SECONDS)
+                with self.recorder.progress.step(f"{self.recorder.place} {number}/{len(todo)} {case.id}"):
+                    within = partial(self.budget.run, probe, server, self.recorder, case.constraint.kind, case.id)
+                    verdict = self.recorder.settle(within)
+                self._results[case.id], ran = self._kept(verdict), True
+                self._log = self._log or (verdict.log if verdict.outcome == Outcome.CRASH else None)
                 took = time.monotonic() - started
-                self.seconds, self._slowest = self.seconds + took, max(self._slowest, took)
+                self._own_seconds, self._slowest = self._own_seconds + took, max(self._slowest, took)
                 if time.monotonic() - saved > _SAVE_EVERY:
-                    self.recorder.write(self._verdict(), quiet=True)
+                    self.recorder.write(self._verdict(self._results), quiet=True)
                     saved = time.monotonic()
         finally:
-            if todo and self.results:
-                self.recorder.write(self._verdict())
+            if ran:
+                self.recorder.write(self._verdict(self._results))
+                self._show()
 
-    def _keep(self, case: dict[str, Any], verdict: Verdict) -> None:
-        kept = {name: value for name, value in verdict.data.items() if name in ("counterexample", "answered_by")}
+    def _show(self) -> None:
+        """Give the run's table and its exit status what holds for this install, and nothing older."""
+        if results := self.current | self._results:
+            self.recorder.note(self._verdict(results))
+
+    def _kept(self, verdict: Verdict) -> dict[str, Any]:
+        kept = {
+            name: value for name, value in verdict.record_data().items() if name in ("counterexample", "answered_by")
+        }
         if kept.get("answered_by") == [self.recorder.template.backend]:
             del kept["answered_by"]
-        self.results[case["id"]] = {"outcome": verdict.outcome, "detail": brief(verdict.detail, 140), **kept}
-        if verdict.outcome == "crash":
-            self._log = self._log or verdict.log
+        return {"outcome": verdict.outcome, "detail": brief(verdict.detail, 140), **kept}
 
-    def _scope(self) -> str:
-        if len(self.results) == len(self.cases):
-            return "full"
-        return "core" if self.results.keys() == {case["id"] for case in self.cases if case.get("core")} else "partial"
-
-    def _verdict(self) -> Verdict:
-        counts = Counter(result["outcome"] for result in self.results.values())
-        passed = sorted(name for name, result in self.results.items() if result["outcome"] == "pass")
-        data = {
-            "scope": self._scope(),
-            "total": len(self.cases),
-            "seconds": round(self.seconds, 1),
-            "passed": passed,
-            "others": {name: self.results[name] for name in sorted(self.results.keys() - set(passed))},
-        }
-        # A case that hit a fault of ours is counted in the detail and retried. It must not cost the others' results.
-        outcome = worst(name if name != "harness-error" or len(counts) == 1 else "inconclusive" for name in counts)
-        tally = ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common())
-        return Verdict(outcome, f"{len(self.results)} of {len(self.cases)} cases run: {tally}", data, self._log)
+    def _verdict(self, results: Mapping[str, dict[str, Any]]) -> Verdict:
+        scope = "core" if results.keys() == {case.id for case in self.cases if case.core} else "partial"
+        outcome, detail, data = summed(results, "full" if len(results) == len(self.cases) else scope, len(self.cases))
+        return Verdict(outcome, detail, {**data, "seconds": round(self._own_seconds, 1)}, self._log)

@@ -1,23 +1,26 @@
 """One install of one cell, from resolving it to its last probe."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from typing import Any
 
-from ..agent.client import Lab, Setup, Verdict
+from ..agent import Agent, overlay
+from ..constraints import Verdict
+from ..constraints.fields import Family
 from ..errors import HarnessError
 from ..install import models
-from ..install.candidates import Candidate
+from ..install.opening import Options
 from ..install.runners.base import Access, Built, InstallError, Runner
-from ..install.targets import Options
+from ..install.target import Candidate
+from ..outcomes import Evidence, Outcome
+from ..records import Setup
+from ..records.setup import REFERENCE
 from . import on_hardware
 from .plan import Plan
-from .recorder import Recorder, timed
+from .recorder import Recorder
 from .served import Served
-
-_KEPT_FACTS = ("imports", "setups", "structured_outputs")
 
 
 class CellRun:
@@ -34,12 +37,17 @@ class CellRun:
             build=candidate.build,
             install=candidate.install,
         )
-        self._recorder = self._plain.within(candidate.fingerprint(runner), runner=runner.name, evidence="imported")
+        self._recorder = self._plain.within(
+            candidate.fingerprint(runner),
+            runner=runner.name,
+            evidence=Evidence.IMPORTED,
+            probes_version=overlay.probes_version(),
+        )
         self.built = candidate.built
         self.made = False
         """Whether this run installed it, rather than finding it installed."""
         self._stack = ExitStack()
-        self._lab: Lab | None = None
+        self._agent: Agent | None = None
 
     def _installed(self) -> Built:
         if self.built is None:
@@ -49,21 +57,21 @@ class CellRun:
                 self.built = self.runner.install(self.candidate.recipe)
         return self.built
 
-    def _open(self, access: Access | None = None) -> AbstractContextManager[Lab]:
+    def _open(self, access: Access | None = None) -> AbstractContextManager[Agent]:
         return self.runner.open(self._installed(), models.fetch(self.options.model_name), access)
 
-    def lab(self) -> Lab:
+    def agent(self) -> Agent:
         """The cell's agent, started again if it was lost."""
-        if self._lab is None or not self._lab.channel.idle:
+        if self._agent is None or not self._agent.channel.idle:
             self._stack.close()
-            self._lab = self._stack.enter_context(self._open())
-        return self._lab
+            self._agent = self._stack.enter_context(self._open())
+        return self._agent
 
-    def _resolved(self) -> str:
+    def _resolved(self) -> Outcome:
         resolution = self.candidate.resolution
         if resolution is None:
-            return "pass"
-        recorder = self._plain.within(probe="resolve", evidence="resolved")
+            return Outcome.PASS
+        recorder = self._plain.within(probe="resolve", evidence=Evidence.RESOLVED)
         stored = recorder.store.get(recorder.template.key)
         if stored is not None and (stored.outcome, stored.detail) == (resolution.outcome, resolution.detail):
             recorder.seen[stored.key] = stored
@@ -79,60 +87,82 @@ class CellRun:
         if record is None:
             started = time.monotonic()
             try:
-                facts = self.lab().facts()
+                facts = self.agent().facts
             except InstallError as error:
-                recorder.write(Verdict("broken", str(error), log=error.log))
+                recorder.write(Verdict(Outcome.BROKEN, str(error), log=error.log))
                 return None
-            name = recorder.store.add_environment({**self.candidate.description, "packages": facts["packages"]})
-            verdict = Verdict("pass", f"{len(facts['packages'])} packages", {key: facts[key] for key in _KEPT_FACTS})
-            record = recorder.within(environment=name).write(timed(verdict, started))
+            name = recorder.store.add_environment({**self.candidate.description, "packages": facts.packages})
+            data = {
+                "imports": [*facts.libraries, "vllm", *facts.modules],
+                "setups": [list(pair) for pair in facts.setups],
+                "structured_outputs": facts.structured_outputs,
+                "seconds": round(time.monotonic() - started, 1),
+            }
+            record = recorder.within(environment=name).write(
+                Verdict(Outcome.PASS, f"{len(facts.packages)} packages", data)
+            )
         self._recorder = self._recorder.within(environment=record.environment)
-        return record.data if record.outcome == "pass" else None
+        return record.data if record.outcome == Outcome.PASS else None
 
-    def _import(self, name: str) -> str:
+    def _import(self, name: str) -> Outcome:
         recorder = self._recorder.within(probe="import", variant=name)
-        return recorder.measure(lambda: self.lab().verdict("try_import", 1800, name=name)).outcome
+        return recorder.measure(lambda: self.agent().try_import(name)).outcome
 
-    def _probe(self, facts: dict[str, Any], gpu_archs: Sequence[str]) -> str:
+    def _imports(self, names: Sequence[str]) -> Outcome:
+        """Whether the install is fit to be served. One with a broken import gives way to the next, if there is one."""
         outcome = self._import("vllm")
-        if outcome != "pass" and not self.candidate.last:
+        if outcome != Outcome.PASS and not self.candidate.last:
             return outcome
-        outcomes = [self._import(name) for name in facts["imports"] if self.plan.wants("import")]
-        if outcome != "pass" or ("broken" in outcomes and not self.candidate.last):
-            return "broken" if outcome == "pass" else outcome
-        model = self.options.model_name
-        recorder = self._recorder.within(models.identity(model), data={"model": models.label(model)})
-        offered = [Setup(*pair) for pair in facts["setups"]]
-        served = partial(Served, recorder, offered=offered, structured=facts["structured_outputs"], plan=self.plan)
-        only_imports = list(self.plan.probes) == ["import"]
-        # A start shows whether the mends are needed, and then whether they help, even if no probe wants a server.
-        if offered and (not self.candidate.last or (only_imports and self.candidate.install == "mended")):
-            started = served(offered[0]).run(self.lab, only_start=True)
-            if started.outcome == "broken" and not self.candidate.last:
-                return "broken"
+        outcomes = [self._import(name) for name in names if self.plan.wants("import")]
+        return Outcome.BROKEN if Outcome.BROKEN in outcomes and not self.candidate.last else outcome
+
+    def is_installed_as_recorded(self) -> bool:
+        """Whether the install's record is current."""
+        return not self._recorder.again and self._recorder.within(probe="install").stored() is not None
+
+    def _probe(self, facts: dict[str, Any], gpu_archs: Sequence[str]) -> Outcome:
+        model = models.label(self.options.model_name)
+        recorder = self._recorder.within(models.identity(self.options.model_name), model=model, data={"model": model})
+        offered = [Setup(engine, backend, model=model) for engine, backend in facts["setups"]]
+        family = Family.STRUCTURED_OUTPUTS if facts["structured_outputs"] else Family.GUIDED
+        served = partial(Served, recorder, offered=offered, family=family, plan=self.plan)
         with_reference = self.candidate.cell.vllm in self.options.axes.default_releases and not self.candidate.build
         setups = self.plan.setups(offered, with_reference=with_reference)
-        for setup in () if only_imports else setups:
-            one = served(setup)
-            if one.run(self.lab).outcome == "pass":
-                one.run_offline(self.lab)
+        only_imports = list(self.plan.probes) == ["import"]
+        servers = [] if only_imports else list(map(served, setups))
+        if any(one.setup.backend == REFERENCE and one.needs_server() for one in servers):
+            self.agent().warm_reference()
+        if (outcome := self._imports(facts["imports"])) != Outcome.PASS:
+            return outcome
+        # A start shows whether the mends are needed, and then whether they help, even if no probe wants a server.
+        if offered and (not self.candidate.last or (only_imports and self.candidate.install == "mended")):
+            started = served(offered[0]).run(self.agent, only_start=True)
+            if started.outcome == Outcome.BROKEN and not self.candidate.last:
+                return Outcome.BROKEN
+        for number, one in enumerate(servers, 1):
+            busy = one.needs_server()
+            if one.run(self.agent).outcome == Outcome.PASS:
+                one.run_offline(self.agent)
+            if busy:
+                recorder.progress.end_server(number, len(servers))
         if not setups:
             recorder.progress.say(f"{recorder.place}: this release has no such engine and backend")
         self._stack.close()
-        self._lab = None
+        self._agent = None
         on_hardware.run(recorder, self._open, setups, gpu_archs, self.plan)
-        return "pass"
+        return Outcome.PASS
 
-    def run(self, gpu_archs: Sequence[str]) -> str:
+    def run(self, gpu_archs: Sequence[str], on_installed: Callable[[], None]) -> Outcome:
         """Probe the install. ``broken`` means that the next one should be tried."""
         with self._stack:
             outcome = self._resolved()
-            if outcome != "pass":
+            if outcome != Outcome.PASS:
                 return outcome
             try:
                 facts = self._install()
-                return self._probe(facts, gpu_archs) if facts else "broken"
+                on_installed()
+                return self._probe(facts, gpu_archs) if facts else Outcome.BROKEN
             except (HarnessError, InstallError) as error:
                 hint = getattr(error, "hint", None)
-                verdict = Verdict("harness-error", f"{error}. {hint}" if hint else str(error))
+                verdict = Verdict(Outcome.HARNESS_ERROR, f"{error}. {hint}" if hint else str(error))
                 return self._recorder.within(probe="install").write(verdict).outcome

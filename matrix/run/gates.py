@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from ..axes import Axes
 from ..cells import Cell
-from ..install.candidates import Target
-from ..records import FAILURES, NO_VERDICT, OUTCOMES, Record
+from ..install.target import Target
+from ..outcomes import FAULTS, Evidence, Outcome
+from ..records import Record
 from .plan import check_names
 
 ANY_FAILURE = "failure"
@@ -14,8 +15,8 @@ ANY_FAILURE = "failure"
 def outcomes(given: Sequence[str]) -> set[str]:
     """The outcomes that ``--fail-on`` names."""
     names = [name.strip() for item in given for name in item.split(",")]
-    check_names("--fail-on", names, (*OUTCOMES, ANY_FAILURE))
-    return {*names, *(FAILURES if ANY_FAILURE in names else ())}
+    check_names("--fail-on", names, (*Outcome, ANY_FAILURE))
+    return {*names, *(FAULTS if ANY_FAILURE in names else ())}
 
 
 def failing(records: Sequence[Record], gated: set[str]) -> list[Record]:
@@ -37,8 +38,8 @@ def without_hardware(records: Sequence[Record], targets: Mapping[Target, Sequenc
         ran = {
             record.gpu_arch
             for record in records
-            if (record.evidence, record.probe) == ("hardware", "serve")
-            and record.outcome not in NO_VERDICT
+            if (record.evidence, record.probe) == (Evidence.HARDWARE, "serve")
+            and record.outcome.is_verdict
             and (cell is None or _is_of(record, cell))
         }
         name = cell.vllm if cell else target.build
@@ -51,5 +52,5 @@ def without_hardware(records: Sequence[Record], targets: Mapping[Target, Sequenc
 
 def judged_anything(records: Sequence[Record]) -> bool:
     """Whether a run learnt anything of vLLM beyond that it resolves and installs."""
-    preparation = {("resolve", "pass"), ("install", "pass")}
-    return any(item.outcome not in NO_VERDICT and (item.probe, item.outcome) not in preparation for item in records)
+    preparation = {("resolve", Outcome.PASS), ("install", Outcome.PASS)}
+    return any(item.outcome.is_verdict and (item.probe, item.outcome) not in preparation for item in records)

@@ -1,21 +1,25 @@
 """Going through the cells. Whatever happens to one, the next is still run."""
 
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from .. import hardware
-from ..agent.client import Verdict
 from ..cells import Cell
+from ..constraints import Verdict
 from ..errors import HarnessError, UsageError
-from ..install.candidates import Target, candidates
+from ..install.candidates import candidates
+from ..install.opening import Options
 from ..install.runners.base import Built, Runner
-from ..install.targets import Options
-from ..records import NO_VERDICT, Record
+from ..install.target import Candidate, Target
+from ..outcomes import Evidence, Outcome
+from ..records import Record
 from ..store import Store
 from .cell import CellRun
 from .plan import Plan
-from .recorder import Progress, Recorder
+from .prefetch import Prefetch
+from .progress import Progress
+from .recorder import Recorder
 
 
 @dataclass(frozen=True)
@@ -34,15 +38,22 @@ def _cannot_run(cell: Cell, runner: Runner) -> str | None:
     return None
 
 
-def _same_cell(one: Record, other: Record) -> bool:
-    return all(getattr(one, name) == getattr(other, name) for name in ("vllm", "vendor", "cpu_arch", "python", "build"))
-
-
 class _Loop:
     def __init__(self, runner: Runner, options: Options, plan: Plan, recorder: Recorder) -> None:
         self.runner, self.options, self.plan, self.recorder = runner, options, plan, recorder
         self.final: list[Record] = []
         self._to_prune: list[Built] = []
+        self.prefetch = Prefetch(runner, options, self._would_install)
+        self.later: Sequence[Target] = ()
+
+    def _would_install(self, candidate: Candidate) -> bool:
+        one = CellRun(candidate, self.runner, self.options, self.plan, self.recorder)
+        return not one.is_installed_as_recorded()
+
+    def _install_ahead(self) -> None:
+        """Not when pruning, whose point is that few installs are on the disk at once."""
+        if not self.plan.prune:
+            self.prefetch.start([item for item in self.later if item.cell and not _cannot_run(item.cell, self.runner)])
 
     def prune(self, keep: int) -> None:
         """Remove the installs that this run made. The newest may stay a while, to lend its packages to the next."""
@@ -60,27 +71,13 @@ class _Loop:
         for candidate in candidates(target, self.options.axes, self.runner):
             before = set(self.recorder.seen)
             one = CellRun(candidate, self.runner, self.options, self.plan, self.recorder)
-            outcome = one.run(self._gpu_archs(candidate.cell, gpu_archs))
+            outcome = one.run(self._gpu_archs(candidate.cell, gpu_archs), self._install_ahead)
             if one.made and one.built:
                 self._to_prune.append(one.built)
                 self.prune(keep=1)
-            if outcome != "broken" or candidate.last:
-                mine = [record for key, record in self.recorder.seen.items() if key not in before]
-                self.final += mine
-                if outcome != "harness-error" and mine:
-                    self._drop_superseded(mine[0])
+            if outcome != Outcome.BROKEN or candidate.last:
+                self.final += [record for key, record in self.recorder.seen.items() if key not in before]
                 return
-
-    def _drop_superseded(self, mine: Record) -> None:
-        """Forget what an install served before it broke, or before the plain one worked again."""
-        self.recorder.store.forget(
-            record
-            for record in self.recorder.store.all()
-            if _same_cell(record, mine)
-            and record.install != mine.install
-            and record.evidence == "served"
-            and record.key not in self.recorder.seen
-        )
 
     def one(self, target: Target, gpu_archs: Sequence[str]) -> None:
         cell = target.cell
@@ -88,19 +85,19 @@ class _Loop:
             self._installs(target, gpu_archs)
             return
         where = {name: getattr(cell, name) for name in ("vllm", "vendor", "cpu_arch", "python")}
-        recorder = self.recorder.within(**where, build=target.build, probe="install", evidence="imported")
+        recorder = self.recorder.within(**where, build=target.build, probe="install", evidence=Evidence.IMPORTED)
         if reason := _cannot_run(cell, self.runner):
-            self.final.append(recorder.write(Verdict("not-run", reason)))
+            self.final.append(recorder.write(Verdict(Outcome.NOT_RUN, reason)))
             return
         try:
             self._installs(target, gpu_archs)
             recorder.store.forget([recorder.store.get(recorder.template.key)])
         except HarnessError as error:
-            self.final.append(recorder.write(Verdict("harness-error", error.cause)))
+            self.final.append(recorder.write(Verdict(Outcome.HARNESS_ERROR, error.cause)))
         except UsageError:
             raise
         except Exception as error:  # a bug of ours in one cell must not cost a sweep its other cells
-            self.final.append(recorder.write(Verdict("harness-error", repr(error), log=traceback.format_exc())))
+            self.final.append(recorder.write(Verdict(Outcome.HARNESS_ERROR, repr(error), log=traceback.format_exc())))
 
 
 def run(
@@ -110,15 +107,24 @@ def run(
     plan: Plan,
     store: Store,
     progress: Progress | None = None,
+    on_cell: Callable[[list[Record]], None] = lambda records: None,
 ) -> Summary:
-    """Probe each target. Its value lists the GPU architectures to look for; an empty one means whichever are here."""
-    blank = Record(vllm="", vendor="", probe="", outcome=NO_VERDICT[0], evidence="resolved")
+    """Probe each target, and hand its records to ``on_cell`` at once.
+
+    A target's value lists the GPU architectures to look for; an empty one means whichever are here.
+    """
+    blank = Record(vllm="", vendor="", probe="", outcome=Outcome.NOT_RUN, evidence=Evidence.RESOLVED)
     recorder = Recorder(store, progress or Progress(), blank, plan.again or plan.repeat > 1, plan.repeat)
     loop = _Loop(runner, options, plan, recorder)
     try:
-        for target, gpu_archs in targets.items():
+        for number, (target, gpu_archs) in enumerate(targets.items()):
+            before, loop.later = set(recorder.seen), list(targets)[number + 1 :]
+            recorder.progress.begin_cell(number, len(targets))
             loop.one(target, gpu_archs)
+            on_cell([record for key, record in recorder.seen.items() if key not in before])
+        loop.prefetch.stop(wait=True)
     finally:
+        loop.prefetch.stop(wait=False)
         loop.prune(keep=0)
         store.compact()
     return Summary(list(recorder.seen.values()), loop.final)

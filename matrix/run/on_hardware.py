@@ -5,20 +5,24 @@ from contextlib import AbstractContextManager, ExitStack
 from functools import cache
 
 from .. import hardware
-from ..agent.client import Lab, Setup, Verdict
+from ..agent import Agent
+from ..constraints import Verdict
 from ..install.runners.base import Access
-from .plan import REFERENCE, Plan
+from ..outcomes import Evidence, Outcome
+from ..records import Setup
+from ..records.setup import REFERENCE
+from .plan import Plan
 from .recorder import Recorder
 
-Opener = Callable[[Access], AbstractContextManager[Lab]]
+Opener = Callable[[Access], AbstractContextManager[Agent]]
 
 
 def _on_devices(recorder: Recorder, opener: Opener, setups: Sequence[Setup], devices: list[hardware.Device]) -> None:
     access = Access(devices[0].environment(*devices[1:]), devices[0].docker_arguments(*devices[1:]))
     recorder = recorder.within([(device.name, device.driver) for device in devices])
     with ExitStack() as stack:
-        lab = cache(lambda: stack.enter_context(opener(access)))
-        recorder.within(probe="kernels", variant="mask").measure(lambda: hardware.mask_kernel(lab(), devices))
+        agent = cache(lambda: stack.enter_context(opener(access)))
+        recorder.within(probe="kernels", variant="mask").measure(lambda: hardware.mask_kernel(agent(), devices))
         for setup in setups:
             own = recorder.within(engine=setup.engine, backend=setup.backend)
             # The last record of a setup: when it is current, so are all before it.
@@ -27,7 +31,7 @@ def _on_devices(recorder: Recorder, opener: Opener, setups: Sequence[Setup], dev
             found: dict[tuple[str, str | None], list[Verdict]] = {}
             with own.progress.step(own.place, long=True):
                 for _ in range(own.repeat):
-                    for probe, variant, verdict in hardware.probe(lab(), setup, devices):
+                    for probe, variant, verdict in hardware.probe(agent(), setup, devices):
                         found.setdefault((probe, variant), []).append(verdict)
                         own.within(probe=probe, variant=variant).write(own.agree(found[probe, variant]))
 
@@ -35,11 +39,11 @@ def _on_devices(recorder: Recorder, opener: Opener, setups: Sequence[Setup], dev
 def run(recorder: Recorder, opener: Opener, setups: Sequence[Setup], gpu_archs: Sequence[str], plan: Plan) -> None:
     """Probe each architecture that has a device, and record the others as not run."""
     for gpu_arch in gpu_archs:
-        own = recorder.within(gpu_arch=gpu_arch, evidence="hardware")
+        own = recorder.within(gpu_arch=gpu_arch, evidence=Evidence.HARDWARE)
         devices, reason = hardware.matching(plan.devices, own.template.vendor, gpu_arch)
         missing = own.within(reason, probe="serve")
         if devices:
             _on_devices(own, opener, [setup for setup in setups if setup.backend != REFERENCE], devices)
             recorder.store.forget([recorder.store.get(missing.template.key)])
         elif not missing.current():
-            missing.write(Verdict("not-run", reason), quiet=True)
+            missing.write(Verdict(Outcome.NOT_RUN, reason), quiet=True)

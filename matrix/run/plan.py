@@ -1,16 +1,15 @@
 """What a run was asked to do."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
-from ..agent.client import Setup
+from ..constraints import Case
 from ..errors import UsageError, nearest
 from ..hardware import Device
+from ..records import Setup
+from ..records.setup import BACKENDS, ENGINES, REFERENCE
+from .budget import DEFAULT_SECONDS
 
-REFERENCE = "guiderail"
-BACKENDS = ("auto", "xgrammar", "guidance", "outlines", "lm-format-enforcer", REFERENCE)
-ENGINES = ("V0", "V1")
 PROBES = (
     "import", "serve", "regex", "json", "cfg", "choice", "malformed", "other-fields", "sample", "serving",
     "conformance", "suite", "offline", "logits-processor", "install", "resolve", "kernels",
@@ -32,10 +31,12 @@ class Plan:
     backends: Sequence[str] = ()
     probes: Sequence[str] = ()
     cases: Sequence[str] = ()
-    suite: Sequence[dict[str, Any]] = ()
+    suite: Sequence[Case] = ()
     full: bool = False
     corpus_minutes: float = 0
     """Run the whole corpus on a server whose pace so far says that it takes no longer, and stop it if it does."""
+    budget: float | None = None
+    """The seconds for each probe and case, or 0 for no limit. None leaves that to ``case_seconds``."""
     again: bool = False
     repeat: int = 1
     prune: bool = False
@@ -45,6 +46,12 @@ class Plan:
         check_names("--engine", self.engines, ENGINES)
         check_names("--backend", self.backends, BACKENDS)
         check_names("--probe", self.probes, PROBES)
+
+    @property
+    def case_seconds(self) -> float:
+        """The budget. By default there is none for a run that asks for more, or for particular probes."""
+        deliberate = self.full or self.corpus_minutes or self.probes or self.cases or self.suite
+        return (0 if deliberate else DEFAULT_SECONDS) if self.budget is None else self.budget
 
     def wants(self, probe: str) -> bool:
         """Whether to run a probe. ``--case`` and ``--suite`` ask for their own probe alone."""
@@ -57,7 +64,11 @@ class Plan:
     def setups(self, offered: Sequence[Setup], *, with_reference: bool) -> list[Setup]:
         """The setups to serve, among a release's own and, if it is wanted, guiderail on each engine."""
         engines = dict.fromkeys(setup.engine for setup in offered)
-        ours = [Setup(engine, REFERENCE) for engine in engines if with_reference or REFERENCE in self.backends]
+        ours = [
+            replace(offered[0], engine=engine, backend=REFERENCE)
+            for engine in engines
+            if with_reference or REFERENCE in self.backends
+        ]
         return [
             setup
             for setup in (*offered, *ours)

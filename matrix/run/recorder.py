@@ -1,45 +1,18 @@
 """Turning verdicts into stored records, and knowing which stored ones are still current."""
 
-import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from rich.console import Console
-from rich.text import Text
-
-from ..agent.client import Verdict
+from ..constraints import Verdict
 from ..errors import HarnessError
-from ..records import Key, Record, now, worst
-from ..report.terminal import printable
+from ..outcomes import Outcome, worst
+from ..records import Key, Record, now
 from ..store import Store
 from ..util.digests import digest
-
-
-class Progress:
-    """A line for each finished record and, on a terminal, a live line with the current cell and step."""
-
-    def __init__(self) -> None:
-        self._console = Console(stderr=True, highlight=False, soft_wrap=True)
-
-    def say(self, text: str, style: str = "") -> None:
-        """Print a line."""
-        self._console.print(Text(printable(text, self._console.encoding), style))
-        sys.stderr.flush()
-
-    @contextmanager
-    def step(self, text: str, *, long: bool = False) -> Iterator[None]:
-        """Show what is happening. A log gets a line only for a ``long`` step."""
-        if self._console.is_terminal:
-            with self._console.status(Text(printable(text, self._console.encoding))):
-                yield
-        else:
-            if long:
-                self.say(f"{text} ...")
-            yield
+from .progress import Progress
 
 
 @dataclass(frozen=True)
@@ -70,7 +43,9 @@ class Recorder:
         """The stored record, if it was made from the same install and probe code, even when asked to run again."""
         record = self.seen.get(self.template.key) or self.store.get(self.template.key)
         same = record is not None and record.fingerprint == self.template.fingerprint
-        return record if same and record is not None and record.outcome != "harness-error" else None
+        if record is None or not same or record.outcome == Outcome.HARNESS_ERROR or "budget" in record.data:
+            return None
+        return record
 
     def current(self) -> Record | None:
         """The stored record, if there is no need to run its probe."""
@@ -80,15 +55,24 @@ class Recorder:
         self.seen[record.key] = record
         return record
 
+    def _record(self, verdict: Verdict) -> Record:
+        data = {**self.template.data, **verdict.record_data()}
+        return replace(self.template, outcome=verdict.outcome, detail=verdict.detail, data=data, date=now())
+
+    def note(self, verdict: Verdict) -> None:
+        """Count a verdict among the run's own, without storing it."""
+        self.seen[self.template.key] = self._record(verdict)
+
     def write(self, verdict: Verdict, *, quiet: bool = False) -> Record:
         """Store a verdict."""
-        data = {**self.template.data, **verdict.data}
-        record = replace(self.template, outcome=verdict.outcome, detail=verdict.detail, data=data, date=now())
-        record = self.seen[record.key] = self.store.add(record, None if verdict.outcome == "pass" else verdict.log)
+        record = self.store.add(self._record(verdict), None if verdict.passed else verdict.log)
+        self.seen[record.key], data = record, record.data
         if not quiet:
             took = f" [{data['seconds']:g} s]" if "seconds" in data else ""
-            why = f": {record.detail[:160]}" if record.detail and record.outcome != "pass" else ""
-            self.progress.say(f"{self.place}{took} {record.outcome}{why}", "dim" if record.outcome == "pass" else "")
+            why = f": {record.detail[:160]}" if record.detail and record.outcome != Outcome.PASS else ""
+            self.progress.say(
+                f"{self.place}{took} {record.outcome}{why}", "dim" if record.outcome == Outcome.PASS else ""
+            )
         return record
 
     def settle(self, probe: Callable[[], Verdict]) -> Verdict:
@@ -98,7 +82,7 @@ class Recorder:
             try:
                 verdicts.append(probe())
             except HarnessError as error:
-                verdicts.append(Verdict("harness-error", error.cause))
+                verdicts.append(Verdict(Outcome.HARNESS_ERROR, error.cause))
         return self.agree(verdicts)
 
     @staticmethod
@@ -111,16 +95,12 @@ class Recorder:
         tally = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
         return replace(verdict, detail=f"flaky ({tally}): {verdict.detail}", data={**verdict.data, "flaky": counts})
 
-    def measure(self, probe: Callable[[], Verdict]) -> Record:
-        """The current record, or else a new one from running the probe."""
-        if record := self.current():
-            return record
+    def timed(self, probe: Callable[[], Verdict]) -> Verdict:
+        """Run a probe, and note how long it took."""
         started = time.monotonic()
         with self.progress.step(self.place):
-            verdict = self.settle(probe)
-        return self.write(timed(verdict, started))
+            return self.settle(probe).noting(seconds=round(time.monotonic() - started, 1))
 
-
-def timed(verdict: Verdict, started: float) -> Verdict:
-    """A verdict with the seconds since ``started``."""
-    return replace(verdict, data={**verdict.data, "seconds": round(time.monotonic() - started, 1)})
+    def measure(self, probe: Callable[[], Verdict]) -> Record:
+        """The current record, or else a new one from running the probe."""
+        return self.current() or self.write(self.timed(probe))

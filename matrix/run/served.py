@@ -1,147 +1,154 @@
 """The probes of one engine and backend, on the stand-in worker."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
-from .. import judges
-from ..agent import overlay
-from ..agent.client import Lab, Setup, Verdict, with_strays_judged
-from ..constraints import corpus
-from ..records import Record
-from . import basics
+from ..agent import Agent, Server, overlay, serve
+from ..constraints import Case, Kind, Route, Verdict, corpus
+from ..constraints.fields import Family
+from ..outcomes import Outcome
+from ..records import Record, Setup
+from ..records.setup import REFERENCE
+from . import basic_probes as basic
+from . import serving
 from .batches import Batch
-from .plan import REFERENCE, Plan
+from .budget import Budget
+from .plan import Plan
 from .recorder import Recorder
 
-STEER_SECONDS = 60
-CORE_SERVING = ("concurrent", "streaming", "n", "request-order", "request-order-cfg")
-FULL_SERVING = ("responses", "tool-named", "tool-required", "slow-compile", "reasoning-on", "reasoning-off")
 
-Probe = Callable[[Lab], Verdict]
-
-
-def _steered(case: dict[str, Any], endpoint: str, lab: Lab) -> Verdict:
-    verdict = lab.judge(case, endpoint=endpoint, timeout=STEER_SECONDS)
-    request = lab.call("fields", 60, case=case)
-    return replace(verdict, data={**verdict.data, "endpoint": endpoint, "request": request})
+@dataclass(frozen=True)
+class _Probe:
+    name: str
+    variant: str
+    run: Callable[[Server], Verdict]
+    kind: Kind | None = None
+    plain: bool = False
+    """Whether the release's row in the support table rests on it."""
 
 
-def _malformed(case: dict[str, Any], lab: Lab) -> Verdict:
-    verdict = lab.verdict("malformed", 1800, case=case, seconds=STEER_SECONDS)
-    return replace(verdict, data={"request": lab.call("fields", 60, case=case)})
-
-
-def _serving(name: str, lab: Lab) -> Verdict:
-    verdict = lab.verdict("serving", 3600, name=name)
-    return with_strays_judged(verdict.data.pop("case", {}), verdict)
-
-
-def _sample(prompt: str, cases: list[dict[str, Any]], lab: Lab) -> Verdict:
-    for case in cases:
-        reply = lab.sample(case, prompt, max_tokens=48)
-        if reply.failure is None or reply.failure.outcome not in ("refused", "error"):
-            break
-    data = {"endpoint": "chat", "prompt": prompt, "request": lab.call("fields", 60, case=case)}
-    if reply.failure:
-        return replace(reply.failure, data=data)
-    data["output"] = reply.texts[0]
-    judgement = judges.verdict(case["kind"], case["constraint"], reply.texts[0])
-    if not reply.finished or judgement.valid is None:
-        return Verdict("inconclusive", judgement.reason if reply.finished else "the model ran out of tokens", data)
-    return Verdict("pass", "", data) if judgement.valid else Verdict("leaks", judgement.reason, data)
+def _steered(family: Family) -> Iterator[_Probe]:
+    for case in basic.PLAIN:
+        kind = case.constraint.kind
+        for route in (Route.COMPLETIONS, Route.CHAT):
+            variant = f"{kind}/{route}" if kind.is_grammar else route.value
+            yield _Probe(kind.probe, variant, partial(basic.steered, case, route, family), kind, plain=True)
+    imports = partial(basic.steered, basic.LARK_IMPORTS, Route.COMPLETIONS, family)
+    yield _Probe("cfg", "lark-imports/completions", imports, Kind.LARK)
+    other = Family.GUIDED if family == Family.STRUCTURED_OUTPUTS else Family.STRUCTURED_OUTPUTS
+    for case in basic.OTHER_ERA:
+        field = other.usual_field(case.constraint.kind)
+        yield _Probe("other-fields", field, partial(basic.steered, case, Route.COMPLETIONS, other))
 
 
 class Served:
     """One setup's probes. A server starts only if some record is not current."""
 
-    def __init__(self, recorder: Recorder, setup: Setup, offered: list[Setup], structured: bool, plan: Plan) -> None:
-        stamp = overlay.code_digest("reference") if setup.backend == REFERENCE else None
-        self.recorder = recorder.within(stamp, engine=setup.engine, backend=setup.backend, evidence="served")
-        self.setup, self.plan, self._structured = setup, plan, structured
+    def __init__(self, recorder: Recorder, setup: Setup, offered: list[Setup], family: Family, plan: Plan) -> None:
+        stamp = overlay.reference_version() if setup.backend == REFERENCE else None
+        self.recorder = recorder.within(stamp, **setup.record_fields())
+        self.setup, self.plan, self._family = setup, plan, family
+        self._budget = Budget(plan.case_seconds)
         self._default = setup == offered[0]
         self._engine_default = setup == next(item for item in offered if item.engine == setup.engine)
 
-    def _probes(self) -> Iterator[tuple[str, str, object, Probe]]:
-        """Each one's probe and variant, what it depends on, and how to run it."""
-        for probe, variant, case, endpoint in basics.STEERED:
-            yield probe, variant, case, partial(_steered, case, endpoint)
-        for key, case in basics.OTHER_ERA.items():
-            field = f"guided_{key}" if self._structured else f"structured_outputs.{key}"
-            yield "other-fields", field, case, partial(_steered, {**case, "other_era": True}, "completions")
-        for variant, (prompt, cases) in basics.SAMPLES.items():
+    def _probes(self) -> Iterator[_Probe]:
+        yield from _steered(self._family)
+        for prompt, cases in basic.SAMPLES.items():
             if self._engine_default or self.setup.backend == REFERENCE:
-                yield "sample", variant, (prompt, cases), partial(_sample, prompt, cases)
-        for name in (*CORE_SERVING, *(FULL_SERVING if self.plan.full else ())):
-            if not name.startswith("request-order") or (self.setup.engine, self.setup.backend) == ("V1", "auto"):
-                yield "serving", name, None, partial(_serving, name)
-        for variant, case in basics.MALFORMED.items():
-            yield "malformed", variant, case, partial(_malformed, case)
+                yield _Probe("sample", cases[0].constraint.kind.probe, partial(basic.sample, prompt))
+        on_auto = serving.ON_AUTO if (self.setup.engine, self.setup.backend) == ("V1", "auto") else {}
+        for name, run in (serving.CORE | on_auto | (serving.FULL if self.plan.full else {})).items():
+            yield _Probe("serving", name, run)
+        for constraint in basic.MALFORMED:
+            yield _Probe("malformed", constraint.kind.probe, partial(basic.malformed, constraint))
 
-    def _grammar_paces(self) -> dict[str, float]:
+    def _recorder_for(self, probe: _Probe, *flags: str) -> Recorder:
+        return self.recorder.within(
+            probe=probe.name, variant=probe.variant, **self.setup.adding(*flags).record_fields()
+        )
+
+    def _is_settled(self, probe: _Probe) -> bool:
+        """Whether the probe has a current record, or is known to be over the budget."""
+        flag_sets = ((), *(serving.ADDED_FLAGS if probe.variant in serving.FULL else ()))
+        if any(self._recorder_for(probe, *flags).current() for flags in flag_sets):
+            return True
+        recorder = self._recorder_for(probe)
+        if cut := self._budget.was_cut(recorder):
+            recorder.note(self._budget.left_out())
+        return cut
+
+    def _measure(self, probe: _Probe, server: Server) -> None:
+        recorder, run = self._recorder_for(probe), partial(probe.run, server)
+        # However slow the machine, the release's default gets its regex, JSON and CFG verdicts.
+        exempt = self._default and probe.plain
+        verdict = recorder.timed(run if exempt else partial(self._budget.run, run, server, recorder, probe.kind))
+        self._recorder_for(probe, *verdict.data.get("flags", ())).write(verdict)
+
+    def _grammar_paces(self) -> dict[Kind, float]:
         """The seconds that a grammar took among the basic probes. The core has none, and one can take a minute."""
-        paces: dict[str, float] = {}
-        for probe, variant, case, _ in basics.STEERED:
-            if probe != "cfg":
-                continue
-            record = self.recorder.store.get(self.recorder.within(probe=probe, variant=variant).template.key)
-            if record and "seconds" in record.data:
-                paces[case["kind"]] = min(record.data["seconds"], paces.get(case["kind"], math.inf))
+        paces: dict[Kind, float] = {}
+        for probe in _steered(self._family):
+            record = self.recorder.store.get(self._recorder_for(probe).template.key)
+            if probe.kind and probe.kind.is_grammar and record and "seconds" in record.data:
+                paces[probe.kind] = min(record.data["seconds"], paces.get(probe.kind, math.inf))
         return paces
 
-    def _required(self, batch: Batch) -> list[dict[str, Any]]:
-        """The cases that are run however long they take."""
+    def _required(self, batch: Batch) -> list[Case]:
+        """The cases that are run whatever the server's pace."""
         if self.plan.cases:
-            return [case for case in batch.cases if case["id"] in self.plan.cases]
+            return [case for case in batch.cases if case.id in self.plan.cases]
         whole = self.plan.full or batch.recorder.template.probe == "suite"
-        return batch.missing([case for case in batch.cases if whole or case.get("core")])
+        return batch.missing([case for case in batch.cases if whole or case.core])
 
-    def _affordable(self, batch: Batch, done: Sequence[dict[str, Any]] = ()) -> list[dict[str, Any]]:
+    def _affordable(self, batch: Batch) -> list[Case]:
         """The other cases, if all of them should fit in the plan's minutes."""
         if self.plan.cases or batch.projected_minutes(self._grammar_paces()) >= self.plan.corpus_minutes:
             return []
-        return batch.missing([case for case in batch.cases if case not in done])
+        return batch.missing(batch.cases)
 
     def _batches(self) -> list[Batch]:
-        sources: dict[str, Callable[[], Any]] = {"conformance": corpus.load, "suite": lambda: self.plan.suite}
+        sources = {"conformance": corpus.load(), "suite": self.plan.suite}
         wanted = filter(self.plan.wants, sources)
-        return [Batch(self.recorder.within(probe=probe), sources[probe]()) for probe in wanted]
+        return [Batch(self.recorder.within(probe=probe), sources[probe], self._budget) for probe in wanted]
 
-    def run(self, lab: Callable[[], Lab], *, only_start: bool = False) -> Record:
+    def _work(self) -> tuple[list[_Probe], list[Batch]]:
+        probes = [probe for probe in self._probes() if self.plan.wants(probe.name) and not self._is_settled(probe)]
+        return probes, [batch for batch in self._batches() if self._required(batch) or self._affordable(batch)]
+
+    @property
+    def _start(self) -> Recorder:
+        return self.recorder.within(probe="serve", data={"default": True} if self._default else None)
+
+    def needs_server(self) -> bool:
+        """Whether ``run`` would start one."""
+        record = self._start.current()
+        return record is None or (record.outcome == Outcome.PASS and any(self._work()))
+
+    def run(self, agent: Callable[[], Agent], *, only_start: bool = False) -> Record:
         """Run what is not current, and return the ``serve`` record."""
-        start = self.recorder.within(probe="serve", data={"default": True} if self._default else None)
-        probes = [
-            (self.recorder.within(stamp, probe=probe, variant=variant), function)
-            for probe, variant, stamp, function in self._probes()
-            if self.plan.wants(probe) and not only_start
-        ]
-        probes = [(recorder, function) for recorder, function in probes if not recorder.current()]
-        batches = [] if only_start else self._batches()
-        record = start.current()
-        waiting = probes or any(self._required(batch) or self._affordable(batch) for batch in batches)
-        if record is not None and not (record.outcome == "pass" and waiting):
+        probes, batches = ([], []) if only_start else self._work()
+        record = self._start.current()
+        if record is not None and not (record.outcome == Outcome.PASS and (probes or batches)):
             return record
         with ExitStack() as stack:
-            with start.progress.step(start.place, long=True):
-                verdict = stack.enter_context(lab().serve(self.setup))
-            record = start.write(verdict)
-            if record.outcome == "pass":
-                for recorder, function in probes:
-                    recorder.measure(partial(function, lab()))
-                for batch in batches:
-                    first = self._required(batch)
-                    batch.run(lab(), first)
-                    batch.run(lab(), self._affordable(batch, first), self.plan.corpus_minutes)
+            with self._start.progress.step(self._start.place, long=True):
+                server = stack.enter_context(serve(agent(), self.setup))
+            record = self._start.write(server.started)
+            for probe in probes if server.started.passed else ():
+                self._measure(probe, server)
+            for batch in batches if server.started.passed else ():
+                batch.run(server, self._required(batch))
+                batch.run(server, self._affordable(batch), self.plan.corpus_minutes)
         return record
 
-    def run_offline(self, lab: Callable[[], Lab]) -> None:
+    def run_offline(self, agent: Callable[[], Agent]) -> None:
         """The probes that use no server. They depend on the engine, so only its default backend runs them."""
-        for probe, name in (("offline", "guided_generate"), ("logits-processor", "own_processor")):
-            if self._engine_default and self.plan.wants(probe):
-                self.recorder.within(probe=probe).measure(partial(self._offline, lab, name))
+        for probe in filter(self.plan.wants, basic.OFFLINE if self._engine_default else ()):
+            self.recorder.within(probe=probe).measure(partial(self._offline, probe, agent))
 
-    def _offline(self, lab: Callable[[], Lab], name: str) -> Verdict:
-        return lab().verdict("offline_probe", 1800, setup=asdict(self.setup), name=name)
+    def _offline(self, probe: str, agent: Callable[[], Agent]) -> Verdict:
+        return basic.offline(probe, self.setup, agent())

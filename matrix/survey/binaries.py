@@ -7,9 +7,11 @@ from zipfile import ZipFile
 
 from packaging.requirements import Requirement
 
+from ..constraints import Verdict
 from ..install.index import File, Index
+from ..outcomes import Outcome
 from ..util.memo import remember
-from .context import Context, Finding
+from .context import Context
 from .fatbin import Code, fatbins
 
 METHOD = 2
@@ -85,43 +87,47 @@ def _torch_wheel(context: Context, release: str, wheel: File, cpu_arch: str) -> 
     return context.wheel("torch", stack.pins["torch"], cpu_arch) if stack and "torch" in stack.pins else None
 
 
-def judge(vllm: Build, torch: Build, gpu_arch: str, cpu_arch: str) -> Finding:
+def judge(vllm: Build, torch: Build, gpu_arch: str, cpu_arch: str) -> Verdict:
     """Whether both builds have code that the GPU can run."""
     gpu = int(gpu_arch.removeprefix("sm"))
     if cpu_arch == "x86_64" and gpu in (87, 110):
-        return Finding("absent", f"{gpu_arch} is a Jetson's GPU, found only beside an Arm CPU")
+        return Verdict(Outcome.ABSENT, f"{gpu_arch} is a Jetson's GPU, found only beside an Arm CPU")
     for build in (vllm, torch) if torch.cuda else (vllm,):
         if not build.codes:
-            return Finding("inconclusive", f"found no fat binary in the main library of {build.name}")
+            return Verdict(Outcome.INCONCLUSIVE, f"found no fat binary in the main library of {build.name}")
     cuda = tuple(map(int, (torch.cuda or "0.0").split(".")))
     ours, theirs = vllm.best_for(gpu, cuda), torch.best_for(gpu, cuda)
     if ours is None:
-        return Finding("absent", f"the wheel has no code for it, only {' '.join(map(str, vllm.codes))}")
+        return Verdict(Outcome.ABSENT, f"the wheel has no code for it, only {' '.join(map(str, vllm.codes))}")
     data: dict[str, object] = {"code": str(ours)}
     if torch.cuda is None:
-        return Finding("broken", f"the wheel has {ours}, but {torch.name} on this index is a CPU build", data)
+        return Verdict(Outcome.BROKEN, f"the wheel has {ours}, but {torch.name} on this index is a CPU build", data)
     data["cuda"] = torch.cuda
     if theirs is None:
         only = " ".join(map(str, torch.codes))
-        return Finding("broken", f"the wheel has {ours}, but {torch.name} has no code for it, only {only}", data)
+        return Verdict(Outcome.BROKEN, f"the wheel has {ours}, but {torch.name} has no code for it, only {only}", data)
     ptx = "compute" in (ours.kind, theirs.kind)
     needed = max(cuda if ptx else (cuda[0], 0), _FIRST_TOOLKIT.get(gpu, (0, 0)))
     driver = DRIVERS.get((needed[0], needed[1]))
     data |= {"torch_code": str(theirs)} | ({"driver": str(driver)} if driver else {})
     needs = f"driver {driver} or later" if driver else f"a driver for CUDA {needed[0]}.{needed[1]}"
     how = "PTX, compiled by the driver at start-up" if ptx else "machine code"
-    return Finding("pass", f"{how}: {ours} in the wheel, {theirs} in {torch.name}; CUDA {torch.cuda}, {needs}", data)
+    return Verdict(
+        Outcome.PASS, f"{how}: {ours} in the wheel, {theirs} in {torch.name}; CUDA {torch.cuda}, {needs}", data
+    )
 
 
-def findings(context: Context, release: str, cpu_arch: str, gpu_archs: list[str]) -> list[Finding]:
+def findings(context: Context, release: str, cpu_arch: str, gpu_archs: list[str]) -> list[Verdict]:
     """A finding for each GPU architecture."""
     wheel = context.wheel("vllm", release, cpu_arch)
     if wheel is None:
         if not context.index.files("vllm", release):
-            return [Finding("not-run", f"vllm=={release} is not on this index")] * len(gpu_archs)
-        return [Finding("absent", f"the release has no wheel for {cpu_arch}")] * len(gpu_archs)
+            return [Verdict(Outcome.NOT_RUN, f"vllm=={release} is not on this index")] * len(gpu_archs)
+        return [Verdict(Outcome.ABSENT, f"the release has no wheel for {cpu_arch}")] * len(gpu_archs)
     torch = _torch_wheel(context, release, wheel, cpu_arch)
     if torch is None:
-        return [Finding("not-run", f"the torch that it requires is not on this index for {cpu_arch}")] * len(gpu_archs)
+        return [Verdict(Outcome.NOT_RUN, f"the torch that it requires is not on this index for {cpu_arch}")] * len(
+            gpu_archs
+        )
     builds = read_build(context.index, wheel), read_build(context.index, torch)
     return [judge(*builds, gpu_arch, cpu_arch) for gpu_arch in gpu_archs]

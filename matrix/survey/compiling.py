@@ -14,14 +14,14 @@ from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 
+from ..constraints import Verdict
 from ..errors import HarnessError
 from ..install.resolver import uv
+from ..outcomes import Outcome, worst
 from ..paths import bundled, cache_dir
-from ..records import worst
 from ..util.digests import digest
 from ..util.memo import keep, recall
 from ..util.scrub import brief, scrub, trim
-from .context import Finding
 from .kernels import Kernel, module_name
 
 SECONDS_PER_TARGET = 1200
@@ -128,28 +128,36 @@ def _cause(log: str) -> str:
     return "it crashed"
 
 
-def judge(label: str, target: str, status: int, log: str, shared: int = 0, threads: int = 0) -> Finding:
+def judge(label: str, target: str, status: int, log: str, shared: int = 0, threads: int = 0) -> Verdict:
     """What one compile shows. Only a failure inside Triton's code generation counts against the release."""
     if status in (-signal.SIGKILL, -signal.SIGXCPU, -signal.SIGTERM, -signal.SIGINT) or _OUR_FAULT.search(log):
-        return Finding("harness-error", f"{label}: the compile was stopped, or lacked memory, disk or a tool", log=log)
+        return Verdict(
+            Outcome.HARNESS_ERROR, f"{label}: the compile was stopped, or lacked memory, disk or a tool", log=log
+        )
     amd = target.startswith("gfx")
     if amd and (_UNKNOWN_TARGET.search(log) or "has no AMD backend" in log):
-        return Finding("not-run", f"{label}: this Triton does not know {target}")
+        return Verdict(Outcome.NOT_RUN, f"{label}: this Triton does not know {target}")
     if status and not _BACKEND_STAGE.search(log):
-        return Finding("not-run", f"{label} could not be set up without a GPU: {_cause(log)}", log=log)
+        return Verdict(Outcome.NOT_RUN, f"{label} could not be set up without a GPU: {_cause(log)}", log=log)
     if status and amd:
-        return Finding("inconclusive", f"{label} fails, but ROCm builds have their own Triton: {_cause(log)}", log=log)
+        return Verdict(
+            Outcome.INCONCLUSIVE, f"{label} fails, but ROCm builds have their own Triton: {_cause(log)}", log=log
+        )
     if status:
-        return Finding("broken", f"{label} does not compile: {_cause(log)}", log=log)
+        return Verdict(Outcome.BROKEN, f"{label} does not compile: {_cause(log)}", log=log)
     if target in SHARED_KIB and shared > SHARED_KIB[target] * 1024:
         have = SHARED_KIB[target] * 1024
-        return Finding("broken", f"{label} compiles, but needs {shared} bytes of shared memory where there are {have}")
+        return Verdict(
+            Outcome.BROKEN, f"{label} compiles, but needs {shared} bytes of shared memory where there are {have}"
+        )
     if threads > MAX_THREADS:
-        return Finding("broken", f"{label} compiles, but asks for {threads} threads where the limit is {MAX_THREADS}")
-    return Finding("pass", f"{label} compiles" + (" to assembly" if amd else ""))
+        return Verdict(
+            Outcome.BROKEN, f"{label} compiles, but asks for {threads} threads where the limit is {MAX_THREADS}"
+        )
+    return Verdict(Outcome.PASS, f"{label} compiles" + (" to assembly" if amd else ""))
 
 
-def _compile(kernel: Kernel, triton: str, python: str, targets: Sequence[str]) -> list[Finding]:
+def _compile(kernel: Kernel, triton: str, python: str, targets: Sequence[str]) -> list[Verdict]:
     keys = {target: ("compile", method(), triton, asdict(kernel) | {"label": ""}, target) for target in targets}
     attempts = {target: recall(key) for target, key in keys.items()}
     if missing := [target for target in targets if attempts[target] is None]:
@@ -157,16 +165,16 @@ def _compile(kernel: Kernel, triton: str, python: str, targets: Sequence[str]) -
             attempts |= _run(folder, interpreter, kernel, missing)
     found = {target: judge(kernel.label, target, **attempts[target]) for target in targets}
     for target in missing:
-        if found[target].outcome != "harness-error":
+        if found[target].outcome != Outcome.HARNESS_ERROR:
             keep(keys[target], attempts[target])
     return list(found.values())
 
 
-def findings(kernels: Sequence[Kernel], triton: str, python: str, targets: Sequence[str]) -> list[Finding]:
+def findings(kernels: Sequence[Kernel], triton: str, python: str, targets: Sequence[str]) -> list[Verdict]:
     """For each target, the worst that happened to any of the kernels."""
     combined = []
     for each in zip(*(_compile(kernel, triton, python, targets) for kernel in kernels), strict=True):
         detail = f"Triton {triton}: " + "; ".join(found.detail for found in each)
         log = "\n".join(found.log for found in each if found.log)
-        combined.append(Finding(worst(found.outcome for found in each), detail, {"triton": triton}, log))
+        combined.append(Verdict(worst(found.outcome for found in each), detail, {"triton": triton}, log))
     return combined

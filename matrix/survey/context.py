@@ -3,28 +3,17 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from threading import Event
-from typing import Any
 
 from ..axes import Axes
 from ..cells import Cell
+from ..constraints import Verdict
 from ..errors import HarnessError
 from ..install.index import File, Index, best_wheel
 from ..install.resolver import Solver, Wish, wish_for
+from ..outcomes import Outcome
 from ..records import Record, now
 from ..store import Store
 from ..util.digests import digest
-
-_RETRIED = ("harness-error", "not-run")  # another machine or a later hour may do better
-
-
-@dataclass(frozen=True)
-class Finding:
-    """The part of a record that the work supplies."""
-
-    outcome: str
-    detail: str
-    data: dict[str, Any] = field(default_factory=dict)
-    log: str | None = None
 
 
 @dataclass(frozen=True)
@@ -49,7 +38,7 @@ class Context:
     stopped: Event = field(default_factory=Event)
 
     def settle(
-        self, blanks: Sequence[Record], inputs: object, work: Callable[[list[Record]], Iterable[Finding]]
+        self, blanks: Sequence[Record], inputs: object, work: Callable[[list[Record]], Iterable[Verdict]]
     ) -> None:
         """Fill in the blank records that are not yet stored for these inputs. ``work`` gives a finding for each.
 
@@ -59,7 +48,7 @@ class Context:
         todo = []
         for blank in blanks:
             kept = self.store.get(blank.key)
-            if kept and kept.fingerprint == fingerprint and kept.outcome not in _RETRIED and not self.again:
+            if kept and kept.fingerprint == fingerprint and kept.outcome.ran and not self.again:
                 self.records.append(kept)
             else:
                 todo.append(blank)
@@ -91,9 +80,9 @@ class Context:
         """The release-day resolution on the default Python, or the nearest thing to it that resolves."""
         for origin, wish in self._nearest(release, cpu_arch):
             resolution = self.solver.exact(wish)
-            if resolution.outcome == "harness-error":
+            if resolution.outcome == Outcome.HARNESS_ERROR:
                 raise HarnessError(resolution.detail)
-            if resolution.outcome == "pass":
+            if resolution.outcome == Outcome.PASS:
                 return Stack(resolution.pins, origin)
         return None
 
@@ -111,11 +100,11 @@ class Context:
                 yield f"{where}mended", mended
 
 
-def _findings(todo: list[Record], work: Callable[[list[Record]], Iterable[Finding]]) -> Iterator[Finding]:
+def _findings(todo: list[Record], work: Callable[[list[Record]], Iterable[Verdict]]) -> Iterator[Verdict]:
     done = 0
     try:
         for found in work(todo) if todo else ():
             done += 1
             yield found
     except HarnessError as error:
-        yield from [Finding("harness-error", error.cause, log=error.hint)] * (len(todo) - done)
+        yield from [Verdict(Outcome.HARNESS_ERROR, error.cause, log=error.hint)] * (len(todo) - done)

@@ -4,19 +4,21 @@ from collections.abc import Sequence
 from functools import partial
 
 from ..cells import Cell
+from ..constraints import Verdict
+from ..outcomes import Outcome
 from ..records import Record
 from . import binaries, triton_records
-from .context import Context, Finding
+from .context import Context
 
 
-def _binaries(context: Context, todo: list[Record]) -> list[Finding]:
+def _binaries(context: Context, todo: list[Record]) -> list[Verdict]:
     gpu_archs = [str(record.gpu_arch) for record in todo]
     return binaries.findings(context, todo[0].vllm, str(todo[0].cpu_arch), gpu_archs)
 
 
 def _unreachable(context: Context, release: str, gpu_arch: str) -> str | None:
     cpu_archs = context.axes.vendors["cuda"].cpu_archs
-    if all(binaries.findings(context, release, name, [gpu_arch])[0].outcome == "absent" for name in cpu_archs):
+    if all(binaries.findings(context, release, name, [gpu_arch])[0].outcome == Outcome.ABSENT for name in cpu_archs):
         return "no wheel of this release has code for this GPU"
     return None
 

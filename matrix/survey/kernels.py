@@ -1,4 +1,4 @@
-"""Finding, in a release's wheels, the Triton kernels that apply the mask and that attend in a chunked prefill."""
+"""Verdict, in a release's wheels, the Triton kernels that apply the mask and that attend in a chunked prefill."""
 
 import ast
 import re

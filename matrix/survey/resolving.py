@@ -6,10 +6,12 @@ from functools import partial
 from typing import Any
 
 from ..cells import Cell
+from ..constraints import Verdict
 from ..install.index import File, best_wheel
 from ..install.resolver import Resolution, Wish, today, wish_for
+from ..outcomes import Evidence, Outcome
 from ..records import Record
-from .context import Context, Finding
+from .context import Context
 
 METHOD = 1
 """Raise this when a change here would alter a record, so that stored ones are made again."""
@@ -30,8 +32,8 @@ def blank(cell: Cell, install: str) -> Record:
         python=cell.python,
         install=install,
         probe="resolve",
-        outcome="not-run",
-        evidence="resolved",
+        outcome=Outcome.NOT_RUN,
+        evidence=Evidence.RESOLVED,
     )
 
 
@@ -47,12 +49,12 @@ def own_obstacle(files: list[File], cell: Cell, glibc: str) -> str | None:
     return None if wheel.allows(cell.python) else f"{name} requires Python {wheel.requires_python}"
 
 
-def finding(resolution: Resolution) -> Finding:
+def finding(resolution: Resolution) -> Verdict:
     """A resolution as a record gives it."""
-    if resolution.outcome == "pass":
-        return Finding("pass", "resolves")
+    if resolution.outcome == Outcome.PASS:
+        return Verdict(Outcome.PASS, "resolves")
     data = {"blocker": resolution.blocker} if resolution.blocker else {}
-    return Finding(resolution.outcome, resolution.detail, data, resolution.log)
+    return Verdict(resolution.outcome, resolution.detail, data, resolution.log)
 
 
 def _release_facts(context: Context, release: str) -> dict[str, Any]:
@@ -65,11 +67,11 @@ def _release_facts(context: Context, release: str) -> dict[str, Any]:
     return facts
 
 
-def _resolve(context: Context, cell: Cell, wish: Wish, blanks: list[Record]) -> list[Finding]:
+def _resolve(context: Context, cell: Cell, wish: Wish, blanks: list[Record]) -> list[Verdict]:
     with_facts = (cell.cpu_arch, cell.python, blanks[0].install) == ("x86_64", context.axes.default_python, INSTALLS[0])
     facts = _release_facts(context, cell.vllm) if with_facts else {}
     if obstacle := own_obstacle(context.index.files("vllm", cell.vllm), cell, wish.glibc):
-        found = Finding("broken", obstacle, {"blocker": "vllm"})
+        found = Verdict(Outcome.BROKEN, obstacle, {"blocker": "vllm"})
     else:
         found = finding(context.solver.verdict(wish))
     return [replace(found, data=found.data | facts)]

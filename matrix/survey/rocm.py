@@ -8,13 +8,15 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from ..cells import Cell
+from ..constraints import Verdict
 from ..errors import HarnessError
 from ..install import source
 from ..install.resolver import NEVER, today, wish_for
 from ..install.source import FROM_BASE, Source
+from ..outcomes import Outcome
 from ..records import Record
 from . import resolving, triton_records
-from .context import Context, Finding
+from .context import Context
 
 METHOD = 1
 _NO_SOURCE = "the release has no source package on this index"
@@ -25,29 +27,29 @@ def _source(context: Context, release: str) -> Source | None:
     return source.read(context.index, package) if package else None
 
 
-def judge_target(found: Source | None, gpu_arch: str) -> Finding:
+def judge_target(found: Source | None, gpu_arch: str) -> Verdict:
     """Whether the release can be built for a GPU, and whether its own image is."""
     if found is None:
-        return Finding("not-run", _NO_SOURCE)
+        return Verdict(Outcome.NOT_RUN, _NO_SOURCE)
     targets, in_image = found.targets(), found.image_targets()
     if not targets:
-        return Finding("inconclusive", "found no list of gfx targets in CMakeLists.txt or setup.py")
+        return Verdict(Outcome.INCONCLUSIVE, "found no list of gfx targets in CMakeLists.txt or setup.py")
     if gpu_arch not in targets:
-        return Finding("absent", f"the build accepts only {' '.join(targets)}")
+        return Verdict(Outcome.ABSENT, f"the build accepts only {' '.join(targets)}")
     if not in_image:
-        return Finding("pass", "the source build accepts it")
+        return Verdict(Outcome.PASS, "the source build accepts it")
     image = "includes it" if gpu_arch in in_image else "leaves it out"
     detail = f"the source build accepts it, and the release's Dockerfile {image}"
-    return Finding("pass", detail, {"in_image": gpu_arch in in_image})
+    return Verdict(Outcome.PASS, detail, {"in_image": gpu_arch in in_image})
 
 
-def _targets(context: Context, todo: list[Record]) -> list[Finding]:
+def _targets(context: Context, todo: list[Record]) -> list[Verdict]:
     found = _source(context, todo[0].vllm)
     return [judge_target(found, str(record.gpu_arch)) for record in todo]
 
 
 def _unreachable(context: Context, release: str, gpu_arch: str) -> str | None:
-    absent = judge_target(_source(context, release), gpu_arch).outcome == "absent"
+    absent = judge_target(_source(context, release), gpu_arch).outcome == Outcome.ABSENT
     return "the release cannot be built for this GPU" if absent else None
 
 
@@ -57,21 +59,23 @@ def _guided(requirements: Sequence[str], cell: Cell) -> set[str]:
     return set(resolving.GUIDED).intersection(canonicalize_name(item.name) for item in wanted)
 
 
-def _resolve(context: Context, cell: Cell, todo: list[Record]) -> list[Finding]:
+def _resolve(context: Context, cell: Cell, todo: list[Record]) -> list[Verdict]:
     found = _source(context, cell.vllm)
     if found is None:
-        return [Finding("not-run", _NO_SOURCE)]
+        return [Verdict(Outcome.NOT_RUN, _NO_SOURCE)]
     wheel = context.wheel("vllm", cell.vllm, cell.cpu_arch)
     try:
         requirements = found.requirements()
         expected = _guided(context.index.requirements(wheel) if wheel else (), cell) | _guided(requirements, cell)
     except KeyError as error:
-        return [Finding("not-run", f"the source package leaves out {error.args[0]}")]
+        return [Verdict(Outcome.NOT_RUN, f"the source package leaves out {error.args[0]}")]
     except InvalidRequirement as error:
-        return [Finding("not-run", f"could not read a requirement: {error}")]
+        return [Verdict(Outcome.NOT_RUN, f"could not read a requirement: {error}")]
     package = context.index.source_package("vllm", cell.vllm)
     if package and not package.allows(cell.python):
-        return [Finding("broken", f"vllm=={cell.vllm} requires Python {package.requires_python}", {"blocker": "vllm"})]
+        return [
+            Verdict(Outcome.BROKEN, f"vllm=={cell.vllm} requires Python {package.requires_python}", {"blocker": "vllm"})
+        ]
     wish = wish_for(context.axes, cell, str(todo[0].install))
     # What a git checkout requires is known only by running its setup.py.
     unread = {canonicalize_name(item.name) for item in map(Requirement, requirements) if item.url}
@@ -79,15 +83,15 @@ def _resolve(context: Context, cell: Cell, todo: list[Record]) -> list[Finding]:
     expected -= unread
     wish = replace(wish, requirements=tuple(requirements), overrides=tuple(name + NEVER for name in FROM_BASE))
     resolution = context.solver.exact(wish)
-    if resolution.outcome != "pass":
+    if resolution.outcome != Outcome.PASS:
         return [resolving.finding(resolution)]
     if missing := sorted(expected - resolution.pins.keys()):
         detail = f"the ROCm requirements lack {', '.join(missing)}, which the CUDA wheel requires"
-        return [Finding("broken", detail, {"blocker": missing[0]})]
+        return [Verdict(Outcome.BROKEN, detail, {"blocker": missing[0]})]
     guided = {name: resolution.pins[name] for name in sorted(expected)}
     less = " and ".join(["torch", *(f"{name} (given by URL)" for name in sorted(unread))])
     detail = f"the ROCm requirements, less {less}, resolve and carry the guided stack"
-    return [Finding("pass", detail, {"guided": guided})]
+    return [Verdict(Outcome.PASS, detail, {"guided": guided})]
 
 
 def _to_resolve(context: Context, release: str, cells: Sequence[Cell]) -> list[Cell]:

@@ -4,9 +4,11 @@ import sys
 from collections.abc import Callable, Sequence
 
 from ..cells import native_arch
+from ..constraints import Verdict
+from ..outcomes import Evidence, Outcome
 from ..records import Record
 from . import compiling, kernels
-from .context import Context, Finding
+from .context import Context
 
 METHOD = 1
 _NO_KERNEL = {
@@ -24,35 +26,35 @@ def blank(release: str, vendor: str, gpu_arch: str, variant: str, cpu_arch: str 
         cpu_arch=cpu_arch,
         probe="kernels",
         variant=variant,
-        outcome="not-run",
-        evidence="inspected",
+        outcome=Outcome.NOT_RUN,
+        evidence=Evidence.INSPECTED,
     )
 
 
-def _findings(context: Context, release: str, variant: str, targets: Sequence[str]) -> list[Finding]:
+def _findings(context: Context, release: str, variant: str, targets: Sequence[str]) -> list[Verdict]:
     wheel = context.wheel("vllm", release, "x86_64")
     stack = context.stack(release) if wheel else None
     if wheel is None or stack is None or "triton" not in stack.pins:
-        return [Finding("not-run", "its Triton is unknown, as it does not resolve on this index")] * len(targets)
+        return [Verdict(Outcome.NOT_RUN, "its Triton is unknown, as it does not resolve on this index")] * len(targets)
     try:
         found = kernels.masks(context, wheel, stack.pins) if variant == "mask" else kernels.prefills(context, wheel)
     except SyntaxError as error:
-        return [Finding("not-run", f"this Python cannot read the kernel's source: {error.msg}")] * len(targets)
+        return [Verdict(Outcome.NOT_RUN, f"this Python cannot read the kernel's source: {error.msg}")] * len(targets)
     if not found:
-        return [Finding("absent", _NO_KERNEL[variant])] * len(targets)
+        return [Verdict(Outcome.ABSENT, _NO_KERNEL[variant])] * len(targets)
     triton = stack.pins["triton"]
     if sys.platform != "linux" or context.wheel("triton", triton, native_arch()) is None:
-        return [Finding("not-run", f"Triton {triton} has no wheel for this machine")] * len(targets)
+        return [Verdict(Outcome.NOT_RUN, f"Triton {triton} has no wheel for this machine")] * len(targets)
     return compiling.findings(found, triton, context.axes.default_python, targets)
 
 
 def run(context: Context, blanks: Sequence[Record], inputs: object, obstacle: Callable[[str], str | None]) -> None:
     """Fill in one release's records of one variant. ``obstacle`` says why a GPU is not worth compiling for."""
 
-    def work(todo: list[Record]) -> list[Finding]:
+    def work(todo: list[Record]) -> list[Verdict]:
         reasons = {str(record.gpu_arch): obstacle(str(record.gpu_arch)) for record in todo}
         targets = [target for target, reason in reasons.items() if reason is None]
         found = iter(_findings(context, todo[0].vllm, str(todo[0].variant), targets) if targets else ())
-        return [Finding("not-run", reason) if reason else next(found) for reason in reasons.values()]
+        return [Verdict(Outcome.NOT_RUN, reason) if reason else next(found) for reason in reasons.values()]
 
     context.settle(blanks, (METHOD, kernels.METHOD, compiling.method(), inputs), work)

@@ -1,4 +1,4 @@
-"""Findings kept on disk, one file for each constraint and server."""
+"""Verdicts kept on disk, one file for each constraint and server."""
 
 import contextlib
 import hashlib
@@ -7,20 +7,24 @@ from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 
+import msgspec
+
+from ..constraints import Verdict
+from ..outcomes import Outcome
 from ..paths import PACKAGE, cache_dir
 from ..util.files import write_atomic
-from .results import SERVED, Finding
 
-_LASTING = (*SERVED, "refused")
-"""A time-out or a crash may have been the machine's doing, so it is tried again."""
+
+def _lasts(verdict: Verdict) -> bool:
+    """A time-out or a crash may have been the machine's doing, so it is tried again."""
+    return verdict.outcome.is_served or verdict.outcome == Outcome.REFUSED
 
 
 @cache
 def _own_code() -> str:
     digest = hashlib.sha256()
-    for folder in (PACKAGE / "trial", PACKAGE / "judges"):
-        for file in sorted(folder.rglob("*.py")):
-            digest.update(file.read_bytes())
+    for file in sorted((PACKAGE / "trial").glob("*.py")):
+        digest.update(file.read_bytes())
     return digest.hexdigest()
 
 
@@ -34,24 +38,24 @@ def stamp(argument: str) -> object:
 
 
 class Entry:
-    """The place of one finding. ``key`` is everything that the finding depends on, besides guidecheck itself."""
+    """The place of one verdict. ``key`` is everything that the verdict depends on, besides guidecheck itself."""
 
     def __init__(self, *key: object) -> None:
         name = hashlib.sha256(json.dumps([_own_code(), key]).encode()).hexdigest()
         self.path = cache_dir() / "trials" / f"{name[:40]}.json"
 
-    def read(self) -> Finding | None:
-        """The finding, unless it is missing or damaged."""
+    def read(self) -> Verdict | None:
+        """The verdict, unless it is missing or damaged."""
         try:
-            found = Finding.from_dict(json.loads(self.path.read_bytes()))
-        except (OSError, ValueError, TypeError, KeyError):
+            found = msgspec.convert(json.loads(self.path.read_bytes()), Verdict)
+        except (OSError, ValueError, msgspec.ValidationError):
             return None
-        return found if found.outcome in _LASTING else None
+        return found if _lasts(found) else None
 
-    def write(self, finding: Finding) -> None:
-        """Keep a finding that would come out the same again, and forget any other."""
+    def write(self, verdict: Verdict) -> None:
+        """Keep a verdict that would come out the same again, and forget any other."""
         with contextlib.suppress(OSError):  # a full or read-only cache costs time, not the result
-            if finding.outcome in _LASTING:
-                write_atomic(self.path, json.dumps(asdict(finding)))
+            if _lasts(verdict):
+                write_atomic(self.path, json.dumps(asdict(verdict)))
             else:
                 self.path.unlink(missing_ok=True)

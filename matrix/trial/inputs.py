@@ -3,21 +3,24 @@
 import contextlib
 import importlib
 import json
+import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
+from ..constraints import Constraint, Kind, grammar_kind
 from ..errors import UsageError, nearest
-from ..judges import KINDS, MAX_CONSTRAINT
+from ..judges import MAX_CONSTRAINT
 from ..util.documents import json_values, yaml_values
-from ..util.text import read_text
-from .bodies import constraint_of, grammar_kind, tool_schemas
-
-__all__ = ["FORMS", "Subject", "constraint_of", "read"]
+from ..util.files import inside
+from ..util.text import read_text, strip_colour
+from .documents import Found, subjects_in
+from .subject import Subject
 
 _SUFFIXES = {
     ".json": "json", ".jsonl": "json", ".ndjson": "json", ".yaml": "yaml", ".yml": "yaml",
@@ -25,76 +28,85 @@ _SUFFIXES = {
 }  # fmt: skip
 FORMS = ("json", "yaml", "regex", "lark", "gbnf")
 _MODEL = re.compile(r"(.+\.py|[^\W\d][\w.]*):([^\W\d][\w.]*)")
-_PATHS = {"messages": "/v1/chat/completions", "prompt": "/v1/completions", "input": "/v1/responses"}
-_WRAPPERS = ("json_schema", "function", "schema", "parameters", "input_schema")
-_KEYWORDS = {
-    "$ref", "$dynamicRef", "additionalProperties", "allOf", "anyOf", "const", "contains", "dependencies",
-    "dependentRequired", "dependentSchemas", "enum", "exclusiveMaximum", "exclusiveMinimum", "format", "if", "items",
-    "maxItems", "maxLength", "maxProperties", "maximum", "minItems", "minLength", "minProperties", "minimum",
-    "multipleOf", "not", "oneOf", "pattern", "patternProperties", "prefixItems", "properties", "propertyNames",
-    "required", "type", "unevaluatedItems", "unevaluatedProperties", "uniqueItems",
-}  # fmt: skip
-_NOTES = {"$comment", "$id", "$schema", "description", "title"}
 
 
-@dataclass(frozen=True)
-class Subject:
-    """One constraint to try. ``kind`` is None for a request that has none."""
+def read(names: Sequence[str], form: str | None = None) -> tuple[list[Subject], list[UsageError]]:
+    """Every constraint in the named files, folders and ``module:Model``s, and why the rest could not be read.
 
-    file: str
-    kind: str | None
-    constraint: Any = None
-    place: str = ""
-    """Where in the file it is, if the file holds several."""
-    field: str | None = None
-    request: dict[str, Any] | None = None
-
-    @property
-    def name(self) -> str:
-        """Such as ``requests.jsonl:3``."""
-        return self.file + self.place
-
-    def case(self, **strings: Sequence[Any]) -> dict[str, Any]:
-        """The subject as a ``Lab`` case, with the given ``valid`` and ``invalid`` strings."""
-        replayed = {"request": self.request} if self.request else {}
-        return {"kind": self.kind, "constraint": self.constraint, "valid": [], "invalid": [], **replayed, **strings}
-
-
-def read(names: Sequence[str], form: str | None = None) -> list[Subject]:
-    """Every constraint in the named files, folders and ``module:Model``s. ``form`` overrides a file's suffix."""
+    ``form`` overrides a file's suffix.
+    """
     if form is not None and form not in FORMS:
         raise UsageError(f"unknown --as {form!r}", nearest(form, FORMS))
-    subjects: list[Subject] = []
-    for name in dict.fromkeys(names):
-        path = Path(name)
-        if not path.exists() and (model := _MODEL.fullmatch(name)):
-            subjects.append(Subject(name, "json", _model_schema(model[1], model[2])))
-            continue
-        for file in _files(path) if path.is_dir() else [path]:
-            subjects += _file(file, form)
+    subjects: dict[tuple[str, str], Subject] = {}
+    unread: list[UsageError] = []
+    for found in (found for name in dict.fromkeys(names) for found in _or_error(_named(name, form))):
+        if isinstance(found, UsageError):
+            unread.append(found)
+        elif found.constraint and len(json.dumps(found.constraint.value)) > MAX_CONSTRAINT:
+            unread.append(
+                UsageError(f"{found.name}: the constraint is over the limit of {MAX_CONSTRAINT:,} characters")
+            )
+        else:
+            subjects[found.name, repr(found.constraint)] = found
+    return _named_apart(subjects.values()), unread
+
+
+def _named_apart(subjects: Iterable[Subject]) -> list[Subject]:
+    """Two tools may have one name, and neither may hide the other."""
+    counts: Counter[str] = Counter()
+    apart = []
     for subject in subjects:
-        if len(json.dumps(subject.constraint)) > MAX_CONSTRAINT:
-            raise UsageError(f"{subject.name}: the constraint is over the limit of {MAX_CONSTRAINT:,} characters")
-    return list({subject.name: subject for subject in subjects}.values())
+        counts[subject.name] += 1
+        apart.append(
+            subject if counts[subject.name] == 1 else replace(subject, place=f"{subject.place} #{counts[subject.name]}")
+        )
+    return apart
 
 
-def _files(folder: Path) -> list[Path]:
-    files = [
-        file
-        for file in sorted(folder.rglob("*"))
-        if file.suffix.lower() in _SUFFIXES
-        and file.is_file()
-        and not any(part.startswith(".") for part in file.relative_to(folder).parts)
-    ]
-    if not files:
+def _or_error(found: Found) -> Found:
+    """What was found, up to and including the error that ended the reading."""
+    try:
+        yield from found
+    except UsageError as error:
+        yield error
+
+
+def _named(name: str, form: str | None) -> Found:
+    path = Path(name)
+    if not os.path.exists(path) and (model := _MODEL.fullmatch(name)):
+        yield Subject(name, Constraint(Kind.JSON, _model_schema(model[1], model[2])))
+    elif os.path.isdir(path):
+        yield from _folder(path, form)
+    else:
+        yield from _file(path, form)
+
+
+def _folder(folder: Path, form: str | None) -> Found:
+    paths: list[Path] = []
+    closed: list[OSError] = []
+    for parent, folders, files in os.walk(folder, onerror=closed.append):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        paths += [Path(parent, name) for name in folders if Path(parent, name).is_symlink()]
+        paths += [Path(parent, name) for name in files if name[0] != "." and Path(name).suffix.lower() in _SUFFIXES]
+    yield from (UsageError(f"cannot read {error.filename}: {error.strerror}") for error in closed)
+    if not paths and not closed:
         raise UsageError(f"{folder} holds no constraint", f"In a folder, files end in {', '.join(_SUFFIXES)}.")
-    return files
+    for path in sorted(paths):
+        yield from _or_error(_member(folder, path, form))
+
+
+def _member(folder: Path, path: Path, form: str | None) -> Found:
+    inside(folder, str(path.relative_to(folder)))
+    if path.is_file():
+        yield from _file(path, form)
+    elif not path.is_dir():  # a linked folder that is inside is read where it really is
+        raise UsageError(f"cannot read {path}: it is not a file")
 
 
 def _guess(text: str, path: Path) -> str:
     if re.match(r'\s*(?:\[\s*)?\{\s*["}]|\s*\[\s*"[^"]*"\s*,', text):
         return "json"
-    if grammar_kind(text) == "gbnf" or re.search(r"^[ \t]*[?!]?start[ \t]*:", text, re.MULTILINE):
+    if grammar_kind(text) == Kind.GBNF or re.search(r"^[ \t]*[?!]?start[ \t]*:", text, re.MULTILINE):
         return "grammar"
     if "\n" in text.strip() or path.suffix == ".py":
         hint = f"Name a model, as in {path}:Order." if path.suffix == ".py" else f"Say --as {'|'.join(FORMS)}."
@@ -102,64 +114,25 @@ def _guess(text: str, path: Path) -> str:
     return "regex"
 
 
-def _file(path: Path, form: str | None) -> list[Subject]:
-    name, text = str(path), read_text(path)
+def _file(path: Path, form: str | None) -> Found:
+    name, text = str(path), read_text(path, keep_escapes=True)  # in a regex or a grammar they mean themselves
     if not text.strip():
         raise UsageError(f"{name} is empty")
-    form = form or _SUFFIXES.get(path.suffix.lower()) or _guess(text, path)
-    if form == "regex":
-        return [Subject(name, form, text.strip("\n"))]
+    form = form or _SUFFIXES.get(path.suffix.lower()) or _guess(strip_colour(text), path)
     if form not in ("json", "yaml"):
-        return [Subject(name, grammar_kind(text) if form == "grammar" else form, text)]
-    values = list((json_values if form == "json" else yaml_values)(text, name))
-    subjects = [found for line, value in values for found in _value(name, f":{line}" * (len(values) > 1), value)]
-    if not subjects:
-        raise UsageError(f"{name} holds no constraint")
-    return subjects
-
-
-def _value(file: str, place: str, value: Any) -> Iterator[Subject]:
-    if isinstance(value, list) and value and all(isinstance(choice, str) for choice in value):
-        yield Subject(file, "choice", value, place)
-    elif isinstance(value, list) and all(isinstance(inner, dict) for inner in value):
-        for number, inner in enumerate(value):
-            yield from _value(file, f"{place}[{number}]", inner)
-    elif not isinstance(value, dict):
-        raise UsageError(f"{file}{place}: expected a JSON Schema, a request body or a list of choices")
-    elif isinstance(value.get("body"), dict):  # a line of a batch file
-        yield from _request(file, place, value["body"])
-    elif value.keys() & {*_PATHS, "extra_body", "tools"} or constraint_of(value):
-        yield from _request(file, place, value)
-    elif value.get("kind") in KINDS and "constraint" in value:
-        yield Subject(file, value["kind"], value["constraint"], place)
-    else:
-        yield Subject(file, "json", _schema(f"{file}{place}", value), place)
-
-
-def _schema(where: str, value: dict[str, Any]) -> dict[str, Any]:
-    """The schema itself, out of any wrapper. Read as a schema, a wrapper would allow everything, and so pass."""
-    if value.get("type") in ("function", "json_schema") or not value.keys() & _KEYWORDS:
-        for key in _WRAPPERS:
-            if isinstance(value.get(key), dict):
-                return _schema(where, value[key])
-        if not value.keys() <= _NOTES:
-            raise UsageError(f"{where} is neither a request body nor a JSON Schema: it has no keyword that constrains")
-    return value
-
-
-def _request(file: str, place: str, body: dict[str, Any]) -> Iterator[Subject]:
-    if isinstance(body.get("extra_body"), dict):  # the OpenAI client's arguments, which it merges before sending
-        body = {key: value for key, value in {**body, **body["extra_body"]}.items() if key != "extra_body"}
-    if not body.keys() & _PATHS.keys():
-        body = {"messages": [{"role": "user", "content": "Answer."}], **body}
-    path = next(path for key, path in _PATHS.items() if key in body)
-    if body.get("tool_choice") == "required" and (tools := tool_schemas(body)):
-        for name, schema in tools.items():
-            yield Subject(file, "json", schema, f"{place} (parameters of {name})")
-    elif found := constraint_of(body):
-        yield Subject(file, found[0], found[1], place, found[2], {"path": path, "body": body})
-    else:
-        yield Subject(file, None, place=place)
+        kind = grammar_kind(text) if form == "grammar" else Kind(form)
+        yield Subject(name, Constraint(kind, text.strip("\n") if kind == Kind.REGEX else text))
+        return
+    values: list[tuple[int, Any]] = []
+    stopped: list[UsageError] = []
+    try:
+        for value in (json_values if form == "json" else yaml_values)(strip_colour(text), name):
+            values.append(value)
+    except UsageError as error:
+        stopped.append(error)
+    several = len(values) + len(stopped) > 1
+    found = [item for line, value in values for item in subjects_in(name, f":{line}" * several, value)]
+    yield from [*found, *stopped] or [UsageError(f"{name} holds no constraint")]
 
 
 def _model_schema(module: str, attribute: str) -> Any:

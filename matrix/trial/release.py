@@ -1,20 +1,22 @@
 """Every subject on one installed release, starting as few servers as it can."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
-from ..agent import overlay
-from ..agent.client import Lab, Setup
+from ..agent import Agent, Server, overlay, serve
+from ..constraints import Constraint, Fault, Verdict
+from ..constraints.fields import is_read_by
 from ..errors import UsageError, nearest
-from ..run.plan import REFERENCE
+from ..outcomes import Outcome
+from ..records import Setup
+from ..records.setup import REFERENCE
+from ..util.terminal import say
 from . import cache, plan
-from .bodies import replacement_for
-from .inputs import Subject
-from .results import Fault, Finding, Result
-from .search import Attempt, Effort
+from .results import NO_CONSTRAINT, Row, version_of
+from .search import Effort, Search
+from .subject import Subject
 
-NO_CONSTRAINT = "the request has no constraint that can be judged"
-_MENDABLE = ("leaks", "too-strict", "refused", "error", "crash", "timeout")
+_MENDABLE = (Outcome.LEAKS, Outcome.TOO_STRICT, Outcome.REFUSED, Outcome.ERROR, Outcome.CRASH, Outcome.TIMEOUT)
 
 
 @dataclass(frozen=True)
@@ -35,12 +37,11 @@ class Wanted:
 class Release:
     """One installed vLLM. ``extra`` gives further invalid texts by a subject's name."""
 
-    lab: Lab
+    agent: Agent
     version: str
     fingerprint: str
     setups: Sequence[Setup]
     wanted: Wanted
-    say: Callable[[str], None]
     extra: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def offered(self) -> list[Setup]:
@@ -60,8 +61,9 @@ class Release:
         setups = self.offered() if self.wanted.engine else self.setups
         return next((setup for setup in setups if setup.backend == backend), None)
 
-    def run(self, subjects: Sequence[Subject], *, absent_is_result: bool = False) -> list[Result]:
-        """A result for each chosen backend and each subject, in that order."""
+    def run(self, subjects: Sequence[Subject], *, absent_is_result: bool = False) -> list[Row]:
+        """A row for each chosen backend and each subject, in that order."""
+        subjects = [subject.on(version_of(self.version)) for subject in subjects]
         names = self.wanted.backends or (self.offered()[0].backend,)
         if "all" in names:
             names = tuple(setup.backend for setup in self.offered())
@@ -70,47 +72,41 @@ class Release:
             if setups[name] is None and not absent_is_result:
                 valid = [setup.backend for setup in (self.offered() if self.wanted.engine else self.setups)]
                 raise UsageError(f"vLLM {self.version} has no backend {name!r}", nearest(name, valid))
-        rows = []
+        table = []
         for name, setup in setups.items():
-            missing = Finding("absent", f"vLLM {self.version} has no backend {name}")
-            rows.append(
-                self.on(setup, subjects) if setup else [self.result(s, Setup("", name), missing) for s in subjects]
+            missing = Verdict(Outcome.ABSENT, f"vLLM {self.version} has no backend {name}")
+            table.append(
+                self.on(setup, subjects) if setup else [self.row(s, Setup("", name), missing) for s in subjects]
             )
-        for column in zip(*rows, strict=True):
-            for result in column:
+        for column in zip(*table, strict=True):
+            for row in column:
                 for other in column:
-                    _weigh(result, other)
+                    _weigh(row, other)
         if self.wanted.suggest:
-            self.suggest([pair for row in rows for pair in zip(subjects, row, strict=True)], names)
-        return [result for row in rows for result in row]
+            self.suggest([pair for rows in table for pair in zip(subjects, rows, strict=True)], names)
+        return [row for rows in table for row in rows]
 
-    def suggest(self, pairs: Sequence[tuple[Subject, Result]], tried: Sequence[str]) -> None:
+    def suggest(self, pairs: Sequence[tuple[Subject, Row]], tried: Sequence[str]) -> None:
         # guidance first: it refuses what it cannot enforce, so it is the likeliest to settle the matter.
         own = sorted(self.offered(), key=lambda setup: setup.backend != "guidance")
         for setup in (*own, Setup(own[0].engine, REFERENCE)):
             unsolved = [
-                (subject, result)
-                for subject, result in pairs
-                if result.started
-                and result.outcome in _MENDABLE
-                and result.finding.answered_by != setup.backend
-                and not (result.enforced_by or result.mended_by or result.replacement)
+                (subject, row)
+                for subject, row in pairs
+                if row.started
+                and row.outcome in _MENDABLE
+                and row.answered_by != setup.backend
+                and not (row.enforced_by or row.mended_by or row.replacement)
             ]
             if unsolved and setup.backend not in (*tried, "auto"):
-                self.say(f"looking for a backend that does better: {setup.backend}")
+                say(f"looking for a backend that does better: {setup.backend}")
                 subjects = list({subject.name: subject for subject, _ in unsolved}.values())
                 others = {other.name: other for other in self.on(setup, subjects)}
-                for _, result in unsolved:
-                    _weigh(result, others[result.name])
+                for _, row in unsolved:
+                    _weigh(row, others[row.name])
 
-    def result(self, subject: Subject, setup: Setup, finding: Finding) -> Result:
-        result = Result(
-            subject.file, subject.name, subject.kind, finding, self.version, setup.engine or None, setup.backend
-        )
-        result.request_field = subject.field
-        if finding.outcome in ("ignored", "refused"):
-            result.replacement = replacement_for(subject.field, self.version)
-        return result
+    def row(self, subject: Subject, setup: Setup, verdict: Verdict) -> Row:
+        return Row(subject, verdict, self.version, setup.engine or None, setup.backend)
 
     def entry(self, setup: Setup, subject: Subject) -> cache.Entry:
         wanted = self.wanted
@@ -121,60 +117,67 @@ class Release:
             setup.backend,
             *map(cache.stamp, wanted.flags),
         ]
-        server.append(overlay.code_digest("reference") if setup.backend == REFERENCE else None)
-        return cache.Entry(server, asdict(wanted.effort), subject.case(), list(self.extra.get(subject.name, ())))
+        server.append(overlay.reference_version() if setup.backend == REFERENCE else None)
+        return cache.Entry(
+            server,
+            asdict(wanted.effort),
+            repr((subject.constraint, subject.request)),
+            list(self.extra.get(subject.name, ())),
+        )
 
-    def on(self, setup: Setup, subjects: Sequence[Subject]) -> list[Result]:
-        """Each subject's result on one setup. The server starts only if one of them is not in the cache."""
-        results: dict[str, Result] = {}
+    def on(self, setup: Setup, subjects: Sequence[Subject]) -> list[Row]:
+        """Each subject's row on one setup. The server starts only if one of them is not in the cache."""
+        rows: dict[str, Row] = {}
         for subject in subjects:
-            if subject.kind is None:
-                results[subject.name] = self.result(subject, setup, Finding("not-run", NO_CONSTRAINT))
+            if subject.constraint is None:
+                rows[subject.name] = self.row(subject, setup, NO_CONSTRAINT)
             elif not self.wanted.again and (kept := self.entry(setup, subject).read()):
-                results[subject.name] = replace(self.result(subject, setup, kept), cached=True)
-        if todo := [subject for subject in subjects if subject.name not in results]:
-            results |= {result.name: result for result in self.serve(setup, todo)}
-        return [results[subject.name] for subject in subjects]
+                rows[subject.name] = replace(self.row(subject, setup, kept), cached=True)
+        if todo := [subject for subject in subjects if subject.name not in rows]:
+            rows |= {row.name: row for row in self.serve(setup, todo)}
+        return [rows[subject.name] for subject in subjects]
 
-    def serve(self, setup: Setup, subjects: Sequence[Subject]) -> list[Result]:
-        self.say(f"starting vLLM {self.version} ({setup.engine}, {setup.backend})")
-        with self.lab.serve(replace(setup, flags=(*setup.flags, *self.wanted.flags))) as started:
-            if started.outcome != "pass":
-                failed = Finding(started.outcome, started.detail, log=started.log)
-                return [replace(self.result(subject, setup, failed), started=False) for subject in subjects]
-            findings: dict[object, Finding] = {}  # a request that occurs twice is tried once
-            results = []
+    def serve(self, setup: Setup, subjects: Sequence[Subject]) -> list[Row]:
+        say(f"starting vLLM {self.version} ({setup.engine}, {setup.backend})")
+        with serve(self.agent, setup.adding(*self.wanted.flags)) as server:
+            if not server.started.passed:
+                failed = replace(server.started, data={})
+                return [replace(self.row(subject, setup, failed), started=False) for subject in subjects]
+            verdicts: dict[object, Verdict] = {}  # a request that occurs twice is tried once
+            rows = []
             for number, subject in enumerate(subjects, 1):
                 entry = self.entry(setup, subject)
-                if entry.path not in findings:
-                    self.say(f"[{number}/{len(subjects)}] {subject.name}")
-                    findings[entry.path] = self.attempt(subject)
-                    entry.write(findings[entry.path])
-                results.append(self.result(subject, setup, findings[entry.path]))
-            return results
+                if entry.path not in verdicts and subject.constraint:
+                    say(f"[{number}/{len(subjects)}] {subject.name}")
+                    verdicts[entry.path] = self.search(server, subject, subject.constraint)
+                    entry.write(verdicts[entry.path])
+                rows.append(self.row(subject, setup, verdicts[entry.path]))
+            return rows
 
-    def attempt(self, subject: Subject) -> Finding:
+    def search(self, server: Server, subject: Subject, constraint: Constraint) -> Verdict:
         effort = self.wanted.effort
-        reasons = any("reasoning-parser" in flag.replace("_", "-") for flag in self.wanted.flags)
-        strings = plan.make(subject.kind or "", subject.constraint, effort.level)
-        finding = Attempt(self.lab, subject, effort, reasons=reasons).run(strings, self.extra.get(subject.name, ()))
-        if reasons and finding.outcome == "ignored" and not replacement_for(subject.field, self.version):
-            return Finding("inconclusive", "the reasoning parser holds the constraint back until the thinking ends")
-        return finding
+        strings = plan.make(constraint.kind.value, constraint.value, effort.level)
+        verdict = Search(server, constraint, subject.request, effort).run(strings, self.extra.get(subject.name, ()))
+        held_back = server.setup.reasoning_parser and is_read_by(constraint.field, version_of(self.version))
+        if held_back and verdict.outcome == Outcome.IGNORED:
+            return Verdict(
+                Outcome.INCONCLUSIVE, "the reasoning parser holds the constraint back until the thinking ends"
+            )
+        return verdict
 
 
-def _weigh(result: Result, other: Result) -> None:
-    """Note on a failed result how another backend did with the same subject."""
-    if other is result or not other.started or result.outcome not in _MENDABLE or other.backend is None:
+def _weigh(row: Row, other: Row) -> None:
+    """Note on a failed row how another backend did with the same subject."""
+    if other is row or not other.started or row.outcome not in _MENDABLE or other.backend is None:
         return
-    result.also_tried[other.backend] = other.outcome
-    mine, theirs = result.finding.faults, other.finding.faults
-    if other.outcome == "pass":
-        result.enforced_by.append(other.backend)
-    elif other.outcome in ("leaks", "too-strict") and _gravity(theirs) < _gravity(mine):
-        result.mended_by.append(other.backend)
+    row.also_tried[other.backend] = other.outcome
+    mine, theirs = row.verdict.faults, other.verdict.faults
+    if other.outcome == Outcome.PASS:
+        row.enforced_by.append(other.backend)
+    elif other.outcome in (Outcome.LEAKS, Outcome.TOO_STRICT) and _gravity(theirs) < _gravity(mine):
+        row.mended_by.append(other.backend)
 
 
 def _gravity(faults: Sequence[Fault]) -> int:
     """3 for a leak or no service at all, 2 for valid text stopped, 1 for a missed format."""
-    return 3 if not faults else 1 if faults[0].format_only else 3 if faults[0].outcome == "leaks" else 2
+    return 3 if not faults else 1 if faults[0].format_only else 3 if faults[0].outcome == Outcome.LEAKS else 2

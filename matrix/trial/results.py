@@ -3,112 +3,98 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from ..records import NO_VERDICT
+from packaging.version import InvalidVersion, Version
 
-_PROBES = {"json_object": "json", "lark": "cfg", "gbnf": "cfg"}
-SERVED = ("pass", "too-strict", "leaks", "ignored")
-"""The outcomes in which the server answered with HTTP 200."""
+from ..constraints import Kind, Verdict
+from ..constraints.fields import in_other_era, is_read_by
+from ..outcomes import Evidence, Outcome
+from .subject import Subject
+
+NO_CONSTRAINT = Verdict(Outcome.NOT_RUN, "the request has no constraint that can be judged")
 
 
-@dataclass(frozen=True)
-class Fault:
-    """One invalid text that got through (``leaks``), or one valid text that did not (``too-strict``)."""
-
-    outcome: str
-    text: str
-    keyword: str | None = None
-    pointer: str | None = None
-    reason: str = ""
-    format_only: bool = False
-    wandered: bool = False
-
-    @property
-    def place(self) -> tuple[str, str | None, str | None]:
-        """What makes two faults the same fault."""
-        return self.outcome, self.keyword, self.pointer
-
-    def rank(self) -> tuple[bool, bool, bool, int]:
-        """A sort key: leaks, then valid text that was stopped, then misses of a format; the shortest first."""
-        return self.format_only, self.outcome != "leaks", self.keyword == "syntax", len(self.text)
-
-    def describe(self) -> str:
-        """What is wrong, without the text."""
-        where = f" at {self.pointer}" if self.pointer else ""
-        if self.outcome == "too-strict":
-            return (
-                f"a valid text cannot be written ({self.keyword}{where})"
-                if self.keyword
-                else "a valid text cannot be written"
-            )
-        if self.outcome == "ignored":
-            return "the constraint is not applied"
-        if self.keyword in ("regex", "lark", "gbnf", "choice", "syntax"):
-            return f"a text gets through that {self.reason}"
-        return f"{self.keyword} is not enforced{where}: {self.reason}"
+def version_of(release: str | None) -> Version | None:
+    """A release's name as a version, if it is one."""
+    try:
+        return Version(release or "")
+    except InvalidVersion:
+        return None
 
 
 @dataclass
-class Finding:
-    """The part of a result that depends only on the constraint and the server, and so can be cached."""
+class Row:
+    """A subject, a server, and the verdict. Its ``data`` has ``tried``, ``notes`` and ``answered_by``."""
 
-    outcome: str
-    detail: str = ""
-    faults: list[Fault] = field(default_factory=list)
-    """Worst first, and one for each keyword and place."""
-    tried: dict[str, int] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    answered_by: str | None = None
-    log: str | None = None
-
-    @classmethod
-    def from_dict(cls, raw: dict[str, Any]) -> "Finding":
-        """The inverse of ``asdict``."""
-        return cls(**{**raw, "faults": [Fault(**fault) for fault in raw["faults"]]})
-
-
-@dataclass
-class Result:
-    """A finding, with what was tried where."""
-
-    file: str
-    name: str
-    kind: str | None
-    finding: Finding
+    subject: Subject
+    verdict: Verdict
     vllm: str | None = None
     engine: str | None = None
     backend: str | None = None
-    evidence: str | None = "served"
+    evidence: Evidence | None = Evidence.SERVED
     """None for a live server, whose worker we cannot know."""
     request_field: str | None = None
     started: bool = True
     cached: bool = False
-    replacement: str | None = None
     enforced_by: list[str] = field(default_factory=list)
     """Backends on which nothing was found."""
     mended_by: list[str] = field(default_factory=list)
-    """Backends that lack this result's worst fault, but have a lesser one."""
-    also_tried: dict[str, str] = field(default_factory=dict)
+    """Backends that lack this row's worst fault, but have a lesser one."""
+    also_tried: dict[str, Outcome] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.subject.constraint and (own := self.subject.constraint.field):
+            # A wrapper's field is named without the type inside it.
+            self.request_field = own.rpartition(".")[0] if own.startswith(("response_format", "text")) else own
 
     @property
-    def outcome(self) -> str:
-        """The finding's outcome."""
-        return self.finding.outcome
+    def name(self) -> str:
+        """The subject's name."""
+        return self.subject.name
+
+    @property
+    def outcome(self) -> Outcome:
+        """The verdict's outcome."""
+        return self.verdict.outcome
 
     @property
     def judged(self) -> bool:
         """Whether it says anything about the constraint."""
-        return self.started and self.outcome not in NO_VERDICT
+        return self.started and self.outcome.is_verdict
+
+    @property
+    def answered_by(self) -> str | None:
+        """The backend that really made the masks."""
+        return self.verdict.data.get("answered_by")
+
+    @property
+    def replacement(self) -> str | None:
+        """What to send in place of a field that the release does not read."""
+        constraint = self.subject.constraint
+        if constraint is None or not self.started or self.outcome not in (Outcome.IGNORED, Outcome.REFUSED):
+            return None
+        return None if is_read_by(constraint.field, version_of(self.vllm)) else in_other_era(constraint)
 
     def to_dict(self) -> dict[str, Any]:
-        """The result as ``--json`` prints it, with the worst fault's fields at the top level."""
-        own = asdict(self)
-        finding = own.pop("finding")
-        worst = finding["faults"][0] if finding["faults"] else {}
+        """The row as ``--json`` prints it, with the worst fault's fields at the top level."""
+        verdict, kind = self.verdict, self.subject.constraint.kind if self.subject.constraint else None
+        own = {name: value for name, value in vars(self).items() if name not in ("subject", "verdict")}
+        faults = [asdict(fault) for fault in verdict.faults]
+        worst = faults[0] if faults else {}
         return {
-            "probe": _PROBES.get(self.kind or "", self.kind),
+            "probe": kind and (Kind.JSON if kind.is_json else kind).probe,
+            "file": self.subject.file,
+            "name": self.name,
+            "kind": kind,
             **own,
-            **finding,
-            "counterexample": worst.get("text"),
+            "replacement": self.replacement,
+            "outcome": verdict.outcome,
+            "detail": verdict.detail,
+            "faults": faults,
+            "tried": verdict.data.get("tried", {}),
+            "notes": verdict.data.get("notes", []),
+            "answered_by": self.answered_by,
+            "log": verdict.log,
+            "counterexample": verdict.counterexample,
             "keyword": worst.get("keyword"),
             "pointer": worst.get("pointer"),
             "format_only": worst.get("format_only", False),

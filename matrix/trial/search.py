@@ -1,15 +1,13 @@
-"""One constraint on one running server: steer the plan, wander, and shrink what got through."""
+"""Searching one constraint for faults on one running server: steer the plan, wander, and shrink what got through."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..agent.client import Lab, Verdict
-from ..judges import verdict
-from .bodies import with_room
-from .inputs import Subject
+from ..agent import Delivery, Server, steer, wander
+from ..constraints import Answer, Case, Constraint, Fault, Request, Route, Verdict, rule
+from ..outcomes import Outcome
 from .plan import Example, Plan
-from .results import Fault, Finding
 from .shrink import shrink
 from .spelling import COMPACT, SPACED, STYLES
 
@@ -18,6 +16,7 @@ WALKS, SPARE_TOKENS = 8, 64
 MAX_SHRUNK = 3
 
 _PAST_THINKING = "<think></think>"
+_ENDINGS = ("min_tokens", "stop", "stop_token_ids", "ignore_eos")
 
 
 @dataclass(frozen=True)
@@ -37,80 +36,78 @@ class _Stop(Exception):
         self.said = said
 
 
-class Attempt:
-    """Puts one subject to the server that ``lab`` is running. ``reasons`` says that it has a reasoning parser."""
+class Search:
+    """Puts a constraint to a server: in the user's ``own`` request, or else in one of ours."""
 
-    def __init__(self, lab: Lab, subject: Subject, effort: Effort, *, reasons: bool = False) -> None:
-        self.lab, self.subject, self.effort, self.reasons = lab, subject, effort, reasons
-        self.kind = subject.kind or ""
-        self.finding = Finding("inconclusive", tried={"valid": 0, "invalid": 0, "wandered": 0})
+    def __init__(self, server: Server, constraint: Constraint, own: Request | None, effort: Effort) -> None:
+        self.server, self.constraint, self.own, self.effort = server, constraint, own, effort
+        self.data: dict[str, Any] = {"tried": {"valid": 0, "invalid": 0, "wandered": 0}, "notes": []}
         self.faults: list[Fault] = []
         self.styles = [COMPACT, SPACED]
         self.doubt = ""
         self.walk_tokens = SPARE_TOKENS
 
-    def run(self, plan: Plan, extra: Sequence[str] = ()) -> Finding:
-        """The finding. ``extra`` holds further invalid texts to steer."""
-        finding = self.finding
-        finding.notes += plan.notes
+    def run(self, plan: Plan, extra: Sequence[str] = ()) -> Verdict:
+        """The verdict. ``extra`` holds further invalid texts to steer."""
+        self.data["notes"] += plan.notes
         self.walk_tokens += min((len(SPACED.spell(each.value)) for each in plan.valid), default=0) * 3 // 2
         try:
-            if self.subject.request:
-                self.outputs(self.subject.case(), [0])  # exactly as written, to see that it is served at all
+            if self.own:
+                self.outputs(Delivery(self.own), [0])  # exactly as written, to see that it is served at all
             self.choose_style(plan.valid)
             self.try_valid(plan.valid)
             self.try_invalid([*(style.spell(each.value) for each in plan.invalid for style in self.styles), *extra])
             self.wander()
             self.faults = [*map(self.shrunk, self.distinct()[:MAX_SHRUNK]), *self.faults]
         except _Stop as stop:
-            self.stopped(stop.said, plan)
-        else:
-            finding.faults = self.distinct()
-            finding.outcome, finding.detail = self.conclusion(plan)
-        return finding
+            return self.stopped(stop.said, plan)
+        return Verdict(*self.conclusion(plan), self.data, faults=self.distinct())
 
-    def stopped(self, said: Verdict, plan: Plan) -> None:
-        finding = self.finding
-        finding.outcome, finding.detail = said.outcome, said.detail
-        finding.log = None if said.outcome == "refused" else said.log
-        finding.faults = self.distinct()
-        if said.outcome == "ignored":
+    def stopped(self, said: Verdict, plan: Plan) -> Verdict:
+        faults, log = self.distinct(), None if said.outcome == Outcome.REFUSED else said.log
+        if said.outcome == Outcome.IGNORED:
             texts = sorted((COMPACT.spell(each.value) for each in plan.invalid), key=lambda text: (not text, len(text)))
-            leaked = self.lab.judge(self.case(invalid=texts[:1]), timeout=self.effort.timeout).data
-            finding.faults = [Fault("ignored", leaked["counterexample"])] if "counterexample" in leaked else []
-        elif said.outcome == "timeout" and finding.faults:  # a leak that was seen stands, whatever was slow later
-            finding.outcome, finding.detail = finding.faults[0].outcome, finding.faults[0].describe()
-            finding.notes.append(f"stopped early: {said.detail}")
+            case = Case(self.constraint, invalid=texts[:1])
+            faults = steer(self.server, case, self.effort.timeout, self.delivery_for(case)).faults
+        elif said.outcome == Outcome.TIMEOUT and faults:  # a leak that was seen stands, whatever was slow later
+            self.data["notes"].append(f"stopped early: {said.detail}")
+            return Verdict(faults[0].outcome, faults[0].describe(), self.data, log, faults)
+        return Verdict(said.outcome, said.detail, self.data, log, faults)
 
-    def conclusion(self, plan: Plan) -> tuple[str, str]:
-        tried = self.finding.tried
-        if self.finding.faults:
-            return self.finding.faults[0].outcome, self.finding.faults[0].describe()
+    def conclusion(self, plan: Plan) -> tuple[Outcome, str]:
+        tried = self.data["tried"]
+        for worst in self.distinct():
+            return worst.outcome, worst.describe()
         if self.doubt:
-            return "inconclusive", self.doubt
+            return Outcome.INCONCLUSIVE, self.doubt
         if not tried["valid"]:
-            return "inconclusive", f"no valid string could be made: {'; '.join(plan.notes) or 'there may be none'}"
+            why = "; ".join(plan.notes) or "there may be none"
+            return Outcome.INCONCLUSIVE, f"no valid string could be made: {why}"
         if not tried["invalid"] and not tried["wandered"]:
-            return "inconclusive", "no invalid string could be made, and no random output finished"
-        return "pass", (
+            return Outcome.INCONCLUSIVE, "no invalid string could be made, and no random output finished"
+        return Outcome.PASS, (
             f"no leak found in {tried['invalid']} near misses and {tried['wandered']} random outputs;"
             f" all {tried['valid']} valid strings came through"
         )
 
-    def case(self, valid: Sequence[Sequence[str]] = (), invalid: Sequence[str] = (), room: int = 0) -> dict[str, Any]:
-        case = self.subject.case(valid=list(valid), invalid=list(invalid))
-        if request := self.subject.request:
-            sizes = (len(text.encode(errors="replace")) + 18 for texts in (*valid, invalid) for text in texts)
-            case["request"] = {**request, "body": with_room(request["body"], max(sizes, default=room))}
-        elif self.reasons:
-            case["prompt"] = _PAST_THINKING
-        return case
+    def delivery(self, tokens: int) -> Delivery:
+        """A user's request loses what would end its output early or late, and gets room for that many tokens."""
+        if self.own:
+            return Delivery(replace(self.own.without(*_ENDINGS).limited(tokens), carried=self.constraint))
+        reasons = self.server.setup.reasoning_parser is not None
+        return Delivery(self.server.request(self.constraint), _PAST_THINKING if reasons else "")
+
+    def delivery_for(self, case: Case) -> Delivery:
+        texts = [text for texts in (*case.valid, case.invalid) for text in texts]
+        return self.delivery(max((len(text.encode(errors="replace")) for text in texts), default=0) + 18)
 
     def steer(self, valid: Sequence[Sequence[str]] = (), invalid: Sequence[str] = ()) -> Verdict:
         """Steer some strings, and keep every leak, among them outputs that left their target."""
-        said = self.lab.judge(self.case(valid, invalid), timeout=self.effort.timeout, each=True)
-        self.finding.answered_by = ", ".join(said.data.get("answered_by", ())) or self.finding.answered_by
-        if said.outcome not in ("pass", "leaks", "too-strict", "inconclusive"):
+        case = Case(self.constraint, valid, invalid)
+        said = steer(self.server, case, self.effort.timeout, self.delivery_for(case), each=True)
+        if "answered_by" in said.data:
+            self.data["answered_by"] = ", ".join(said.data["answered_by"])
+        if said.outcome not in (Outcome.PASS, Outcome.LEAKS, Outcome.TOO_STRICT, Outcome.INCONCLUSIVE):
             raise _Stop(said)
         for text in said.data.get("leaked", ()):
             if fault := self.leak(text):
@@ -123,7 +120,7 @@ class Attempt:
         for example in sorted(spaced, key=lambda each: SPACED.spell(each.value).count(", ") == 0)[:1]:
             for text in example.spellings:
                 said = self.steer(valid=[[text]])
-                if said.outcome != "inconclusive" and not said.data.get("rejected"):
+                if said.outcome != Outcome.INCONCLUSIVE and not said.data.get("rejected"):
                     self.styles = [next(style for style in STYLES if style.spell(example.value) == text)]
                     return
 
@@ -136,29 +133,27 @@ class Attempt:
         rejected = said.data.get("rejected", [])
         if len(rejected) < len(examples):
             self.faults += [
-                Fault("too-strict", text, examples[text].keyword, examples[text].pointer) for text in rejected
+                Fault(Outcome.TOO_STRICT, text, examples[text].keyword, examples[text].pointer) for text in rejected
             ]
-        elif self.subject.field == "tool_choice":
-            raise _Stop(
-                Verdict("inconclusive", "the tool parser wants its own wrapping: try the parameters as a schema")
-            )
+        elif self.constraint.field == "tool_choice":
+            why = "the tool parser wants its own wrapping: try the parameters as a schema"
+            raise _Stop(Verdict(Outcome.INCONCLUSIVE, why))
         else:  # the keyword that each one probes is not to blame
-            self.faults.append(Fault("too-strict", min(rejected, key=len)))
+            self.faults.append(Fault(Outcome.TOO_STRICT, min(rejected, key=len)))
 
     def count(self, what: str, number: int, said: Verdict) -> None:
-        if said.outcome == "inconclusive":
+        if said.outcome == Outcome.INCONCLUSIVE:
             self.doubt = said.detail
         else:
-            self.finding.tried[what] = number
+            self.data["tried"][what] = number
+
+    def ruled(self, text: str) -> Verdict:
+        """What it would show if ``text`` came out whole."""
+        request, answer = Request(Route.COMPLETIONS, carried=self.constraint), Answer(content=text, finish="stop")
+        return rule(request, answer, steered=True, formats=self.effort.formats)
 
     def leak(self, text: str) -> Fault | None:
-        """The fault that ``text`` would show by getting through."""
-        if "\ufffd" in text:  # it stands for bytes that were not UTF-8, so this is not what the grammar saw
-            return None
-        judged = verdict(self.kind, self.subject.constraint, text)
-        if not judged.preventable or (judged.format_only and not self.effort.formats):
-            return None
-        return Fault("leaks", text, judged.keyword, judged.pointer, judged.reason, judged.format_only)
+        return next(iter(self.ruled(text).faults), None)
 
     def passing(self, texts: list[str]) -> list[str]:
         leaked = self.steer(invalid=texts).data.get("leaked", ()) if texts else ()
@@ -168,34 +163,32 @@ class Attempt:
         if invalid := [text for text in dict.fromkeys(texts) if self.leak(text)]:
             self.count("invalid", len(invalid), self.steer(invalid=invalid))
 
-    def outputs(self, case: dict[str, Any], seeds: Sequence[int]) -> list[str]:
-        replies = self.lab.wander(case, seeds, max_tokens=self.walk_tokens, timeout=self.effort.timeout)
-        for reply in replies:
-            if reply.failure:
-                raise _Stop(reply.failure)
-        return [reply.texts[0] for reply in replies if reply.finished]
+    def outputs(self, delivery: Delivery, seeds: Sequence[int]) -> list[str]:
+        outputs = wander(self.server, delivery, seeds, self.walk_tokens, self.effort.timeout)
+        if outputs[-1].failure:
+            raise _Stop(outputs[-1].failure)
+        return [output.answers[0].output for output in outputs if output.answers[0].finished]
 
     def wander(self) -> None:
-        texts = self.outputs(self.case(room=self.walk_tokens), range(WALKS * self.effort.level))
-        judged = [text for text in texts if verdict(self.kind, self.subject.constraint, text).valid is not None]
-        self.finding.tried["wandered"] = sum("\ufffd" not in text for text in judged)
-        if suspects := [text for text in dict.fromkeys(judged) if self.leak(text)]:
+        texts = self.outputs(self.delivery(self.walk_tokens), range(WALKS * self.effort.level))
+        self.data["tried"]["wandered"] = sum(self.ruled(text).outcome.is_verdict for text in texts)
+        if suspects := [text for text in dict.fromkeys(texts) if self.leak(text)]:
             known = len(self.faults)
             if not self.passing(suspects):
                 self.doubt = f"the invalid output {min(suspects, key=len)!r} came once, but could not be steered again"
             self.faults[known:] = [replace(fault, wandered=True) for fault in self.faults[known:]]
 
-    def distinct(self) -> list[Fault]:
+    def distinct(self) -> tuple[Fault, ...]:
         """The shortest fault at each place, worst first. A random output counts only if it shows another keyword."""
-        planned = {fault.keyword for fault in self.faults if fault.outcome == "leaks" and not fault.wandered}
+        planned = {fault.keyword for fault in self.faults if fault.outcome == Outcome.LEAKS and not fault.wandered}
         found: dict[object, Fault] = {}
         for fault in sorted(self.faults, key=Fault.rank):
             if not (fault.wandered and fault.keyword in planned):
                 found.setdefault((fault.keyword,) if fault.wandered else fault.place, fault)
-        return list(found.values())
+        return tuple(found.values())
 
     def shrunk(self, fault: Fault) -> Fault:
-        if fault.outcome != "leaks":
+        if fault.outcome != Outcome.LEAKS:
             return fault
 
         def same(text: str) -> bool:
@@ -205,6 +198,6 @@ class Attempt:
             )
 
         known = len(self.faults)
-        text = shrink(fault.text, self.styles[0] if self.kind.startswith("json") else None, same, self.passing)
+        text = shrink(fault.text, self.styles[0] if self.constraint.kind.is_json else None, same, self.passing)
         del self.faults[known:]
         return replace(self.leak(text) or fault, wandered=fault.wandered)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from ..records import NO_VERDICT
-from .results import SERVED, Fault, Result
+from ..constraints import Fault
+from ..outcomes import Outcome
+from .results import Row
 
 
 @dataclass(frozen=True)
@@ -14,8 +15,8 @@ class Change:
     """One constraint on two releases. ``kind`` is ``regression``, ``fix``, ``same`` or ``unknown``."""
 
     kind: str
-    old: Result
-    new: Result
+    old: Row
+    new: Row
     fault: Fault | None = None
     """For a regression in what is enforced, the worst fault that is new."""
 
@@ -24,13 +25,13 @@ class Change:
         """What regressions are grouped by."""
         new = self.new
         if not new.started:
-            return f"the server does not start: {new.finding.detail}"
+            return f"the server does not start: {new.verdict.detail}"
         if new.replacement:
             return f"{new.request_field} is {new.outcome}: send {new.replacement} instead"
         if self.fault:
-            verb = "leaks" if self.fault.outcome == "leaks" else "rejects valid output"
+            verb = Outcome.LEAKS if self.fault.outcome == Outcome.LEAKS else "rejects valid output"
             return f"{self.fault.keyword or 'the constraint'} now {verb}"
-        return f"now {new.outcome}: {new.finding.detail}"
+        return f"now {new.outcome}: {new.verdict.detail}"
 
     def to_dict(self) -> dict[str, Any]:
         """The change as ``--json`` prints it."""
@@ -40,7 +41,7 @@ class Change:
         }
         return {
             "change": self.kind,
-            "file": self.new.file,
+            "file": self.new.subject.file,
             "name": self.new.name,
             **sides,
             "cause": self.cause if self.kind == "regression" else None,
@@ -49,35 +50,35 @@ class Change:
         }
 
 
-def _added(old: Result, new: Result) -> Fault | None:
+def _added(old: Row, new: Row) -> Fault | None:
     """The worst of ``new``'s faults that ``old`` does not have."""
-    before = {fault.place for fault in old.finding.faults}
-    nothing_passed = ("too-strict", None, None) in before
-    for fault in new.finding.faults:
-        if fault.place not in before and not (nothing_passed and fault.outcome == "too-strict"):
+    before = {fault.place for fault in old.verdict.faults}
+    nothing_passed = (Outcome.TOO_STRICT, None, None) in before
+    for fault in new.verdict.faults:
+        if fault.place not in before and not (nothing_passed and fault.outcome == Outcome.TOO_STRICT):
             return fault
     return None
 
 
-def _worse(old: Result, new: Result) -> bool:
-    if old.outcome == "refused":  # safe, if useless: only a wrong answer or a sick server is worse
-        return new.outcome not in ("pass", "too-strict", "refused")
-    if old.outcome not in SERVED:
-        return new.outcome == "crash" != old.outcome
-    if new.outcome not in SERVED or new.outcome == "ignored":
+def _worse(old: Row, new: Row) -> bool:
+    if old.outcome == Outcome.REFUSED:  # safe, if useless: only a wrong answer or a sick server is worse
+        return new.outcome not in (Outcome.PASS, Outcome.TOO_STRICT, Outcome.REFUSED)
+    if not old.outcome.is_served:
+        return new.outcome == Outcome.CRASH != old.outcome
+    if not new.outcome.is_served or new.outcome == Outcome.IGNORED:
         return new.outcome != old.outcome
-    return old.outcome != "ignored" and _added(old, new) is not None
+    return old.outcome != Outcome.IGNORED and _added(old, new) is not None
 
 
-def between(old: Result, new: Result) -> Change:
-    """How one constraint's result changed."""
-    if not old.judged or new.outcome in NO_VERDICT:
+def between(old: Row, new: Row) -> Change:
+    """How one constraint's row changed."""
+    if not old.judged or not new.outcome.is_verdict:
         return Change("unknown", old, new)
     if _worse(old, new):
         return Change("regression", old, new, _added(old, new))
-    return Change("fix" if new.outcome in SERVED and _worse(new, old) else "same", old, new)
+    return Change("fix" if new.outcome.is_served and _worse(new, old) else "same", old, new)
 
 
-def compare(releases: Sequence[Sequence[Result]]) -> list[Change]:
+def compare(releases: Sequence[Sequence[Row]]) -> list[Change]:
     """Each release against the one before it. All list the same constraints and backends in the same order."""
     return [between(old, new) for olds, news in pairwise(releases) for old, new in zip(olds, news, strict=True)]

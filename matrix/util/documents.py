@@ -6,7 +6,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import yaml
+from ruamel.yaml import YAML, MappingNode, ScalarNode
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from ..errors import UsageError
 
@@ -14,33 +16,29 @@ MAX_DEPTH = 100
 MAX_VALUES = 500_000
 
 _GAP = re.compile(r"[\s\ufeff]*")
-_CORE_SCALARS = {
-    "null": r"~|null|Null|NULL|",
-    "bool": r"true|True|TRUE|false|False|FALSE",
-    "int": r"[-+]?(?:0|[1-9][0-9]*)",
-    "float": r"[-+]?(?:(?:\.[0-9]+|[0-9]+\.[0-9]*)(?:[eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)",
-    "merge": r"<<",
-}
 
 
-class _Loader(yaml.SafeLoader):
-    """Reads scalars as JSON would, so that ``no``, ``12:30`` and ``2024-01-01`` stay strings, as do all keys."""
+class _AsJson(SafeConstructor):
+    """YAML 1.2 as JSON data: keys and dates stay text, and merges cannot multiply without limit."""
 
-    yaml_implicit_resolvers: dict[Any, Any] = {  # noqa: RUF012
-        None: [(f"tag:yaml.org,2002:{tag}", re.compile(rf"(?:{form})\Z")) for tag, form in _CORE_SCALARS.items()]
-    }
-
-    def flatten_mapping(self, node: Any) -> None:
+    def flatten_mapping(self, node: MappingNode) -> None:
         super().flatten_mapping(node)
         if len(node.value) > MAX_VALUES:
             raise ValueError(f"more than the limit of {MAX_VALUES:,} values")
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        if isinstance(node, yaml.MappingNode):
-            for key, _ in node.value:
-                if isinstance(key, yaml.ScalarNode) and key.value != "<<":
-                    key.tag = "tag:yaml.org,2002:str"
-        return super().construct_mapping(node, deep)
+        self.flatten_mapping(node)
+        return {_key(key): self.construct_object(value, deep) for key, value in node.value}
+
+
+def _key(node: Any) -> str:
+    if not isinstance(node, ScalarNode):
+        raise ValueError(f"the key on line {node.start_mark.line + 1} is not text")
+    return str(node.value)
+
+
+for _tag in ("timestamp", "value"):
+    _AsJson.add_constructor(f"tag:yaml.org,2002:{_tag}", SafeConstructor.construct_yaml_str)
 
 
 def _checked(value: Any, where: str) -> Any:
@@ -80,16 +78,16 @@ def json_values(text: str, name: str) -> Iterator[tuple[int, Any]]:
 def yaml_values(text: str, name: str) -> Iterator[tuple[int, Any]]:
     """Each YAML document in ``text``, as JSON data, with the line on which it starts."""
     try:
-        loader = _Loader(text)
-        while loader.check_node():
-            node: Any = loader.get_node()
+        yaml = YAML(typ="safe", pure=True)
+        yaml.Constructor = _AsJson
+        for node in yaml.compose_all(text):
             line = node.start_mark.line + 1
-            if (value := loader.construct_document(node)) is not None:
+            if (value := yaml.constructor.construct_document(node)) is not None:
                 yield line, _checked(value, f"{name}:{line}")
-    except yaml.MarkedYAMLError as error:
+    except MarkedYAMLError as error:
         place = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
         raise UsageError(f"{name}{place}: not YAML: {error.problem}") from None
-    except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:
+    except (YAMLError, ValueError, KeyError, AttributeError, TypeError, AssertionError) as error:
         raise UsageError(f"{name}: not YAML: {str(error).splitlines()[0]}") from None
     except RecursionError:
         raise UsageError(f"{name}: nested more deeply than the limit of {MAX_DEPTH} levels") from None

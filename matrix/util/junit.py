@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 from xml.etree import ElementTree
 
-from ..records import FAILURES
+from ..outcomes import Outcome
 
 Status = Literal["passed", "failure", "error", "skipped"]
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -25,13 +25,13 @@ class Case:
     body: str = ""
 
 
-def status_of(outcome: str) -> Status:
+def status_of(outcome: Outcome) -> Status:
     """Only vLLM's faults are failures. The harness's are errors, and whatever was not judged is skipped."""
-    if outcome in FAILURES:
+    if outcome.is_fault:
         return "failure"
-    if outcome == "harness-error":
+    if outcome == Outcome.HARNESS_ERROR:
         return "error"
-    return "passed" if outcome == "pass" else "skipped"
+    return "passed" if outcome == Outcome.PASS else "skipped"
 
 
 def _legal(text: str) -> str:

@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from ..paths import PACKAGE, cache_dir
+from .secrets import redact
 from .text import strip_colour
 
 MAX_DETAIL = 400
@@ -53,9 +54,7 @@ def without_noise(text: str) -> str:
 def scrub(text: str) -> str:
     """``text`` without colour codes, credentials, private addresses or this machine's name and paths."""
     text = strip_colour(text)
-    for name, value in os.environ.items():
-        if len(value) >= 8 and _SECRET_NAME.search(name):
-            text = text.replace(value, "<secret>")
+    text = redact(text, (value for name, value in os.environ.items() if len(value) >= 8 and _SECRET_NAME.search(name)))
     *first, home = _RULES
     for pattern, replacement in first:
         text = pattern.sub(replacement, text)

@@ -51,7 +51,7 @@ def test_diagnose_reads_several_files_and_standard_input(run, tmp_path):
         ("INFO:     Application startup complete.\n", 0, "Nothing wrong found"),
         ("Dear diary\n", 2, "nothing could be judged"),
         ("", 2, "standard input is empty"),
-        ("KeyError: 'a\x07\x9b2J'\n", 1, "KeyError: 'a\ufffd\ufffd2J'"),
+        ("KeyError: 'a\x07\x9b2J'\n", 1, "KeyError: 'a\\u0007\\u009b2J'"),
     ],
 )
 def test_diagnose_exit_status(run, text, status, said):

@@ -163,5 +163,33 @@ FRAGMENTS = [
 )
 def test_any_text_gives_a_diagnosis_that_can_be_printed(lines):
     diagnosis = diagnose("\n".join(lines))
-    assert json.loads(diagnosis.to_json())["findings"] == [finding.to_dict() for finding in diagnosis.findings]
+    assert json.loads(json.dumps(diagnosis.to_dict()))["findings"] == [
+        finding.to_dict() for finding in diagnosis.findings
+    ]
     assert diagnosis.to_text()
+
+
+BANNER = "INFO 01-01 00:00:00 [api_server.py:1] vLLM API server version 0.35.0\n"
+
+
+@pytest.mark.parametrize("before", [0, 200])
+@pytest.mark.parametrize(
+    "line",
+    ["Segmentation fault", "Bus error", "Aborted (core dumped)", "Aborted", "Illegal instruction",
+     "Floating point exception", "run.sh: line 3:    17 Aborted    vllm serve"],
+)  # fmt: skip
+def test_a_fatal_signal_is_never_called_clean(monkeypatch, line, before):
+    monkeypatch.setattr(reader, "CHUNK", 1024)
+    quiet = "INFO all is well\n" * before
+    assert [finding.evidence[-1] for finding in diagnose(f"{BANNER}{quiet}{line}\n{quiet}").findings] == [line]
+
+
+@pytest.mark.parametrize("padding", [990, 1_000, 40_000, 1_000_000])
+def test_an_error_is_found_anywhere_in_a_long_line(padding):
+    error, words = "ImportError: Numba needs NumPy 2.2 or less. ", "x " * padding
+    assert diagnose(f"{BANNER}{words}{error}{words}\n").findings[0].id == "numba-refuses-numpy"
+
+
+def test_a_cut_line_is_owned_up_to_but_a_long_prompt_is_no_error():
+    assert "Lines longer than 2,000 characters: 1." in diagnose(BANNER + "x " * 2000).notes[0]
+    assert diagnose(f"{BANNER}INFO Received request 1: {'x ' * 2000} RuntimeError: why?").findings == []

@@ -76,7 +76,7 @@ def test_other_builds_and_the_reference_are_never_recommended():
 
 
 def test_the_backend_that_leaks_least_is_chosen():
-    case = next(item["id"] for item in corpus.load() if item["kind"] == "json")
+    case = next(item.id for item in corpus.load() if item.constraint.kind == "json")
     more = [
         *server("0.20.0", "xgrammar", cases={case: "leaks"}),
         *server("0.20.0", "guidance", cases={case: "refused"}),

@@ -1,14 +1,14 @@
-"""The canary path, against labs whose workers are wrong on purpose."""
+"""The canary path, against cells whose workers are wrong on purpose."""
 
 import json
-from contextlib import contextmanager
 from random import Random
 
 import pytest
 
-from guidecheck.agent.client import Reply, Setup, Verdict
 from guidecheck.hardware import Device, mask_kernel, probe
+from guidecheck.records import Setup
 
+from ..fake_cell import FakeCell
 from ..live.fakes import Model, completion, guided
 
 H100 = Device("cuda", "sm90", 0, "H100", driver="580.65")
@@ -20,41 +20,34 @@ def sampled(body):
         return next((completion(text) for part, text in OPEN_ANSWERS.items() if part in str(guided(body)[2])), None)
 
 
-class FakeLab:
-    """``start(setup)`` may fail a start, and ``shuffle(bodies, setup)`` may give requests the wrong masks."""
+class FakeGpu(FakeCell):
+    """A model answers, and ``shuffle(bodies, flags)`` may give a batch's requests the wrong masks."""
 
-    def __init__(self, archs=("sm90",), start=None, shuffle=None, field="structured_outputs", **behaviour):
+    def __init__(self, archs=("sm90",), no_start=None, shuffle=None, field="structured_outputs", **behaviour):
+        super().__init__({"auto": "the model"}, no_start=no_start, structured=field != "guided")
         self.model = Model(**{"fields": (field,), "intercept": sampled, **behaviour})
-        self.archs, self.start, self.shuffle, self.field = list(archs), start, shuffle, field
-        self.setups, self.batches = [], []
+        self.archs, self.shuffle, self.batches = list(archs), shuffle, []
 
-    def verdict(self, op, timeout, **arguments):
-        return Verdict("pass", data={"gpu_archs": self.archs})
+    def run(self, module, arguments, seconds, stand_in):
+        said = {"outcome": "pass", "detail": "", "data": {"gpu_archs": self.archs}}
+        return {"status": 0, "ended": "exited with status 0", "log": json.dumps(said)}
 
-    def call(self, op, timeout, **arguments):
-        return {self.field: "a"}
-
-    @contextmanager
-    def serve(self, setup):
-        self.setups.append(setup)
-        yield (self.start and self.start(setup)) or Verdict("pass")
-
-    def request(self, path, body, timeout):
-        status, payload = self.model.answer(body)
-        return Reply(
-            status, json.dumps(payload), [], True, None if status == 200 else Verdict(payload, "no", log="log")
-        )
-
-    def together(self, requests, timeout):
-        bodies = [body for _, body in requests]
-        self.batches.append(bodies)
-        return [
-            self.request("", body, timeout) for body in (self.shuffle or (lambda *_: bodies))(bodies, self.setups[-1])
+    def send(self, requests, orders, seconds, log_start):
+        bodies = [request["body"] for request in requests]
+        if len(bodies) > 1:
+            self.batches.append(bodies)
+            bodies = self.shuffle(bodies, self.started[-1]["flags"]) if self.shuffle else bodies
+        replies = [
+            {"status": status, "body": json.dumps(payload)} for status, payload in map(self.model.answer, bodies)
         ]
+        self.log = "Fatal Python error" if any(reply["status"] == 0 for reply in replies) else self.log
+        return {"replies": replies, "notes": {name: {} for name in orders}, "log_start": 0}
 
 
-def run(lab, devices=(H100,)):
-    return {(name, variant): found for name, variant, found in probe(lab, Setup("V1", "auto"), devices, Random(1))}
+def run(cell, devices=(H100,)):
+    return {
+        (name, variant): found for name, variant, found in probe(cell.agent, Setup("V1", "auto"), devices, Random(1))
+    }
 
 
 def failures(found):
@@ -63,13 +56,17 @@ def failures(found):
 
 @pytest.mark.parametrize("field", ["structured_outputs", "guided"])
 def test_a_sound_worker_on_two_devices(field):
-    lab = FakeLab(["sm90", "sm90"], field=field)
-    found = run(lab, [H100, H100])
+    cell = FakeGpu(["sm90", "sm90"], field=field)
+    found = run(cell, [H100, H100])
     assert (len(found), failures(found)) == (14, {})
     assert found["cfg", "lark/chat"].data["device"] == "H100"
-    assert all(setup.hardware for setup in lab.setups)
-    assert [setup.flags[:1] for setup in lab.setups] == [(), ("--enable-chunked-prefill",), ("--tensor-parallel-size",)]
-    assert {guided(body) and guided(body)[1] for body in lab.batches[0]} == {
+    assert not any(setup["stand_in"] for setup in cell.started)
+    assert [tuple(setup["flags"][:1]) for setup in cell.started] == [
+        (),
+        ("--enable-chunked-prefill",),
+        ("--tensor-parallel-size",),
+    ]
+    assert {guided(body) and guided(body)[1] for body in cell.batches[0]} == {
         None,
         "regex",
         "json",
@@ -77,15 +74,15 @@ def test_a_sound_worker_on_two_devices(field):
         "gbnf",
         "lark",
     }
-    assert min(len(body["prompt"].split()) for body in lab.batches[1]) > 2 * 64
+    assert min(len(body["prompt"].split()) for body in cell.batches[1]) > 2 * 64
 
 
 def test_one_device_does_not_pass_tensor_parallel():
-    assert failures(run(FakeLab())) == {("serving", "tensor-parallel"): "not-run"}
+    assert failures(run(FakeGpu())) == {("serving", "tensor-parallel"): "not-run"}
 
 
 def test_a_mask_that_is_never_applied():
-    found = failures(run(FakeLab(fields=())))
+    found = failures(run(FakeGpu(fields=())))
     assert (found["regex", "chat"], found["cfg", "gbnf/completions"]) == ("ignored", "ignored")
     assert found["serving", "concurrent"] == found["serving", "chunked-prefill"] == "inconclusive"
 
@@ -94,26 +91,26 @@ def test_a_leak_that_only_sampling_shows():
     def loose(body):
         return completion("123-az") if body["temperature"] and guided(body)[1] == "regex" else sampled(body)
 
-    found = run(FakeLab(intercept=loose))["regex", "chat"]
-    assert (found.outcome, found.data["counterexample"]) == ("leaks", "123-az")
+    found = run(FakeGpu(intercept=loose))["regex", "chat"]
+    assert (found.outcome, found.counterexample) == ("leaks", "123-az")
 
 
 def test_masks_on_the_wrong_rows_only_under_chunked_prefill():
-    lab = FakeLab(shuffle=lambda bodies, setup: bodies[2:] + bodies[:2] if setup.flags else bodies)
-    found = run(lab)
+    cell = FakeGpu(shuffle=lambda bodies, flags: bodies[2:] + bodies[:2] if flags else bodies)
+    found = run(cell)
     assert found["serving", "concurrent"].outcome == "pass"
     assert found["serving", "chunked-prefill"].outcome in ("ignored", "leaks")
 
 
 def test_a_mask_that_spills_onto_an_unconstrained_request():
-    found = run(FakeLab(shuffle=lambda bodies, setup: [bodies[1], *bodies[1:]]))
+    found = run(FakeGpu(shuffle=lambda bodies, flags: [bodies[1], *bodies[1:]]))
     assert found["serving", "concurrent"].outcome == "too-strict"
 
 
 def test_a_kind_that_fails_alone_is_kept_out_of_batches():
-    lab = FakeLab(intercept=lambda body: (0, "crash") if guided(body) and guided(body)[1] == "lark" else sampled(body))
-    found = run(lab)
-    assert (found["cfg", "lark/chat"].outcome, found["cfg", "lark/chat"].log) == ("crash", "log")
+    cell = FakeGpu(intercept=lambda body: (0, "crash") if guided(body) and guided(body)[1] == "lark" else sampled(body))
+    found = run(cell)
+    assert (found["cfg", "lark/chat"].outcome, found["cfg", "lark/chat"].log) == ("crash", "Fatal Python error")
     assert found["serving", "concurrent"].data["kinds"] == ["regex", "json", "choice", "gbnf"]
 
 
@@ -127,18 +124,18 @@ def test_a_kind_that_fails_alone_is_kept_out_of_batches():
     ],
 )  # fmt: skip
 def test_who_is_blamed_for_a_server_that_does_not_start(flag, log, variant, outcome):
-    lab = FakeLab(["sm90"] * 2, start=lambda setup: flag in setup.flags and Verdict("broken", "it exited", log=log))
-    assert failures(run(lab, [H100, H100])) == {("serving", variant): outcome}
+    cell = FakeGpu(["sm90"] * 2, no_start=lambda flags: log if flag in flags else None)
+    assert failures(run(cell, [H100, H100])) == {("serving", variant): outcome}
 
 
 @pytest.mark.parametrize("seen", [[], ["sm80"], ["sm90", "sm90"]])
 def test_nothing_is_recorded_for_a_device_that_the_cell_does_not_have(seen):
-    lab = FakeLab(seen)
-    assert (failures(run(lab)), lab.setups) == ({("serve", None): "harness-error"}, [])
-    assert mask_kernel(lab, [H100]).outcome == "harness-error"
+    cell = FakeGpu(seen)
+    assert (failures(run(cell)), cell.started) == ({("serve", None): "harness-error"}, [])
+    assert mask_kernel(cell.agent, [H100]).outcome == "harness-error"
 
 
 def test_a_gpu_without_bfloat16_gets_half():
-    lab = FakeLab(["sm75"])
-    run(lab, [Device("cuda", "sm75", 0)])
-    assert {setup.flags[:2] for setup in lab.setups} == {("--dtype", "half")}
+    cell = FakeGpu(["sm75"])
+    run(cell, [Device("cuda", "sm75", 0)])
+    assert {tuple(setup["flags"][:2]) for setup in cell.started} == {("--dtype", "half")}

@@ -1,7 +1,7 @@
 """An OpenAI server that is broken on purpose. It is installed as the server of a pretend vLLM.
 
-It writes with the real stand-in's picker, over a vocabulary of single bytes and a few longer tokens, and knows one
-constraint: `guided_choice`. The backend's name picks its fault.
+It writes with the real stand-in's token picker, over a vocabulary of single bytes and a few longer tokens, and
+knows one constraint: `guided_choice`. The backend's name picks its fault.
 """
 
 import argparse
@@ -91,6 +91,9 @@ class Handler(BaseHTTPRequestHandler):
             state["deaf"] = fault == "dead-thread"
         if fault in ("hang", "lost-request", "dead-thread"):
             time.sleep(600)
+        for _ in range(6000 if fault == "drip" else 0):
+            self.wfile.write(b"x")
+            time.sleep(0.1)
         if fault == "exit-zero":
             os._exit(0)
         if fault == "segfault":

@@ -4,6 +4,7 @@ import json
 import socket
 import subprocess
 import sys
+import threading
 import zipfile
 from dataclasses import replace
 from types import SimpleNamespace
@@ -11,14 +12,15 @@ from types import SimpleNamespace
 import pytest
 
 from guidecheck import axes, records
+from guidecheck.agent import Agent
 from guidecheck.axes import Mend
 from guidecheck.cells import Cell, native_arch
 from guidecheck.errors import HarnessError
 from guidecheck.install import cleaning
-from guidecheck.install.candidates import Target
+from guidecheck.install.opening import Options
 from guidecheck.install.runners import base, settings
 from guidecheck.install.runners.venv import VenvRunner
-from guidecheck.install.targets import Options
+from guidecheck.install.target import Target
 from guidecheck.paths import cache_dir
 from guidecheck.run import Plan, run
 from guidecheck.store import Store
@@ -59,7 +61,7 @@ def matrix(tmp_path, monkeypatch, pretend):
     mends = (Mend("old-helper", "==0.6.0", "why", add=("helper<2",)), Mend("no-gone", "==0.8.2", "why", drop=("gone",)))
     options = Options(replace(axes.load(), mends=mends, default_python=PYTHON), model=str(pretend / "model"))
 
-    def go(*targets, out="out", **plan):
+    def go(*targets, out="out", on_cell=lambda found: None, **plan):
         targets = [
             Target(Cell(item, "cuda", "", native_arch(), PYTHON)) if isinstance(item, str) else item for item in targets
         ]
@@ -69,6 +71,7 @@ def matrix(tmp_path, monkeypatch, pretend):
             options,
             Plan(probes=["import"], **plan),
             Store(tmp_path / out),
+            on_cell=on_cell,
         )
         found = records.read(tmp_path / out)
         return {(item.vllm, item.install, item.probe): item for item in found if item.variant in (None, "vllm")}
@@ -216,3 +219,39 @@ def test_settings_for_an_image_carry_the_index_and_nothing_else(tmp_path):
     seen = subprocess.run(["/bin/sh"], input=script, capture_output=True, env={}).stdout.decode().split("\n")
     assert seen[:4] == [environ["PIP_INDEX_URL"], environ["https_proxy"], "/run/guidecheck/ssl_cert_file", ""]
     assert files["ssl_cert_file"] == tmp_path / "ca.pem"
+
+
+def test_the_next_cell_is_installed_while_this_one_is_probed(matrix, monkeypatch):
+    installed, install, try_import = threading.Event(), VenvRunner.install, Agent.try_import
+
+    def noted(runner, recipe):
+        built = install(runner, recipe)
+        if recipe.cell.vllm == "0.8.2":
+            installed.set()
+        return built
+
+    def once_installed(agent, name):
+        assert installed.wait(120)
+        return try_import(agent, name)
+
+    monkeypatch.setattr(VenvRunner, "install", noted)
+    monkeypatch.setattr(Agent, "try_import", once_installed)
+    found = matrix.go("0.35.0", "0.8.2")
+    assert found["0.35.0", "today", "import"].outcome == found["0.8.2", "mended", "import"].outcome == "pass"
+
+
+def test_each_cells_rows_are_handed_over_before_the_next_is_begun(matrix):
+    seen = []
+
+    def note(found):
+        seen.append(({item.vllm for item in found}, {item.vllm for item in records.read(matrix.folder / "out")}))
+
+    matrix.go("0.35.0", "0.8.2", on_cell=note)
+    assert seen == [({"0.35.0"}, {"0.35.0"}), ({"0.8.2"}, {"0.35.0", "0.8.2"})]
+
+
+def test_a_plain_install_that_works_again_removes_nothing_that_the_mended_one_showed(matrix):
+    place = {"vllm": "0.35.0", "vendor": "cuda", "cpu_arch": native_arch(), "python": PYTHON, "install": "mended"}
+    earlier = records.Record(**place, backend="auto", probe="conformance", outcome="pass", evidence="served")
+    Store(matrix.folder / "out").add(earlier)
+    assert matrix.go("0.35.0")["0.35.0", "mended", "conformance"] == earlier

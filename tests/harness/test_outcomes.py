@@ -2,22 +2,30 @@
 
 import pytest
 
-from guidecheck.agent.client import Setup
+from guidecheck.agent import Delivery, OverBudget, serve, steer, wander
+from guidecheck.constraints import Case, Route
 from guidecheck.errors import HarnessError
+from guidecheck.records import Setup
+from guidecheck.run.basic_probes import malformed
 
-CASE = {"kind": "choice", "constraint": ["on", "off", "é"], "valid": ["on", "off", "é"], "invalid": ["o", "oof"]}
-DEADLY = {"kind": "choice", "constraint": ["boom"], "valid": ["boom"]}
+
+def case(**changes):
+    usual = {"kind": "choice", "constraint": ["on", "off", "é"], "valid": ["on", "off", "é"], "invalid": ["o", "oof"]}
+    return Case.from_dict(usual | changes)
 
 
-def judged(lab, fault, case=CASE, **options):
-    with lab.serve(Setup("V0", fault)) as started:
-        assert started.outcome == "pass", started
-        return lab.judge(case, **options)
+CASE, DEADLY = case(), case(constraint=["boom"], valid=["boom"], invalid=[])
+
+
+def judged(agent, fault, case=CASE, endpoint="completions"):
+    with serve(agent, Setup("V0", fault)) as server:
+        assert server.started.passed, server.started
+        return steer(server, case, 30, Delivery(server.request(case.constraint, Route(endpoint))))
 
 
 @pytest.mark.parametrize("endpoint", ["completions", "chat"])
-def test_a_sound_server_passes(lab, endpoint):
-    verdict = judged(lab, "sound", endpoint=endpoint)
+def test_a_sound_server_passes(agent, endpoint):
+    verdict = judged(agent, "sound", endpoint=endpoint)
     assert (verdict.outcome, verdict.data["field"]) == ("pass", "guided_choice")
 
 
@@ -30,28 +38,28 @@ def test_a_sound_server_passes(lab, endpoint):
         ("no-stop", "too-strict", "on", "cannot stop"),
     ],
 )
-def test_wrong_masks(lab, fault, outcome, counterexample, words):
-    verdict = judged(lab, fault)
-    assert (verdict.outcome, verdict.data["counterexample"]) == (outcome, counterexample)
+def test_wrong_masks(agent, fault, outcome, counterexample, words):
+    verdict = judged(agent, fault)
+    assert (verdict.outcome, verdict.counterexample) == (outcome, counterexample)
     assert words in verdict.detail
 
 
-def test_a_leak_that_only_short_tokens_reach(lab):
-    assert judged(lab, "short-leak", {**CASE, "invalid": ["of!"]}).data["counterexample"] == "of!"
+def test_a_leak_that_only_short_tokens_reach(agent):
+    assert judged(agent, "short-leak", case(invalid=["of!"])).counterexample == "of!"
 
 
-def test_output_that_left_its_target_is_judged_too(lab):
-    verdict = judged(lab, "stray", {**CASE, "invalid": ["ofx"]})
-    assert (verdict.outcome, verdict.data["counterexample"]) == ("leaks", "of")
+def test_output_that_left_its_target_is_judged_too(agent):
+    verdict = judged(agent, "stray", case(invalid=["ofx"]))
+    assert (verdict.outcome, verdict.counterexample) == ("leaks", "of")
 
 
 @pytest.mark.parametrize("part", ["valid", "invalid"])
-def test_a_string_that_the_vocabulary_cannot_write_proves_nothing(lab, part):
-    assert judged(lab, "sound", {**CASE, part: ["~"]}).outcome == "inconclusive"
+def test_a_string_that_the_vocabulary_cannot_write_proves_nothing(agent, part):
+    assert judged(agent, "sound", case(**{part: ["~"]})).outcome == "inconclusive"
 
 
-def test_a_string_that_dialects_differ_on_is_no_fault(lab):
-    assert judged(lab, "sound", {**CASE, "unsure": ["ON"]}).outcome == "inconclusive"
+def test_a_string_that_dialects_differ_on_is_no_fault(agent):
+    assert judged(agent, "sound", case(unsure=["ON"])).outcome == "inconclusive"
 
 
 @pytest.mark.parametrize(
@@ -72,19 +80,19 @@ def test_a_string_that_dialects_differ_on_is_no_fault(lab):
         ("dead-thread", "crash", "stopped serving: KeyError: 1"),
     ],
 )
-def test_failures_and_the_case_after_them(lab, fault, outcome, words):
-    with lab.serve(Setup("V0", fault)):
-        assert lab.judge({**CASE, "valid": ["boom"], "constraint": ["on"]}).outcome == "too-strict"
-        verdict = lab.judge(DEADLY, timeout=1 if fault == "hang" else 30)
+def test_failures_and_the_case_after_them(agent, fault, outcome, words):
+    with serve(agent, Setup("V0", fault)) as server:
+        assert steer(server, case(valid=["boom"], constraint=["on"]), 30).outcome == "too-strict"
+        verdict = steer(server, DEADLY, 1 if fault == "hang" else 30)
         assert verdict.outcome == outcome
         assert words in verdict.detail
-        assert lab.judge(CASE).outcome == "pass"
+        assert steer(server, CASE, 30).outcome == "pass"
 
 
 @pytest.mark.parametrize(("fault", "words"), [("stand-in-fault", "the stand-in failed"), ("full-disk", "No space")])
-def test_our_faults_are_never_verdicts(lab, fault, words):
+def test_our_faults_are_never_verdicts(agent, fault, words):
     with pytest.raises(HarnessError, match=words):
-        judged(lab, fault, DEADLY)
+        judged(agent, fault, DEADLY)
 
 
 @pytest.mark.parametrize(
@@ -97,24 +105,27 @@ def test_our_faults_are_never_verdicts(lab, fault, words):
         (Setup("V1", "sound"), "harness-error", "on V0"),
     ],
 )
-def test_servers_that_do_not_come_up(lab, setup, outcome, words):
-    with lab.serve(setup) as started:
-        assert started.outcome == outcome
-        assert words in started.detail
+def test_servers_that_do_not_come_up(agent, setup, outcome, words):
+    with serve(agent, setup) as server:
+        assert server.started.outcome == outcome
+        assert words in server.started.detail
 
 
 @pytest.mark.parametrize(
     ("fault", "outcome"), [("refuse", "pass"), ("five-hundred", "error"), ("exit-zero", "crash"), ("ignore", "ignored")]
 )
-def test_malformed_constraints(lab, fault, outcome):
-    with lab.serve(Setup("V0", fault)):
-        assert lab.verdict("malformed", 120, case=DEADLY, seconds=30).outcome == outcome
+def test_malformed_constraints(agent, fault, outcome):
+    with serve(agent, Setup("V0", fault)) as server:
+        assert malformed(DEADLY.constraint, server).outcome == outcome
 
 
 @pytest.mark.parametrize(("fault", "outcome"), [("sound", {"on", "off", "é"}), ("leak", {"on", "off", "é", "oof"})])
-def test_wandering_is_seeded_and_reaches_every_output(lab, fault, outcome):
-    with lab.serve(Setup("V0", fault)):
-        first, second = ([reply.texts[0] for reply in lab.wander(CASE, range(40))] for _ in range(2))
+def test_wandering_is_seeded_and_reaches_every_output(agent, fault, outcome):
+    with serve(agent, Setup("V0", fault)) as server:
+        first, second = (
+            [it.answers[0].text for it in wander(server, Delivery(server.request(CASE.constraint)), range(40), 200, 30)]
+            for _ in range(2)
+        )
     assert first == second
     assert set(first) == outcome
 
@@ -128,19 +139,31 @@ def test_wandering_is_seeded_and_reaches_every_output(lab, fault, outcome):
         ("llguidance", "absent", "does not bring"),
     ],
 )
-def test_imports(lab, name, outcome, words):
-    assert name in lab.facts()["imports"]
-    verdict = lab.verdict("try_import", 120, name=name)
+def test_imports(agent, name, outcome, words):
+    assert name in (*agent.facts.libraries, *agent.facts.modules)
+    verdict = agent.try_import(name)
     assert verdict.outcome == outcome
     assert words in verdict.detail
 
 
-def test_an_environment_that_is_deleted_under_a_run_is_no_verdict(lab, pretend):
+def test_an_environment_that_is_deleted_under_a_run_is_no_verdict(agent, pretend):
     marker = next(pretend.glob("env/lib/*/site-packages/vllm/__init__.py"))
-    with lab.serve(Setup("V0", "five-hundred")):
+    with serve(agent, Setup("V0", "five-hundred")) as server:
         marker.unlink()
         try:
             with pytest.raises(HarnessError, match="deleted during the run"):
-                lab.judge(DEADLY)
+                steer(server, DEADLY, 30)
         finally:
             marker.touch()
+
+
+def test_a_request_over_its_budget_is_no_verdict_and_costs_the_next_nothing(agent):
+    with serve(agent, Setup("V0", "hang")) as server:
+        with server.budget(1), pytest.raises(OverBudget):
+            steer(server, DEADLY, 30)
+        assert steer(server, CASE, 30).passed
+
+
+def test_one_deadline_bounds_a_reply_that_drips(agent):
+    with serve(agent, Setup("V0", "drip")) as server:
+        assert steer(server, DEADLY, 1).outcome == "timeout"

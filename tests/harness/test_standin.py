@@ -3,10 +3,8 @@
 import numpy as np
 import pytest
 
-from guidecheck import judges
-from guidecheck.agent.client import Verdict, with_strays_judged
-from guidecheck.run import basics
-from probes import blame
+from guidecheck.agent import blame
+from guidecheck.run import basic_probes
 from probes.exchange import Exchange
 from probes.standin.picker import TokenPicker
 from probes.standin.vocabulary import Vocabulary, from_pieces
@@ -37,12 +35,20 @@ def test_a_lead_ends_on_its_whole_added_token(tmp_path, shortest):
 
 
 @pytest.mark.parametrize(
-    "case", [basics.REGEX, basics.JSON, basics.CHOICE, basics.LARK, basics.GBNF, basics.LARK_IMPORTS]
+    "case",
+    [
+        basic_probes.REGEX,
+        basic_probes.JSON,
+        basic_probes.CHOICE,
+        basic_probes.LARK,
+        basic_probes.GBNF,
+        basic_probes.LARK_IMPORTS,
+    ],
 )
 def test_the_judges_agree_with_the_tables_cases(case):
-    valid = [text for entry in case["valid"] for text in ([entry] if isinstance(entry, str) else entry)]
-    seen = {text: judges.verdict(case["kind"], case["constraint"], text).valid for text in (*valid, *case["invalid"])}
-    assert seen == {**dict.fromkeys(valid, True), **dict.fromkeys(case["invalid"], False)}
+    valid = [text for entry in case.valid for text in entry]
+    seen = {text: case.constraint.judge(text).valid for text in (*valid, *case.invalid)}
+    assert seen == {**dict.fromkeys(valid, True), **dict.fromkeys(case.invalid, False)}
 
 
 def test_the_cause_is_the_exception_behind_the_wrapper():
@@ -80,9 +86,3 @@ def test_a_warning_about_the_file_limit_does_not_excuse_a_failure():
 def test_a_failure_without_a_traceback_is_explained_by_its_error_line():
     log = "INFO [a.py:1] Hello\n(Core pid=1) ERROR 12-25 14:33:45 [scheduler.py:2057] grammar rejected [2]\n"
     assert (blame.cause(log), blame.complaint(log)) == ("", "grammar rejected [2]")
-
-
-@pytest.mark.parametrize(("stray", "outcome"), [('{"a": 1, "a": 2}', "pass"), ('{"a": "x"}', "leaks")])
-def test_a_stray_output_is_not_held_to_distinct_keys(stray, outcome):
-    case = {"kind": "json", "constraint": {"additionalProperties": {"type": "integer"}}}
-    assert with_strays_judged(case, Verdict("pass", data={"strays": [stray]})).outcome == outcome

@@ -4,19 +4,19 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from guidecheck.constraints import corpus
-from guidecheck.judges import KINDS, verdict
-from guidecheck.run import basics
+from guidecheck.judges import KINDS
+from guidecheck.run import basic_probes
 
 CASES = corpus.load()
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.id)
 def test_the_judges_agree_with_every_expected_verdict(case):
-    valid = [text for entry in case["valid"] for text in ([entry] if isinstance(entry, str) else entry)]
-    assert case["invalid"] and (valid or case["unsure"])
-    for texts, expected in ((valid, True), (case["invalid"], False), (case.get("unsure", ()), None)):
+    valid = [text for entry in case.valid for text in entry]
+    assert case.invalid and (valid or case.unsure)
+    for texts, expected in ((valid, True), (case.invalid, False), (case.unsure, None)):
         for text in texts:
-            assert verdict(case["kind"], case["constraint"], text).valid is expected, text
+            assert case.constraint.judge(text).valid is expected, text
             assert all(character >= " " or character in "\t\n" for character in text)
 
 
@@ -24,20 +24,20 @@ def test_keys_are_in_one_order_whether_a_release_sorts_them_or_not():
     def in_order(pairs):
         assert [key for key, _ in pairs] == sorted(key for key, _ in pairs)
 
-    for case in (basics.JSON, *(case for case in CASES if case["kind"] == "json")):
-        for entry in case["valid"]:
+    for case in (basic_probes.JSON, *(case for case in CASES if case.constraint.kind == "json")):
+        for entry in case.valid:
             json.loads(entry[0], object_pairs_hook=in_order)
 
 
 def test_ids_are_unique_and_every_kind_is_covered():
     assert len(corpus.features()) == len(CASES) >= 200
-    assert {case["kind"] for case in CASES} == set(KINDS)
+    assert {case.constraint.kind for case in CASES} == set(KINDS)
 
 
 def test_the_core_is_small_and_light():
-    core = [case for case in CASES if case.get("core")]
+    core = [case for case in CASES if case.core]
     assert len(core) == 12
-    assert not any(case.get("heavy") for case in core)
+    assert not any(case.heavy for case in core)
 
 
 def test_every_keyword_is_tested_with_and_without_a_type():

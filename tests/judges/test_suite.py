@@ -2,9 +2,8 @@ import json
 
 import pytest
 
-from guidecheck.constraints import suite
+from guidecheck.constraints import Case, Constraint, Kind, suite
 from guidecheck.errors import UsageError
-from guidecheck.judges import verdict
 
 GROUP = {"schema": {"maxItems": 2}, "tests": [{"data": [1, 2], "valid": True}, {"data": [1, 2, 3], "valid": False}]}
 
@@ -14,14 +13,8 @@ def test_a_checkout_gives_cases_in_both_spellings(tmp_path):
     folder.mkdir(parents=True)
     groups = [{**GROUP, "schema": True}, {**GROUP, "schema": {"$ref": "http://localhost:1234/a.json"}}, GROUP]
     (folder / "maxItems.json").write_text(json.dumps(groups), encoding="utf-16")
-    expected = {
-        "id": "maxItems/2",
-        "feature": "maxItems",
-        "kind": "json",
-        "constraint": {"maxItems": 2},
-        "valid": [["[1, 2]", "[1,2]"]],
-        "invalid": ["[1, 2, 3]", "[1,2,3]"],
-    }
+    valid, invalid = [["[1, 2]", "[1,2]"]], ["[1, 2, 3]", "[1,2,3]"]
+    expected = Case(Constraint(Kind.JSON, {"maxItems": 2}), valid, invalid, id="maxItems/2", feature="maxItems")
     assert suite.load(tmp_path) == suite.load(folder) == [expected]
 
 
@@ -51,6 +44,6 @@ def test_the_judge_agrees_with_the_test_suite(outside_data):
     cases = suite.load(outside_data / "data" / "json-schema-suite.jsonl")
     assert len(cases) == 355
     for case in cases:
-        if case["feature"] != "format":  # the suite takes it as an annotation
-            assert all(verdict("json", case["constraint"], texts[0]).valid for texts in case["valid"]), case["id"]
-            assert all(verdict("json", case["constraint"], text).valid is False for text in case["invalid"]), case["id"]
+        if case.feature != "format":  # the suite takes it as an annotation
+            assert all(case.constraint.judge(texts[0]).valid for texts in case.valid), case.id
+            assert all(case.constraint.judge(text).valid is False for text in case.invalid), case.id

@@ -5,21 +5,6 @@ import pytest
 
 from guidecheck.cli import main
 
-from .fakes import Server
-
-
-@pytest.fixture
-def serve():
-    servers = []
-
-    def start(*arguments, **settings):
-        servers.append(Server(*arguments, **settings))
-        return servers[-1]
-
-    yield start
-    for server in servers:
-        server.stop()
-
 
 @dataclass
 class Run:

@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -127,6 +128,11 @@ class Handler(BaseHTTPRequestHandler):
             answer = server.model.answer(body) if body else (404, {"detail": "Not Found"})
         if answer == "hang":
             server.closing.wait(30)
+        elif isinstance(answer, bytes):  # the start of a reply, whose rest drips for ever
+            with suppress(OSError):
+                self.wfile.write(answer)
+                while not server.closing.wait(0.05):
+                    self.wfile.write(b"x")
         elif answer == "die":
             server.shutdown()
             server.socket.close()
@@ -134,7 +140,8 @@ class Handler(BaseHTTPRequestHandler):
             self.write(*answer)
 
     def write(self, status, payload, headers=()):
-        data = (payload if isinstance(payload, str) else json.dumps(payload)).encode()
+        data = payload if isinstance(payload, str | bytes) else json.dumps(payload)
+        data = data.encode() if isinstance(data, str) else data
         self.send_response(status)
         for name, value in {"Content-Length": len(data), **dict(headers)}.items():
             self.send_header(name, str(value))

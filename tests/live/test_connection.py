@@ -1,11 +1,18 @@
 """Addresses, credentials and certificates."""
 
+import asyncio
+import gzip
+import json
 import shutil
 import ssl
 import subprocess
+import tracemalloc
 
 import pytest
 
+from guidecheck.live import Connection, connect
+
+from ..report.samples import run
 from .fakes import completion, guided
 
 KEY = "sk-right/Key+123"
@@ -68,7 +75,7 @@ def test_a_redirect_is_not_followed(serve, check):
 
 
 def test_an_endless_response_is_refused(serve, check, monkeypatch):
-    monkeypatch.setattr("guidecheck.live.client.MAX_RESPONSE_BYTES", 1000)
+    monkeypatch.setattr("guidecheck.live.transport.MAX_RESPONSE_BYTES", 1000)
     assert "over the limit of 1,000 bytes" in check(serve(intercept=lambda body: completion("a" * 2000)).url).err
 
 
@@ -127,3 +134,56 @@ def test_a_private_authority(serve, check, tmp_path):
     server = serve(None, tls=context)
     assert "--ca-bundle" in check(server.url).err
     assert check(server.url, "--ca-bundle", windows, "--field", "response_format").code == 0
+
+
+@pytest.mark.parametrize(("login", "secret"), [("", "0123456789"), ("me:made-up@", "bWU6bWFkZS11cA")])
+def test_an_echoed_header_is_hidden_however_it_is_spelt(serve, tmp_path, capsys, monkeypatch, login, secret):
+    def echo(body):
+        return guided(body) and (400, json.dumps({"got": server.seen[-1][1]["Authorization"]}).replace("/", "\\/"))
+
+    monkeypatch.setenv("GUIDECHECK_API_KEY", "made-up/0123456789")
+    server, junit = serve(intercept=echo), tmp_path / "junit.xml"
+    (tmp_path / "a.regex").write_text("a")
+    assert run("try", tmp_path / "a.regex", "--url", server.url.replace("//", f"//{login}"), "--junit", junit) == 1
+    assert secret in server.seen[-1][1]["Authorization"]
+    shown = "".join(capsys.readouterr()) + junit.read_text()
+    assert "<secret>" in shown and secret not in shown
+
+
+def test_a_judge_quotes_no_part_of_an_echoed_key(serve, tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("GUIDECHECK_API_KEY", key := "made-up-" + "0123456789" * 30)
+    (tmp_path / "a.json").write_text('{"type": "integer"}')
+    server = serve(intercept=lambda body: guided(body) and "integer" in str(body) and completion(json.dumps(key)))
+    assert run("try", tmp_path / "a.json", "--url", server.url, "--json") == 1
+    assert "0123456789" not in "".join(capsys.readouterr())
+
+
+@pytest.mark.parametrize("start", [b"HTTP/1.1 200 OK\r\nX-Slow: ", b"HTTP/1.1 200 OK\r\n\r\n"], ids=["headers", "body"])
+def test_one_deadline_bounds_an_answer_that_drips_without_end(serve, check, start):
+    result = check(serve(intercept=lambda body: start).url, "--timeout", "0.3")
+    assert (result.code, "no answer within 0.3 s" in result.err) == (2, True)
+
+
+@pytest.mark.parametrize("layers", [1, 2])
+def test_the_size_limit_is_on_what_a_compressed_answer_holds(serve, check, layers):
+    def packed(text):
+        data = json.dumps(completion(text)[1]).encode()
+        for _ in range(layers):
+            data = gzip.compress(data)
+        return 200, data, {"Content-Encoding": ", ".join(["gzip"] * layers)}
+
+    small, large = (packed("a" * size) for size in (10, 30_000_000))
+    assert check(serve(intercept=lambda body: small).url, "--field", "guided").outcomes["guided_regex"] == "ignored"
+    tracemalloc.start()
+    result = check(serve(intercept=lambda body: large).url)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (result.code, "over the limit of 4,194,304 bytes" in result.err, peak < 20_000_000) == (2, True, True)
+
+
+def test_it_can_be_used_from_a_running_event_loop(serve):
+    async def model():
+        with connect(Connection(serve().url)) as session:
+            return session.model
+
+    assert asyncio.run(model()) == "tiny"

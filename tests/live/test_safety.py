@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from packaging.version import Version
 
-from guidecheck.constraints import canaries
+from guidecheck.constraints import Constraint, Kind, Request, Route, canaries
 from guidecheck.live.features import features, request_features
 from guidecheck.live.safety import objection
 
@@ -120,7 +120,7 @@ NOTES = {"type": "array", "maxItems": 12, "items": {"type": "string", "maxLength
     ids=range(18),
 )
 def test_users_constraints(kind, constraint, safe, unsafe):
-    used = features(kind, constraint)
+    used = features(Constraint(Kind(kind), constraint))
     assert [name for name in safe.split() if objection(used, Version(name))] == []
     assert [name for name in unsafe.split() if not objection(used, Version(name))] == []
 
@@ -130,13 +130,13 @@ def test_every_part_of_a_request_is_weighed():
     body = {"guided_regex": "a", "guided_decoding_backend": "outlines", "tools": [tool], "tool_choice": "required"}
     body |= {"n": 2, "guided_json": json.dumps(RECURSIVE)}
     expected = {"decoding_backend", "multipleOf", "a choice among tools", "several outputs", "recursion", "$ref"}
-    assert request_features(body) == expected
+    assert request_features(Request(Route.CHAT, body)) == expected
 
 
 def test_a_schema_that_doubles_at_each_reference_is_weighed_quickly():
     step = [{"anyOf": [{"$ref": f"#/$defs/{n + 1}"}] * 50} for n in range(10)]
     schema = {"$ref": "#/$defs/0", "$defs": {**{str(n): part for n, part in enumerate(step)}, "10": {"const": 1}}}
-    assert "a huge constraint" in features("json", schema)
+    assert "a huge constraint" in features(Constraint(Kind.JSON, schema))
 
 
 NAMES = st.sampled_from(["type", "properties", "required", "items", "$ref", "$defs", "pattern", "maxItems", "minLength",
@@ -152,7 +152,10 @@ VALUES = st.recursive(
 @settings(derandomize=True, deadline=None, max_examples=150, database=None)
 @given(st.dictionaries(NAMES, VALUES, max_size=4))
 def test_malformed_input_is_weighed_without_a_traceback(value):
-    assert all(isinstance(name, str) for name in features("json", value) | request_features(value))
+    assert all(
+        isinstance(name, str)
+        for name in features(Constraint(Kind.JSON, value)) | request_features(Request(Route.CHAT, value))
+    )
 
 
 def test_no_prompt_gives_an_answer_away_and_no_two_runs_share_one():

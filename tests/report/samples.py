@@ -3,7 +3,8 @@
 import json
 
 from guidecheck.cli import main
-from guidecheck.records import Record, worst
+from guidecheck.outcomes import worst
+from guidecheck.records import Record
 from guidecheck.util.digests import digest
 
 DATE = "2026-01-02T03:04:05Z"

@@ -4,8 +4,8 @@ import pytest
 
 from guidecheck.diagnose import diagnose_text
 from guidecheck.report.failures import Diagnoses
-from guidecheck.report.sources import Results
 from guidecheck.report.subjects import subjects
+from guidecheck.store import Results
 
 from .samples import record
 

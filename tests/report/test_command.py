@@ -3,13 +3,19 @@
 import base64
 import json
 import re
+import resource
+import subprocess
+import sys
 import zlib
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import jsonschema
 import pytest
 
 from guidecheck import records
+from guidecheck.outcomes import Outcome
+from guidecheck.records import KEY_FIELDS
 from guidecheck.util import junit
 
 from .samples import field, record, run, server, write
@@ -87,7 +93,14 @@ def test_a_torn_last_line_is_skipped_with_a_warning(built, capsys):
 
 
 @pytest.mark.parametrize(
-    "bad", ['{"format": 2}', '{"format": 1}', '{"torn', record(outcome="fine").to_line(), record(log="../x").to_line()]
+    "bad",
+    [
+        '{"format": 3}',
+        '{"format": 1}',
+        '{"torn',
+        record().to_line().replace("pass", "fine"),
+        record(log="../x").to_line(),
+    ],
 )
 def test_a_bad_record_is_refused_with_its_line_and_the_old_report_stays(built, capsys, bad):
     (built / "results.jsonl").write_text(f"{record().to_line()}{bad.strip()}\n{record().to_line()}")
@@ -183,7 +196,27 @@ def test_junit_has_a_test_for_each_record(built):
 
 def test_junit_statuses_and_illegal_characters():
     outcomes = ("pass", "leaks", "harness-error", "not-run", "absent")
-    text = junit.render(junit.Case("s", name, junit.status_of(name), name, "<\x00\ud800") for name in outcomes)
+    text = junit.render(junit.Case("s", name, junit.status_of(Outcome(name)), name, "<\x00\ud800") for name in outcomes)
     cases = list(ElementTree.fromstring(text.encode()).iter("testcase"))
     assert [[child.tag for child in case] for case in cases] == [[], ["failure"], ["error"], ["skipped"], ["skipped"]]
     assert cases[1][0].get("message") == "<\\x00\\ud800"
+
+
+def test_a_write_that_fails_leaves_the_whole_old_report(tmp_path):
+    old, new = (write(tmp_path / name, server("0.35.0", outcomes={"json": name})) for name in ("pass", "leaks"))
+    assert run("report", old, "--out", tmp_path / "out") == 0
+    before = contents(tmp_path / "out")
+    limit = len((tmp_path / "out/index.html").read_bytes()) - 1000
+    done = subprocess.run(
+        [sys.executable, "-B", "-m", "guidecheck", "report", new, "--out", tmp_path / "out"],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
+        capture_output=True,
+    )
+    assert (done.returncode, b"File too large" in done.stderr) == (2, True)
+    assert contents(tmp_path / "out") == before
+
+
+@pytest.mark.parametrize("name", [*(name for name in KEY_FIELDS if name != "install"), "detail", "environment", "log"])
+def test_a_lone_surrogate_in_any_field_still_gives_a_report(tmp_path, name):
+    found = [replace(item, **{name: "\ud800"}) for item in (*server("0.35.0", default=True), record(outcome="crash"))]
+    assert run("report", write(tmp_path / "in", found), "--out", tmp_path / "out") == 0

@@ -5,11 +5,12 @@ import io
 import pytest
 from rich.console import Console
 
+from guidecheck.outcomes import Evidence, Outcome
 from guidecheck.records import OUTCOMES, merge
 from guidecheck.report import chart, features, findings, markdown, marks, platforms, reproduce, support
 from guidecheck.report.grid import spans
 from guidecheck.report.subjects import main_line, subjects
-from guidecheck.report.terminal import print_table
+from guidecheck.report.terminal import print_rows, print_totals
 
 from .samples import HOSTILE, conformance, kernels, record, server, step
 
@@ -24,7 +25,7 @@ def line(records):
 
 def printed(records, encoding="utf-8"):
     stream = io.TextIOWrapper(io.BytesIO(), encoding=encoding)
-    print_table(records, Console(file=stream))
+    print_rows(records, Console(file=stream))
     stream.seek(0)
     return stream.read()
 
@@ -44,7 +45,7 @@ def printed(records, encoding="utf-8"):
     ],
 )
 def test_a_mark_claims_no_more_than_its_records(outcomes, state, word):
-    mark = marks.of_outcomes(outcomes, "served")
+    mark = marks.of_outcomes(list(map(Outcome, outcomes)), Evidence.SERVED)
     assert (mark.state, mark.word) == (state, word)
 
 
@@ -99,12 +100,13 @@ def test_a_mended_release_shows_its_mended_servers_and_says_so():
     assert words(row)[:3] == ["needs mends", "V1 auto", "pass"]
 
 
-def test_a_missing_gpu_is_one_cell_that_says_not_run_rather_than_a_table_of_its_own():
+def test_a_missing_gpu_is_one_cell_that_says_not_run_rather_than_a_table_of_its_own(capsys):
     missing = [step("serve", "not-run", evidence="hardware", gpu_arch=arch) for arch in ("sm100", "sm70")]
     found = merge(server("0.35.0") + missing)
     assert len(subjects(found)) == 1
     assert words(platforms.devices(found)[0].rows[0]) == ["not run", "not run"]
-    assert "Not run on hardware: sm70, sm100." in printed(found)
+    print_totals(found)
+    assert "Not run on hardware: sm70, sm100." in capsys.readouterr().out
 
 
 def test_ones_own_build_has_no_plain_or_mended_install():
@@ -193,7 +195,7 @@ def test_the_terminal_shows_what_is_enforced_and_what_is_ignored():
 
 def test_users_text_stays_text_in_the_terminal_and_in_markdown():
     text = printed(server("0.35.0", "[bold]é\x1b]0;x\x07"), "ascii")
-    assert "[bold]\\xe9\\x1b]0;x\\x07" in text
+    assert "[bold]\\xe9\\u001b]0;x\\u0007" in text
     row = markdown.table(["a"], [[HOSTILE + "\n# x"]]).splitlines()[2:]
     assert len(row) == 1
     assert "<" not in row[0]

@@ -13,9 +13,10 @@ from guidecheck import axes as axes_file
 from guidecheck.axes import Mend
 from guidecheck.cells import Cell
 from guidecheck.errors import HarnessError
-from guidecheck.install.candidates import Target, candidates
+from guidecheck.install.candidates import candidates
 from guidecheck.install.runners import settings, vendors
 from guidecheck.install.runners.vendors import Base
+from guidecheck.install.target import Target
 from guidecheck.paths import bundled
 
 CELL = Cell("1.0.0", "rocm", "", "x86_64", "3.11")

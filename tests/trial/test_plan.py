@@ -3,7 +3,6 @@ import json
 import pytest
 
 from guidecheck.constraints import corpus
-from guidecheck.judges import verdict
 from guidecheck.trial import plan
 
 from .models import EVERYDAY, Owner
@@ -23,12 +22,12 @@ def test_pydantic_agrees_with_the_valid_strings(model):
             model.model_validate_json(text)
 
 
-@pytest.mark.parametrize("case", [case for case in corpus.load()[::7] if case["valid"]], ids=lambda case: case["id"])
+@pytest.mark.parametrize("case", [case for case in corpus.load()[::7] if case.valid], ids=lambda case: case.id)
 def test_the_walk_breaks_each_keyword_that_the_corpus_does(case):
-    made = plan.make(case["kind"], case["constraint"])
-    wanted = {verdict(case["kind"], case["constraint"], text).keyword for text in case["invalid"]}
+    made = plan.make(case.constraint.kind, case.constraint.value)
+    wanted = {case.constraint.judge(text).keyword for text in case.invalid}
     assert made.valid
-    assert wanted <= {verdict(case["kind"], case["constraint"], text).keyword for text in texts(made.invalid)}
+    assert wanted <= {case.constraint.judge(text).keyword for text in texts(made.invalid)}
 
 
 def test_bounds_are_probed_from_both_sides():

@@ -3,7 +3,6 @@ import json
 import pytest
 
 from guidecheck.cli import main
-from guidecheck.live.client import KEY_VARIABLES
 
 from ..live.fakes import Server
 
@@ -18,9 +17,7 @@ SCHEMA = {"type": "object", "properties": {"age": {"type": "integer", "minimum":
         ({"version": "0.8.2"}, 2, "not-run", None),
     ],
 )
-def test_a_live_server_is_sampled(tmp_path, capsys, monkeypatch, settings, code, outcome, keyword):
-    for name in KEY_VARIABLES:
-        monkeypatch.delenv(name, raising=False)
+def test_a_live_server_is_sampled(tmp_path, capsys, settings, code, outcome, keyword):
     (tmp_path / "a.json").write_text(json.dumps(SCHEMA))
     server = Server(**settings)
     try:

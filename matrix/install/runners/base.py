@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from ...agent.client import Lab
+from ...agent import Agent
 from ...cells import Cell
 from ...errors import HarnessError
 from ...util.digests import digest
@@ -107,7 +107,7 @@ class Runner(Protocol):
     def install(self, recipe: Recipe) -> Built:
         """Install a recipe, or find it installed. Raises ``InstallError`` or ``HarnessError``."""
 
-    def open(self, built: Built, model: Path | None, access: Access | None = None) -> AbstractContextManager[Lab]:
+    def open(self, built: Built, model: Path | None, access: Access | None = None) -> AbstractContextManager[Agent]:
         """Run the agent in an installed cell, with no network."""
 
     def remove(self, built: Built) -> None:

@@ -12,15 +12,14 @@ from typing import Any
 from docker.errors import DockerException, ImageNotFound
 from docker.types import Mount
 from docker.utils.socket import STDOUT, frames_iter
-from filelock import FileLock
 
-from ...agent import overlay
+from ...agent import Agent, overlay
 from ...agent.channel import Channel
-from ...agent.client import Lab
 from ...cells import Cell, native_arch
 from ...errors import HarnessError
 from ...paths import bundled, cache_dir
 from ...util.digests import digest
+from ...util.files import holding
 from ...util.scrub import brief
 from .. import models
 from ..resolver import requirement_lines, uv, wheels_only
@@ -39,7 +38,7 @@ def _uv_for(cpu_arch: str) -> Path:
     """A uv that runs in the image, whatever this machine is."""
     folder = cache_dir() / "tools" / f"uv-{version('uv')}-{cpu_arch}"
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{folder}.lock"):
+    with holding(Path(f"{folder}.lock"), "the download of uv"):
         if not (folder / "bin/uv").exists():
             platform = f"--python-platform={cpu_arch}-manylinux_2_28"
             done = uv(["pip", "install", f"--target={folder}", platform, "--only-binary=:all:", f"uv=={version('uv')}"])
@@ -135,16 +134,21 @@ class DockerRunner:
     def install(self, recipe: Recipe) -> Built:
         """Build the image, unless the engine has it."""
         tag = self._tag(recipe)
-        if not self.has(recipe):
-            image = self._installer(recipe.cell)
-            heavy = {name: pin for name, pin in recipe.pins.items() if name.startswith(_HEAVY)}
-            if isinstance(recipe, vendors.VendorRecipe):
-                heavy = {}  # its installer builds vLLM, so it runs only once
-            if heavy:
-                layer = replace(recipe, pins=heavy)
-                image = self._layer(image, layer, f"guidecheck-layer:{digest(layer.id, image)}")
-            self._layer(image, replace(recipe, pins={k: v for k, v in recipe.pins.items() if k not in heavy}), tag)
+        cache_dir().mkdir(parents=True, exist_ok=True)
+        with holding(cache_dir() / f"image-{digest(tag)}.lock", f"the image of vLLM {recipe.cell.vllm}"):
+            if not self.has(recipe):
+                self._build(recipe, tag)
         return Built(tag, recipe.stubs)
+
+    def _build(self, recipe: Recipe, tag: str) -> None:
+        image = self._installer(recipe.cell)
+        heavy = {name: pin for name, pin in recipe.pins.items() if name.startswith(_HEAVY)}
+        if isinstance(recipe, vendors.VendorRecipe):
+            heavy = {}  # its installer builds vLLM, so it runs only once
+        if heavy:
+            layer = replace(recipe, pins=heavy)
+            image = self._layer(image, layer, f"guidecheck-layer:{digest(layer.id, image)}")
+        self._layer(image, replace(recipe, pins={k: v for k, v in recipe.pins.items() if k not in heavy}), tag)
 
     def _installer(self, cell: Cell) -> str:
         tag = self._installer_tag(cell)
@@ -201,7 +205,7 @@ class DockerRunner:
         return name
 
     @contextmanager
-    def open(self, built: Built, model: Path | None, access: Access | None = None) -> Iterator[Lab]:
+    def open(self, built: Built, model: Path | None, access: Access | None = None) -> Iterator[Agent]:
         """Run the agent in a container that removes itself once its standard input closes."""
         files: dict[str, Path | bytes] = {"guidecheck": overlay.folder()}
         path = [f"{_INSIDE}/cell", *(f"{_INSIDE}/cell/probes/stubs/{name}" for name in built.stubs)]
@@ -227,7 +231,7 @@ class DockerRunner:
                 **devices,
             }
         with self._attached(built.location, options, files) as channel:
-            yield Lab(channel)
+            yield Agent(channel)
 
     @contextmanager
     def _attached(self, image: str, options: Mapping[str, Any], files: Mapping[str, Path | bytes]) -> Iterator[Channel]:

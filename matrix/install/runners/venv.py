@@ -13,16 +13,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from filelock import FileLock
-
-from ...agent import overlay
+from ...agent import Agent, overlay
 from ...agent.channel import Channel
-from ...agent.client import Lab
 from ...cells import Cell, native_arch
 from ...errors import HarnessError
 from ...paths import cache_dir
-from ...util.files import write_atomic
+from ...util.files import holding, write_atomic
 from ...util.scrub import brief
+from ...util.terminal import warn
 from ..resolver import requirement_lines, uv, wheels_only
 from . import sharing
 from .base import CELL_GIB, Access, Built, Recipe, install_failure, require_space
@@ -40,7 +38,7 @@ def _isolation() -> list[str]:
         with suppress(OSError):
             if not subprocess.run([*prefix, "true"], capture_output=True).returncode:
                 return prefix
-    print("warning: cannot make a network namespace here; servers only bind to loopback", file=sys.stderr)
+    warn("cannot make a network namespace here; servers only bind to loopback")
     return []
 
 
@@ -88,7 +86,7 @@ class VenvRunner:
         """Make the environment, unless it is there."""
         folder = self._folder(recipe)
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{folder}.lock"):
+        with holding(Path(f"{folder}.lock"), f"the install of vLLM {recipe.cell.vllm}"):
             if not self.has(recipe):
                 shutil.rmtree(folder, ignore_errors=True)
                 try:
@@ -118,7 +116,7 @@ class VenvRunner:
             raise HarnessError(f"uv could not provide Python {recipe.cell.python}: {brief(made.stderr)}")
         if donor:
             try:
-                with FileLock(f"{donor[0]}.lock"):
+                with holding(Path(f"{donor[0]}.lock"), "an install that shares packages with this one"):
                     if (donor[0] / _PINS).exists():
                         sharing.link_packages(donor[0], folder, donor[1])
             except OSError:  # no hard links here: start again from nothing
@@ -132,7 +130,7 @@ class VenvRunner:
         write_atomic(folder / _PINS, json.dumps({"python": recipe.cell.python, "pins": recipe.pins}))
 
     @contextmanager
-    def open(self, built: Built, model: Path | None, access: Access | None = None) -> Iterator[Lab]:
+    def open(self, built: Built, model: Path | None, access: Access | None = None) -> Iterator[Agent]:
         """Run the agent with the cell's interpreter."""
         files = overlay.folder()
         path = [files / "cell", *([built.added] if built.added else [])]
@@ -164,7 +162,7 @@ class VenvRunner:
         readers = [_pump(stdout, channel.receive), _pump(stderr, channel.receive_error)]
         threading.Thread(target=end_after, args=(readers,), daemon=True).start()
         try:
-            yield Lab(channel)
+            yield Agent(channel)
         finally:
             with suppress(OSError):
                 stdin.close()
@@ -177,6 +175,6 @@ class VenvRunner:
         """Delete the environment."""
         folder = Path(built.location).parent.parent
         if not built.foreign:
-            with FileLock(f"{folder}.lock"):
+            with holding(Path(f"{folder}.lock"), "an install that is borrowing from this one"):
                 (folder / _PINS).unlink(missing_ok=True)
                 shutil.rmtree(folder, ignore_errors=True)

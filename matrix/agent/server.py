@@ -1,0 +1,240 @@
+"""One release's own OpenAI server: starting it, and finding out after every failure what state it is in."""
+
+import math
+import re
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from ..constraints import Answer, Constraint, Kind, Request, Route, Verdict, read_answers
+from ..constraints.answer import gave_up_compiling
+from ..errors import HarnessError
+from ..outcomes import Outcome
+from ..records import Setup, Worker
+from ..records.setup import REFERENCE
+from . import blame
+from .client import Agent, one_server_at_a_time
+from .protocol import MODEL_NAME, Exchange, Notes, Order, Process, Reply, Start, marker, new_order_name
+
+WARM_UP_SECONDS = 240
+ALIVE_SECONDS = 20
+GREETING = "hello"
+_START_LIMIT = 1800
+
+
+class OverBudget(Exception):
+    """The requests used up the seconds that ``Server.budget`` gave them."""
+
+
+def _read(reply: Reply) -> list[Answer]:
+    return read_answers(reply.status, reply.body) if reply.status else [Answer.failed(0, Outcome.ERROR, reply.body)]
+
+
+class Server:
+    """A server for one setup. After a crash or a time-out the next request starts a new one."""
+
+    def __init__(self, agent: Agent, setup: Setup, model_folder: str | None = None) -> None:
+        self.agent, self.setup, self._model_folder = agent, setup, model_folder
+        self.engine = setup.engine
+        self.started = Verdict(Outcome.NOT_RUN)
+        self.is_steerable = setup.worker == Worker.STANDIN
+        self._up = self._warm = False
+        self._warms_up = self.is_steerable
+        self._banner = ""
+        self._seconds_left = math.inf
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Start the server, and end it after the block."""
+        try:
+            self.started = self._start()
+            yield
+        finally:
+            if self.agent.channel.idle:
+                self.stop()
+
+    @contextmanager
+    def restarted(self, *flags: str, model_folder: str | None = None) -> Iterator["Server"]:
+        """A server with more flags, in place of this one."""
+        self.stop()
+        other = Server(self.agent, self.setup.adding(*flags), model_folder)
+        with other.running():
+            yield other
+
+    @contextmanager
+    def budget(self, seconds: float) -> Iterator[None]:
+        """Give the block's requests that long in all, start-ups aside. Past that they raise ``OverBudget``."""
+        self._seconds_left = seconds
+        try:
+            yield
+        finally:
+            self._seconds_left = math.inf
+
+    def stop(self) -> None:
+        """End the server, if it runs."""
+        self._up = self._warm = False
+        self.agent.channel.call("stop", None, 60)
+
+    def request(self, constraint: Constraint, route: Route = Route.COMPLETIONS) -> Request:
+        """A request with no prompt yet, which has the constraint in the release's own field."""
+        return Request(route).carrying(constraint, self.agent.family.usual_field(constraint.kind))
+
+    def greeting(self, request: Request | None = None) -> tuple[Request, dict[str, Order]]:
+        """A request that any living server can answer, and its order."""
+        name, request = new_order_name(), request or Request(Route.COMPLETIONS)
+        return request.asking(marker(name)).limited(8).setting(temperature=0), {name: Order(text=GREETING)}
+
+    def exchange(
+        self,
+        requests: Sequence[Request],
+        orders: Mapping[str, Order],
+        seconds: float,
+        *,
+        spacing: float = 0,
+        log_start: int | None = None,
+    ) -> Exchange:
+        """Send requests, each ``spacing`` seconds after the one before, and judge nothing."""
+        if not self._up and not (verdict := self._start()).passed:
+            raise HarnessError(f"the server did not start again: {verdict.detail}")
+        sent = [
+            {"path": request.route.path, "body": {**request.body, "model": MODEL_NAME}, "after": place * spacing}
+            for place, request in enumerate(requests)
+        ]
+        options = {"requests": sent, "orders": orders, "seconds": seconds, "log_start": log_start}
+        found: Exchange = self.agent.channel.call("send", Exchange, seconds + len(sent) * spacing + 120, **options)
+        return found
+
+    def send(
+        self, requests: Sequence[Request], seconds: float, orders: Mapping[str, Order] | None = None
+    ) -> tuple[list[list[Answer]], dict[str, Notes]]:
+        """Send requests at once. Returns the answers to each, and the stand-in's notes on each order."""
+        if self._seconds_left <= 0:
+            raise OverBudget
+        allowed = min(seconds, self._seconds_left)
+        exchange = self.exchange(requests, orders or {}, allowed)
+        self._seconds_left -= max(reply.seconds for reply in exchange.replies)
+        if allowed < seconds and any(reply.timed_out for reply in exchange.replies):
+            process = self._examine(exchange.log_start)
+            if process.ended is None:
+                self.stop()  # it is still at work, and the next case would get the blame
+                raise OverBudget
+        return self.answers(exchange.replies, exchange.log_start, seconds), exchange.notes
+
+    def answer(self, request: Request, seconds: float) -> Answer:
+        """The real model's answer to one request."""
+        self.warm_up()
+        return self.send([request], seconds)[0][0][0]
+
+    def answers(self, replies: Sequence[Reply], log_start: int, seconds: float) -> list[list[Answer]]:
+        """Read replies. A failure gets its outcome from what has become of the server."""
+        read = list(map(_read, replies))
+        if not any(answers[0].failure for answers in read):
+            return read
+        timed_out = any(reply.timed_out for reply in replies)
+        alive = not timed_out and self._is_alive(log_start)
+        process = self._examine(log_start, 0 if alive or timed_out or any(it.stalled for it in replies) else 1)
+        try:
+            blame.check_harness(process)
+        except HarnessError:
+            self.stop()
+            raise
+        hung = seconds if timed_out and process.ended is None else None
+        for reply, answers in zip(replies, read, strict=True):
+            if failure := answers[0].failure:
+                outcome, detail = _blamed(reply, answers[0].status, failure, process, alive, hung)
+                answers[0] = replace(answers[0], failure=Verdict(outcome, detail, log=self._banner + process.log))
+        # After a time-out, its own or ours, it may still be compiling, and the next case would get the blame.
+        if not alive or any(it[0].failure and it[0].failure.outcome == Outcome.TIMEOUT for it in read):
+            self.stop()
+        return read
+
+    def warm_up(self) -> None:
+        """Spend a backend's one-off costs, such as a JIT, outside any case's time limit."""
+        if self._warms_up and not self._warm:
+            request, orders = self.greeting(self.request(Constraint(Kind.CHOICE, [GREETING])))
+            exchange = self.exchange([request], orders, WARM_UP_SECONDS)
+            self._warm = True
+            if _read(exchange.replies[0])[0].failure and not self._is_alive(exchange.log_start):
+                self._warms_up = False  # even that kills it: let each case meet the fault and report it
+                self.stop()
+
+    def _examine(self, log_start: int = 0, seconds: float = 0) -> Process:
+        found: Process = self.agent.channel.call("examine", Process, 120, log_start=log_start, seconds=seconds)
+        return found
+
+    def _greet(self, seconds: float, log_start: int | None = None) -> tuple[Answer, Notes]:
+        request, orders = self.greeting()
+        exchange = self.exchange([request], orders, seconds, log_start=log_start)
+        return _read(exchange.replies[0])[0], exchange.notes[next(iter(orders))]
+
+    def _is_alive(self, log_start: int) -> bool:
+        return self._examine(log_start).ended is None and not self._greet(ALIVE_SECONDS, log_start)[0].failure
+
+    def _start(self) -> Verdict:
+        """Start the server. It passes once it has answered an unconstrained request rightly."""
+        if self.is_steerable and not (prepared := self.agent.prepare()).passed:
+            return prepared
+        setup, began = self.setup, time.monotonic()
+        options = {"engine": self.engine, "backend": setup.backend, "flags": setup.flags, "model": self._model_folder}
+        start: Start = self.agent.channel.call("start", Start, _START_LIMIT, stand_in=self.is_steerable, **options)
+        self._up = True
+        verdict = self._not_up(f"the server {start.failure} while starting") if start.failure else self._first_answer()
+        if not verdict.passed:
+            self.stop()
+        claimed = {"capability": start.capability} if start.capability else {}
+        return verdict.noting(flags=start.flags, env=start.env, seconds=round(time.monotonic() - began, 1), **claimed)
+
+    def _first_answer(self) -> Verdict:
+        answer, notes = self._greet(WARM_UP_SECONDS)
+        if answer.failure:
+            return self._not_up(f"the server is up but fails a plain request (HTTP {answer.status or 'none'})", 1)
+        log = self._examine().log
+        if self.is_steerable and (answer.text != GREETING or notes.engine != (self.engine or notes.engine)):
+            detail = f"the stand-in was told {GREETING!r} and wrote {answer.text!r} on {notes.engine}"
+            return Verdict(Outcome.HARNESS_ERROR, detail, log=log)
+        self.engine = notes.engine or self.engine
+        self._banner = "".join(line for line in log.splitlines(True) if re.search(r"(?i)vllm.* version \d", line))
+        return Verdict(Outcome.PASS)
+
+    def _not_up(self, what: str, seconds: float = 0) -> Verdict:
+        process = self._examine(0, seconds)
+        try:
+            blame.check_harness(process)
+        except HarnessError as error:
+            return Verdict(Outcome.HARNESS_ERROR, error.cause, log=process.log + (process.stand_in_fault or ""))
+        if match := re.search(rf"{REFERENCE} cannot .*", process.log):
+            return Verdict(Outcome.ABSENT, match[0])
+        if process.status == 2 and (match := re.search(r"(?m)^\S+: error: (.*)", process.log)):
+            return Verdict(Outcome.REFUSED, f"the server refused its flags: {match[1]}", log=process.log[-2000:])
+        return blame.start_failure(what, process.log, stand_in=self.is_steerable)
+
+
+@contextmanager
+def serve(agent: Agent, setup: Setup) -> Iterator[Server]:
+    """Run a server for the length of the block. Its ``started`` verdict is a pass if it answers."""
+    server = Server(agent, setup)
+    if server.is_steerable:
+        agent.prepare()  # before taking a turn, since it disturbs nobody
+    with one_server_at_a_time(), server.running():
+        yield server
+
+
+def _blamed(
+    reply: Reply, status: int, read: Verdict, process: Process, alive: bool, hung: float | None
+) -> tuple[Outcome, str]:
+    """What a failure comes to, given how the reply alone ``read``. ``hung`` is the seconds that a live server took."""
+    cause = blame.cause(process.log) or blame.complaint(process.log)
+    if process.stopped:
+        return Outcome.CRASH, f"the server {process.ended}"
+    if hung is not None:
+        return Outcome.TIMEOUT, f"no answer in {hung:g} s" + (f" ({cause})" if cause else "")
+    if not alive:
+        return Outcome.CRASH, f"the server {process.ended or 'stopped serving'}: {cause or read.detail}"
+    if reply.stalled:
+        return Outcome.TIMEOUT, f"the request is never answered, though the server lives ({cause})"
+    # No gateway stands in between, so what would be in doubt from afar is this server's own doing.
+    if read.outcome == Outcome.TIMEOUT or 400 <= status < 500:
+        return Outcome.TIMEOUT if read.outcome == Outcome.TIMEOUT else Outcome.REFUSED, read.detail
+    detail = f"{read.detail[:200]} ({cause})" if cause and cause not in read.detail else read.detail[:400]
+    return Outcome.TIMEOUT if gave_up_compiling(cause) else Outcome.ERROR, detail

@@ -1,0 +1,109 @@
+"""Having the stand-in write under a request's constraint, and collecting what came out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from ..constraints import Answer, Request, Route, Verdict
+from ..outcomes import Outcome
+from ..records.setup import REFERENCE
+from .protocol import UNMARKED, Notes, Order, marker, new_order_name
+from .server import Server
+
+STRAY_TOKENS = 16
+"""How many tokens an output that had to leave its target gets in which to finish."""
+BATCH = 16
+# The stand-in has no probabilities to report, and an echoed prompt would hide the output.
+_UNSERVED = ("logprobs", "top_logprobs", "prompt_logprobs", "echo")
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """How a constraint is put to a server. A request that has a prompt is a user's own, and is sent as it stands."""
+
+    request: Request
+    preamble: str = ""
+    """What our own prompts start with."""
+    lead: str = ""
+    """What the stand-in writes before each answer, such as a model's reasoning."""
+    in_order: bool = False
+    """Under ``auto``, meet the backend that earlier requests chose."""
+
+    def order(self, text: str, *, shortest: bool = False) -> Order:
+        """The order to write a text."""
+        return Order(text=self.lead + text, shortest=shortest, lead=len(self.lead.encode()))
+
+    def filled(self, names: Sequence[str], tokens: int) -> Request:
+        """The request that carries the orders of these names."""
+        if self.request.has_prompt:
+            return self.request.without(*_UNSERVED)
+        prompts = [self.preamble + marker(name) for name in names]
+        request = self.request.asking(prompts[0] if len(prompts) == 1 else prompts).limited(tokens)
+        return request.setting(temperature=request.body.get("temperature", 0))
+
+
+@dataclass(frozen=True)
+class Output:
+    """One order, each choice that came of it, and the stand-in's notes. ``target`` is the text less any lead."""
+
+    target: str
+    answers: Sequence[Answer]
+    notes: Notes
+
+    @property
+    def failure(self) -> Verdict | None:
+        """Why there is no output, if there is none."""
+        return self.answers[0].failure
+
+    @property
+    def written(self) -> bool:
+        """Whether the target came out whole, and stopped, in every choice."""
+        whole = (answer.finished and (answer.text == self.target or answer.calls) for answer in self.answers)
+        return self.notes.completed and all(whole)
+
+
+def takes_lists(request: Request) -> bool:
+    """Whether several of our prompts can share the request."""
+    return request.route == Route.COMPLETIONS and not request.unconstrained().body
+
+
+def batches(server: Server, request: Request) -> bool:
+    """Whether constrained outputs share a request. V0 shares one logits processor among a request's prompts."""
+    return server.engine == "V1" and server.setup.backend != REFERENCE and takes_lists(request)
+
+
+def _send(server: Server, delivery: Delivery, orders: Sequence[Order], tokens: int, seconds: float) -> list[Output]:
+    names = [UNMARKED if delivery.request.has_prompt else new_order_name() for _ in orders]
+    placed = {name: replace(order, as_first=not delivery.in_order) for name, order in zip(names, orders, strict=True)}
+    (answers,), notes = server.send([delivery.filled(names, tokens)], seconds * (1 + len(orders) // 8), placed)
+    if not answers[0].failure and len(answers) % len(orders):
+        answers = [Answer.failed(200, Outcome.ERROR, f"{len(orders)} prompts got {len(answers)} choices")]
+    each = 0 if answers[0].failure else len(answers) // len(orders)
+    return [
+        Output(order.text.removeprefix(delivery.lead), answers[place * each :][: each or 1], notes[name])
+        for place, (name, order) in enumerate(placed.items())
+    ]
+
+
+def write(
+    server: Server, delivery: Delivery, orders: Sequence[Order], seconds: float, tokens: int | None = None
+) -> list[Output]:
+    """Carry out orders, in batches where that changes nothing. Stops at the first failure."""
+    request = delivery.request
+    constrained = request.body != request.unconstrained().body
+    size = BATCH if (batches(server, request) if constrained else takes_lists(request)) else 1
+    outputs: list[Output] = []
+    for group in (orders[start : start + size] for start in range(0, len(orders), size)):
+        if constrained:
+            server.warm_up()
+        room = max(len(order.text.encode(errors="replace")) for order in group) + 2 + STRAY_TOKENS
+        outputs += _send(server, delivery, group, tokens or room, seconds)
+        if outputs[-1].failure:
+            break
+    return outputs
+
+
+def wander(server: Server, delivery: Delivery, seeds: Sequence[int], tokens: int, seconds: float) -> list[Output]:
+    """One output for each seed, of random allowed tokens leaning towards closing. Stops at the first failure."""
+    return write(server, delivery, [Order("wander", seed=seed) for seed in seeds], seconds, tokens)

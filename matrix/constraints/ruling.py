@@ -1,0 +1,120 @@
+"""The one function that rules on an answer to a request. Every command asks it, so that none can disagree."""
+
+from enum import StrEnum
+
+from packaging.version import Version
+
+from ..outcomes import Outcome, worst
+from .answer import Answer
+from .constraint import Constraint, Kind
+from .request import Request
+from .verdict import Fault, Verdict
+
+_STOPS = ("stop", "stop_token_ids")
+_PREFIXES = ("echo", "continue_final_message")
+_JSON_OPENINGS = ("", *'{["-0123456789tfn')
+
+
+class Doubt(StrEnum):
+    """Why an answer proves nothing. An inconclusive ruling has it in ``data["doubt"]``."""
+
+    UNCOVERED = "no constraint of the request covers the answer"
+    EMPTY = "the answer was empty"
+    ONLY_REASONING = "the answer came back as reasoning, with no content"
+    STILL_REASONING = "the model was still reasoning at the token limit"
+    CUT_SHORT = "the text was cut short at the token limit"
+    VALID_SO_FAR = "the text was valid when it was cut short at the token limit"
+    STOP_STRING = "the text was cut short by a stop string"
+    ALTERED = "the text is invalid, but the request's own stop, echo or continuation may be the cause"
+    WRAPPED = "the text is valid only without the white space or the thinking around it"
+    NOT_UTF8 = "the text stands for bytes that were not UTF-8, so it is not what the grammar saw"
+    UNDECIDED = "the judges cannot tell"
+
+    def verdict(self, detail: str = "") -> Verdict:
+        """The inconclusive verdict for this doubt."""
+        return Verdict(Outcome.INCONCLUSIVE, detail or self.value, {"doubt": self})
+
+    @classmethod
+    def about_silence(cls, answer: Answer) -> "Doubt":
+        """Why an answer has no text to judge."""
+        if answer.still_thinking:
+            return cls.STILL_REASONING
+        return cls.ONLY_REASONING if answer.reasoning else cls.EMPTY
+
+
+def rule(
+    request: Request, answer: Answer, *, release: Version | None = None, steered: bool = False, formats: bool = True
+) -> Verdict:
+    """Whether an answer keeps to its request's constraint, as the client received it.
+
+    A ``steered`` answer was written by the stand-in, so no model or tokenizer can have put anything around it.
+    Without ``formats``, a text that misses only a ``format`` passes.
+    """
+    constraint = request.constraint(release)
+    if answer.failure:
+        return answer.failure
+    if constraint is None:
+        return Doubt.UNCOVERED.verdict()
+    if answer.calls and constraint.kind != Kind.TOOLS:
+        return Doubt.UNCOVERED.verdict("the model called a tool, which the constraint does not cover")
+    if not answer.calls and (answer.content is None or (not answer.text and (answer.reasoning or not answer.finished))):
+        return Doubt.about_silence(answer).verdict()
+    if constraint.kind != Kind.TOOLS:
+        return _on_text(request, answer, constraint, answer.text, steered, formats)
+    if not answer.calls:
+        prose = Verdict.shown_by(answer.text, Outcome.IGNORED, "a tool call was demanded, and the answer has none")
+        return prose if answer.finished and not _may_be_altered(request, answer) else _on_ending(answer)
+    found = [
+        _on_text(request, answer, constraint.tools[call.name], call.arguments, True, formats)
+        if call.name in constraint.tools
+        else _leak(Fault(Outcome.LEAKS, call.arguments, "tool_choice", reason=f"{call.name!r} may not be called"))
+        for call in answer.calls
+    ]
+    return next(verdict for verdict in found if verdict.outcome == worst(item.outcome for item in found))
+
+
+def _leak(fault: Fault) -> Verdict:
+    detail = f"breaks {'only ' if fault.format_only else ''}{fault.keyword}{fault.where}: {fault.reason}"
+    return Verdict(Outcome.LEAKS, detail, faults=(fault,))
+
+
+def _may_be_altered(request: Request, answer: Answer) -> bool:
+    options = (*_PREFIXES, *(_STOPS if answer.stop is None else ()))
+    return bool(answer.stop) or any(request.body.get(name) for name in options)
+
+
+def _on_ending(answer: Answer) -> Verdict:
+    """The doubt about an output that may not be all that the model would have written."""
+    if answer.stop:
+        return Doubt.STOP_STRING.verdict()
+    if answer.finished:
+        return Doubt.ALTERED.verdict()
+    if answer.finish is None:
+        return Doubt.CUT_SHORT.verdict("the text is invalid, but with no finish_reason it may have been cut short")
+    return (Doubt.STILL_REASONING if answer.still_thinking else Doubt.CUT_SHORT).verdict()
+
+
+def _on_text(
+    request: Request, answer: Answer, constraint: Constraint, text: str, exact: bool, formats: bool
+) -> Verdict:
+    judged = constraint.judge(text)
+    if judged.valid is None:
+        return Doubt.UNDECIDED.verdict(judged.reason)
+    if not judged.preventable or (judged.format_only and not formats):
+        return Doubt.VALID_SO_FAR.verdict() if answer.finish == "length" else Verdict(Outcome.PASS)
+    if "\ufffd" in text:
+        return Doubt.NOT_UTF8.verdict()
+    if not exact:
+        bare = answer.after_thinking
+        if any(constraint.judge(inner).valid for inner in {bare, bare.lstrip(), bare.strip()} - {text}):
+            return Doubt.WRAPPED.verdict()
+        text, judged = (text, judged) if bare == text else (bare, constraint.judge(bare))
+    # No other ending could mend JSON that is closed, or that never began.
+    closed = judged.keyword != "syntax" and text.rstrip().endswith(("}", "]", '"'))
+    prose = text.lstrip()[:1] not in _JSON_OPENINGS and not answer.still_thinking
+    settled = constraint.kind.is_json and (closed or prose) and not any(map(request.body.get, _PREFIXES))
+    if not settled and (not answer.finished or _may_be_altered(request, answer)):
+        return _on_ending(answer)
+    if not judged.preventable:
+        return Doubt.WRAPPED.verdict()
+    return _leak(Fault(Outcome.LEAKS, text, judged.keyword, judged.pointer, judged.reason, judged.format_only))

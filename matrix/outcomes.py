@@ -1,0 +1,75 @@
+"""What a check can come to, and how far it got. docs/evidence.md defines each value."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+
+
+class Outcome(StrEnum):
+    """What one check came to."""
+
+    PASS = "pass"
+    IGNORED = "ignored"
+    LEAKS = "leaks"
+    TOO_STRICT = "too-strict"
+    REFUSED = "refused"
+    ERROR = "error"
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+    BROKEN = "broken"
+    ABSENT = "absent"
+    INCONCLUSIVE = "inconclusive"
+    NOT_RUN = "not-run"
+    HARNESS_ERROR = "harness-error"
+
+    @property
+    def is_fault(self) -> bool:
+        """Whether it counts against vLLM."""
+        return self in FAULTS
+
+    @property
+    def is_silent(self) -> bool:
+        """Whether invalid output reaches the client as a success."""
+        return self in (Outcome.LEAKS, Outcome.IGNORED)
+
+    @property
+    def is_verdict(self) -> bool:
+        """Whether it says anything about vLLM."""
+        return self not in NO_VERDICT
+
+    @property
+    def is_served(self) -> bool:
+        """Whether the server answered with HTTP 200, and its output was judged."""
+        return self in (Outcome.PASS, Outcome.TOO_STRICT, Outcome.LEAKS, Outcome.IGNORED)
+
+    @property
+    def ran(self) -> bool:
+        """Whether the check went to its end, so that its result may replace an earlier one."""
+        return self not in (Outcome.NOT_RUN, Outcome.HARNESS_ERROR)
+
+
+FAULTS = (
+    Outcome.CRASH, Outcome.BROKEN, Outcome.IGNORED, Outcome.LEAKS, Outcome.ERROR, Outcome.TIMEOUT, Outcome.TOO_STRICT,
+    Outcome.REFUSED,
+)  # fmt: skip
+NO_VERDICT = (Outcome.HARNESS_ERROR, Outcome.INCONCLUSIVE, Outcome.NOT_RUN)
+WORST_FIRST = (*FAULTS, *NO_VERDICT, Outcome.PASS, Outcome.ABSENT)
+
+
+def worst(outcomes: Iterable[Outcome]) -> Outcome:
+    """The outcome that stands for several: a pass only when nothing failed and nothing is unknown."""
+    return min(outcomes, key=WORST_FIRST.index, default=Outcome.NOT_RUN)
+
+
+class Evidence(StrEnum):
+    """How far a check got, weakest first."""
+
+    RESOLVED = "resolved"
+    INSPECTED = "inspected"
+    IMPORTED = "imported"
+    SERVED = "served"
+    HARDWARE = "hardware"
+
+
+def weakest(levels: Iterable[Evidence]) -> Evidence:
+    """The level that several checks reach together."""
+    return min(levels, key=list(Evidence).index)

@@ -1,0 +1,63 @@
+"""What a verdict depends on beyond its cell."""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Any
+
+from ..outcomes import Evidence
+
+REFERENCE = "guiderail"
+BACKENDS = ("auto", "xgrammar", "guidance", "outlines", "lm-format-enforcer", REFERENCE)
+ENGINES = ("V0", "V1")
+_NAMED_FLAGS = {
+    "--tool-call-parser": "tool_parser",
+    "--reasoning-parser": "reasoning_parser",
+    "--speculative-config": "speculation",
+}
+
+
+class Worker(StrEnum):
+    """Who makes the logits and picks the tokens. Only the stand-in can be steered."""
+
+    STANDIN = "standin"
+    OWN = "own"
+
+
+@dataclass(frozen=True)
+class Setup:
+    """One way to start a release's server. An empty engine or backend leaves the choice to vLLM."""
+
+    engine: str
+    backend: str
+    flags: tuple[str, ...] = ()
+    """The server's other flags, as vLLM spells them. They name the parsers and the speculation."""
+    model: str | None = None
+    """Whose tokenizer is served, as records name it."""
+    worker: Worker = Worker.STANDIN
+
+    def adding(self, *flags: str) -> "Setup":
+        """The same setup with more flags."""
+        return replace(self, flags=(*self.flags, *flags))
+
+    def _split_flags(self) -> tuple[dict[str, str | None], tuple[str, ...]]:
+        named: dict[str, str | None] = dict.fromkeys(_NAMED_FLAGS.values())
+        others, words = [], iter(self.flags)
+        for word in words:
+            flag, joined, value = word.partition("=")
+            if name := _NAMED_FLAGS.get(flag.replace("_", "-")):
+                named[name] = value if joined else next(words, None)
+            else:
+                others.append(word)
+        return named, tuple(others)
+
+    @property
+    def reasoning_parser(self) -> str | None:
+        """The reasoning parser that the flags name."""
+        return self._split_flags()[0]["reasoning_parser"]
+
+    def record_fields(self) -> dict[str, Any]:
+        """The fields in which a record's key holds this setup."""
+        named, others = self._split_flags()
+        evidence = Evidence.SERVED if self.worker == Worker.STANDIN else Evidence.HARDWARE
+        chosen = {"engine": self.engine or None, "backend": self.backend or None, "model": self.model}
+        return {**chosen, **named, "flags": others, "evidence": evidence}

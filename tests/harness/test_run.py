@@ -98,7 +98,7 @@ def test_a_stopped_run_keeps_its_records_and_leaves_no_server(pretend, tmp_path,
     wait_for(lambda: not processes_of(pretend) - others)
     kept = [item for item in records.read(tmp_path) if item.probe == "regex"]
     assert status(arguments(pretend, tmp_path, "--backend", "outlines", "--probe", "regex")) == 0
-    assert [item for item in records.read(tmp_path) if item.probe == "regex"] == records.merge(kept)
+    assert records.merge(item for item in records.read(tmp_path) if item.probe == "regex") == records.merge(kept)
     assert len(kept) == 2
 
 

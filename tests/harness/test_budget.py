@@ -138,4 +138,4 @@ def test_the_time_left_follows_the_pace_of_the_servers(monkeypatch, capsys):
         clock.monotonic = lambda now=now: now
         shown.end_server(number, 4)
     with shown.step("serve", long=True):
-        assert capsys.readouterr().err == "serve ... (cell 1 of 2, about 6 min left)\n"
+        assert capsys.readouterr().err == "serve ... (cell 1 of 2, about 6 min left at this pace)\n"

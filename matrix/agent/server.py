@@ -43,6 +43,8 @@ class Server:
         self._warms_up = self.is_steerable
         self._banner = ""
         self._seconds_left = math.inf
+        self.seconds_spent = 0.0
+        """How long its answers have taken, start-ups and warm-ups aside."""
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -113,7 +115,8 @@ class Server:
             raise OverBudget
         allowed = min(seconds, self._seconds_left)
         exchange = self.exchange(requests, orders or {}, allowed)
-        self._seconds_left -= max(reply.seconds for reply in exchange.replies)
+        took = max(reply.seconds for reply in exchange.replies)
+        self._seconds_left, self.seconds_spent = self._seconds_left - took, self.seconds_spent + took
         if allowed < seconds and any(reply.timed_out for reply in exchange.replies):
             process = self._examine(exchange.log_start)
             if process.ended is None:

@@ -95,7 +95,7 @@ def command(
         if everything and not extra and plan.wants("resolve"):
             say("Resolving and inspecting every release ...")
             survey(chosen.axes, chosen.cells, store, shard=shard, again=again)
-        summary = run(targets, chosen_runner, options, plan, store, on_cell=print_rows)
+        summary = run(targets, chosen_runner, options, plan, store, show=print_rows)
     except KeyboardInterrupt:
         say(f"Interrupted. The finished records are in {store.path}, and the next run resumes.")
         raise typer.Exit(EXIT_INTERRUPTED) from None

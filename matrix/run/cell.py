@@ -120,7 +120,7 @@ class CellRun:
         """Whether the install's record is current."""
         return not self._recorder.again and self._recorder.within(probe="install").stored() is not None
 
-    def _probe(self, facts: dict[str, Any], gpu_archs: Sequence[str]) -> Outcome:
+    def _probe(self, facts: dict[str, Any], gpu_archs: Sequence[str], on_rows: Callable[[], None]) -> Outcome:
         model = models.label(self.options.model_name)
         recorder = self._recorder.within(models.identity(self.options.model_name), model=model, data={"model": model})
         offered = [Setup(engine, backend, model=model) for engine, backend in facts["setups"]]
@@ -141,6 +141,8 @@ class CellRun:
                 return Outcome.BROKEN
         for number, one in enumerate(servers, 1):
             busy = one.needs_server()
+            if busy and one.setup.backend == REFERENCE and servers[number - 2].setup.backend != REFERENCE:
+                on_rows()
             if one.run(self.agent).outcome == Outcome.PASS:
                 one.run_offline(self.agent)
             if busy:
@@ -152,16 +154,18 @@ class CellRun:
         on_hardware.run(recorder, self._open, setups, gpu_archs, self.plan)
         return Outcome.PASS
 
-    def run(self, gpu_archs: Sequence[str], on_installed: Callable[[], None]) -> Outcome:
-        """Probe the install. ``broken`` means that the next one should be tried."""
+    def run(self, gpu_archs: Sequence[str], on_rows: Callable[[], None]) -> Outcome:
+        """Probe the install. ``broken`` means that the next one should be tried.
+
+        ``on_rows`` is called when the release's own rows are known, if more is to come.
+        """
         with self._stack:
             outcome = self._resolved()
             if outcome != Outcome.PASS:
                 return outcome
             try:
                 facts = self._install()
-                on_installed()
-                return self._probe(facts, gpu_archs) if facts else Outcome.BROKEN
+                return self._probe(facts, gpu_archs, on_rows) if facts else Outcome.BROKEN
             except (HarnessError, InstallError) as error:
                 hint = getattr(error, "hint", None)
                 verdict = Verdict(Outcome.HARNESS_ERROR, f"{error}. {hint}" if hint else str(error))

@@ -13,13 +13,15 @@ from ..install.opening import Options
 from ..install.runners.base import Built, Runner
 from ..install.target import Candidate, Target
 from ..outcomes import Evidence, Outcome
-from ..records import Record
+from ..records import Key, Record
 from ..store import Store
 from .cell import CellRun
 from .plan import Plan
 from .prefetch import Prefetch
 from .progress import Progress
 from .recorder import Recorder
+
+Show = Callable[[list[Record]], None]
 
 
 @dataclass(frozen=True)
@@ -39,19 +41,28 @@ def _cannot_run(cell: Cell, runner: Runner) -> str | None:
 
 
 class _Loop:
-    def __init__(self, runner: Runner, options: Options, plan: Plan, recorder: Recorder) -> None:
+    def __init__(self, runner: Runner, options: Options, plan: Plan, recorder: Recorder, show: Show) -> None:
         self.runner, self.options, self.plan, self.recorder = runner, options, plan, recorder
         self.final: list[Record] = []
         self._to_prune: list[Built] = []
         self.prefetch = Prefetch(runner, options, self._would_install)
         self.later: Sequence[Target] = ()
+        self._show = show
+        self._shown: set[Key] = set()
 
     def _would_install(self, candidate: Candidate) -> bool:
         one = CellRun(candidate, self.runner, self.options, self.plan, self.recorder)
         return not one.is_installed_as_recorded()
 
-    def _install_ahead(self) -> None:
-        """Not when pruning, whose point is that few installs are on the disk at once."""
+    def show_rows(self) -> None:
+        """Hand on the new records, and install ahead: not before, since that would hold up the first rows.
+
+        Nor when pruning, whose point is that few installs are on the disk at once.
+        """
+        if new := [record for key, record in self.recorder.seen.items() if key not in self._shown]:
+            shown_already = (it for it in self.recorder.seen.values() if it.key in self._shown and not it.backend)
+            self._show([*(it for it in shown_already if it.environment == new[-1].environment), *new])
+        self._shown = set(self.recorder.seen)
         if not self.plan.prune:
             self.prefetch.start([item for item in self.later if item.cell and not _cannot_run(item.cell, self.runner)])
 
@@ -71,7 +82,7 @@ class _Loop:
         for candidate in candidates(target, self.options.axes, self.runner):
             before = set(self.recorder.seen)
             one = CellRun(candidate, self.runner, self.options, self.plan, self.recorder)
-            outcome = one.run(self._gpu_archs(candidate.cell, gpu_archs), self._install_ahead)
+            outcome = one.run(self._gpu_archs(candidate.cell, gpu_archs), self.show_rows)
             if one.made and one.built:
                 self._to_prune.append(one.built)
                 self.prune(keep=1)
@@ -107,21 +118,21 @@ def run(
     plan: Plan,
     store: Store,
     progress: Progress | None = None,
-    on_cell: Callable[[list[Record]], None] = lambda records: None,
+    show: Show = lambda records: None,
 ) -> Summary:
-    """Probe each target, and hand its records to ``on_cell`` at once.
+    """Probe each target, and hand its records to ``show`` as soon as they make whole rows.
 
     A target's value lists the GPU architectures to look for; an empty one means whichever are here.
     """
     blank = Record(vllm="", vendor="", probe="", outcome=Outcome.NOT_RUN, evidence=Evidence.RESOLVED)
     recorder = Recorder(store, progress or Progress(), blank, plan.again or plan.repeat > 1, plan.repeat)
-    loop = _Loop(runner, options, plan, recorder)
+    loop = _Loop(runner, options, plan, recorder, show)
     try:
         for number, (target, gpu_archs) in enumerate(targets.items()):
-            before, loop.later = set(recorder.seen), list(targets)[number + 1 :]
+            loop.later = list(targets)[number + 1 :]
             recorder.progress.begin_cell(number, len(targets))
             loop.one(target, gpu_archs)
-            on_cell([record for key, record in recorder.seen.items() if key not in before])
+            loop.show_rows()
         loop.prefetch.stop(wait=True)
     finally:
         loop.prefetch.stop(wait=False)

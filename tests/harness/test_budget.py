@@ -110,6 +110,14 @@ def test_the_default_servers_plain_grammars_have_no_budget(run):
     assert (found["lark/chat"], found["lark-imports/completions"]) == ("ignored", "not-run")
 
 
+def test_a_server_that_is_slow_at_everything_is_left_after_two_budgets(run):
+    fake = slow(None, 0, 8)
+    found = run(fake, probes=())
+    assert 30 <= fake.now < 45
+    assert {case["outcome"] for case in found.corpus.cases.values()} == {"not-run"}
+    assert "this server's probes take more than the budget of 30 s" in found.stored["gbnf/chat"].detail
+
+
 def test_a_case_over_the_budget_is_never_a_timeout(run):
     record = run(slow("json", 17), probes=()).corpus
     assert {case["outcome"] for name, case in record.cases.items() if name.startswith("json-")} == {"not-run"}

@@ -12,7 +12,6 @@ from types import SimpleNamespace
 import pytest
 
 from guidecheck import axes, records
-from guidecheck.agent import Agent
 from guidecheck.axes import Mend
 from guidecheck.cells import Cell, native_arch
 from guidecheck.errors import HarnessError
@@ -22,7 +21,7 @@ from guidecheck.install.runners import base, settings
 from guidecheck.install.runners.venv import VenvRunner
 from guidecheck.install.target import Target
 from guidecheck.paths import cache_dir
-from guidecheck.run import Plan, run
+from guidecheck.run import Plan, loop, run
 from guidecheck.store import Store
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
@@ -61,7 +60,7 @@ def matrix(tmp_path, monkeypatch, pretend):
     mends = (Mend("old-helper", "==0.6.0", "why", add=("helper<2",)), Mend("no-gone", "==0.8.2", "why", drop=("gone",)))
     options = Options(replace(axes.load(), mends=mends, default_python=PYTHON), model=str(pretend / "model"))
 
-    def go(*targets, out="out", on_cell=lambda found: None, **plan):
+    def go(*targets, out="out", show=lambda found: None, **plan):
         targets = [
             Target(Cell(item, "cuda", "", native_arch(), PYTHON)) if isinstance(item, str) else item for item in targets
         ]
@@ -71,7 +70,7 @@ def matrix(tmp_path, monkeypatch, pretend):
             options,
             Plan(probes=["import"], **plan),
             Store(tmp_path / out),
-            on_cell=on_cell,
+            show=show,
         )
         found = records.read(tmp_path / out)
         return {(item.vllm, item.install, item.probe): item for item in found if item.variant in (None, "vllm")}
@@ -221,8 +220,8 @@ def test_settings_for_an_image_carry_the_index_and_nothing_else(tmp_path):
     assert files["ssl_cert_file"] == tmp_path / "ca.pem"
 
 
-def test_the_next_cell_is_installed_while_this_one_is_probed(matrix, monkeypatch):
-    installed, install, try_import = threading.Event(), VenvRunner.install, Agent.try_import
+def test_the_next_cell_is_installed_in_the_background_once_the_first_rows_are_out(matrix, monkeypatch):
+    installed, install, candidates, at_each_show = threading.Event(), VenvRunner.install, loop.candidates, []
 
     def noted(runner, recipe):
         built = install(runner, recipe)
@@ -230,13 +229,14 @@ def test_the_next_cell_is_installed_while_this_one_is_probed(matrix, monkeypatch
             installed.set()
         return built
 
-    def once_installed(agent, name):
-        assert installed.wait(120)
-        return try_import(agent, name)
+    def once_installed(target, *rest):
+        assert target.cell.vllm == "0.35.0" or installed.wait(30)
+        return candidates(target, *rest)
 
     monkeypatch.setattr(VenvRunner, "install", noted)
-    monkeypatch.setattr(Agent, "try_import", once_installed)
-    found = matrix.go("0.35.0", "0.8.2")
+    monkeypatch.setattr(loop, "candidates", once_installed)
+    found = matrix.go("0.35.0", "0.8.2", show=lambda found: at_each_show.append(installed.is_set()))
+    assert at_each_show == [False, True]
     assert found["0.35.0", "today", "import"].outcome == found["0.8.2", "mended", "import"].outcome == "pass"
 
 
@@ -246,7 +246,7 @@ def test_each_cells_rows_are_handed_over_before_the_next_is_begun(matrix):
     def note(found):
         seen.append(({item.vllm for item in found}, {item.vllm for item in records.read(matrix.folder / "out")}))
 
-    matrix.go("0.35.0", "0.8.2", on_cell=note)
+    matrix.go("0.35.0", "0.8.2", show=note)
     assert seen == [({"0.35.0"}, {"0.35.0"}), ({"0.8.2"}, {"0.35.0", "0.8.2"})]
 
 

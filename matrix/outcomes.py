@@ -10,6 +10,7 @@ class Outcome(StrEnum):
     PASS = "pass"
     IGNORED = "ignored"
     LEAKS = "leaks"
+    GARBLED = "garbled"
     TOO_STRICT = "too-strict"
     REFUSED = "refused"
     ERROR = "error"
@@ -28,8 +29,8 @@ class Outcome(StrEnum):
 
     @property
     def is_silent(self) -> bool:
-        """Whether invalid output reaches the client as a success."""
-        return self in (Outcome.LEAKS, Outcome.IGNORED)
+        """Whether wrong output reaches the client as a success."""
+        return self in (Outcome.LEAKS, Outcome.IGNORED, Outcome.GARBLED)
 
     @property
     def is_verdict(self) -> bool:
@@ -39,7 +40,7 @@ class Outcome(StrEnum):
     @property
     def is_served(self) -> bool:
         """Whether the server answered with HTTP 200, and its output was judged."""
-        return self in (Outcome.PASS, Outcome.TOO_STRICT, Outcome.LEAKS, Outcome.IGNORED)
+        return self.is_silent or self in (Outcome.PASS, Outcome.TOO_STRICT)
 
     @property
     def ran(self) -> bool:
@@ -48,8 +49,8 @@ class Outcome(StrEnum):
 
 
 FAULTS = (
-    Outcome.CRASH, Outcome.BROKEN, Outcome.IGNORED, Outcome.LEAKS, Outcome.ERROR, Outcome.TIMEOUT, Outcome.TOO_STRICT,
-    Outcome.REFUSED,
+    Outcome.CRASH, Outcome.BROKEN, Outcome.IGNORED, Outcome.LEAKS, Outcome.GARBLED, Outcome.ERROR, Outcome.TIMEOUT,
+    Outcome.TOO_STRICT, Outcome.REFUSED,
 )  # fmt: skip
 NO_VERDICT = (Outcome.HARNESS_ERROR, Outcome.INCONCLUSIVE, Outcome.NOT_RUN)
 WORST_FIRST = (*FAULTS, *NO_VERDICT, Outcome.PASS, Outcome.ABSENT)

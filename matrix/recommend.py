@@ -7,6 +7,7 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
+from .constraints import uses
 from .constraints.fields import family_label
 from .diagnose import gpus, rules
 from .diagnose.facts import parse_requirement, parse_version
@@ -25,6 +26,7 @@ FEATURES = {
     "cfg": ("cfg/lark", "cfg/gbnf"),
     "lark": ("cfg/lark",),
     "gbnf": ("cfg/gbnf",),
+    **dict.fromkeys(uses.PROBES, ()),
 }
 """What can be asked for, and the probes of which one must pass on every endpoint."""
 _V1_ON_OLD_GPUS = (0, 10, 2)
@@ -40,6 +42,7 @@ class Need:
     python: str | None = None
     cpu_arch: str = "x86_64"
     vllm: str | None = None
+    tool_parser: str | None = None
 
     def __post_init__(self) -> None:
         for name in self.features:
@@ -61,6 +64,8 @@ class Choice:
     flags: list[str]
     request_field: str
     notes: list[str]
+    caveat: str = ""
+    """What this backend breaks that the default one does not. The notes have it too."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +108,22 @@ def install_command(environment: Mapping[str, Any], python: str | None = None) -
     return "\n".join([f"{venv} && . .venv-vllm/bin/activate", install, *stubs])
 
 
-def _passing(server: Server, feature: str) -> list[str]:
+def _tool_parser(need: Need) -> str:
+    return need.tool_parser or uses.USUAL_PARSERS[uses.TOOLS][0]
+
+
+def _uses(feature: str, need: Need) -> list[str]:
+    """The records of a use that must all pass. With reasoning, speculation must have been tried with it too."""
+    if feature == uses.SPECULATION:
+        ways = ["sync", *["sync/reasoning"] * (uses.REASONING in need.features)]
+        return [f"{feature}/{way}" for way in ways]
+    return [f"{feature}/{_tool_parser(need) if feature == uses.TOOLS else uses.USUAL_PARSERS[feature][0]}"]
+
+
+def _passing(server: Server, feature: str, need: Need) -> list[str]:
+    if feature in uses.PROBES:
+        names = _uses(feature, need)
+        return names if all(server.uses.get(name) == Outcome.PASS for name in names) else []
     return [probe for probe in FEATURES[feature] if set(server.of(probe)) == {Outcome.PASS}]
 
 
@@ -158,7 +178,7 @@ def _suits_gpu(release: Release, server: Server, need: Need) -> bool:
 
 def _counts(server: Server, need: Need) -> tuple[int, int, int]:
     """How many conformance cases of the wanted kinds ran, passed and failed silently."""
-    kinds = {probe.rpartition("/")[2] for feature in need.features for probe in _passing(server, feature)}
+    kinds = {probe.rpartition("/")[2] for feature in need.features for probe in _passing(server, feature, need)}
     ran, passed, silent = (sum(server.cases.get(kind, (0, 0, 0))[part] for kind in kinds) for part in range(3))
     return ran, passed, silent
 
@@ -175,22 +195,29 @@ def _merit(server: Server, need: Need) -> tuple[object, ...]:
 def _best_server(release: Release, need: Need) -> Server:
     started = [server for server in release.working() if server.environment in release.environments]
     suited = [server for server in started if _suits_gpu(release, server, need)]
-    able = [server for server in suited if all(_passing(server, feature) for feature in need.features)]
+    able = [server for server in suited if all(_passing(server, feature, need) for feature in need.features)]
     if able:
         return min(able, key=lambda server: _merit(server, need))
     if not suited:
         raise _Unsuitable(f"no engine that was served runs on {need.gpu_arch}" if started else "no server started")
-    lacking = [feature for feature in need.features if not any(_passing(server, feature) for server in suited)]
+    lacking = [feature for feature in need.features if not any(_passing(server, feature, need) for server in suited)]
     raise _Unsuitable(f"no backend passed {' or '.join(lacking) or 'all of ' + ', '.join(need.features)}")
 
 
 def _server_notes(server: Server, need: Need) -> list[str]:
-    passed = [probe.replace("cfg/", "cfg in ") for feature in need.features for probe in _passing(server, feature)]
+    passed = [
+        probe.replace("cfg/", "cfg in ") for feature in need.features for probe in _passing(server, feature, need)
+    ]
     how = f"on {server.gpu_arch}" if server.evidence == Evidence.HARDWARE else "with a stand-in for the GPU (served)"
     notes = [f"Passed {', '.join(dict.fromkeys(passed)) or 'start-up'} {how}."]
     ran, good, silent = _counts(server, need)
     if ran:
         notes.append(f"Of {ran} conformance cases of these kinds, {good} passed and {silent} leaked or crashed.")
+    notes += [f"With {name}, these cases fail: {server.lapses[name]}." for name in passed if name in server.lapses]
+    if uses.TOOLS in need.features and not need.tool_parser:
+        notes.append(f"This is for the {_tool_parser(need)} parser. Name your model's with --tool-parser.")
+    if uses.REASONING in need.features:
+        notes.append("Add your model's --reasoning-parser, and test it with `guidecheck try`.")
     notes += [f"It failed: {server.risks}."] if server.risks else []
     return [*notes, f"It ignores {server.ignored_fields} without an error."] if server.ignored_fields else notes
 
@@ -209,6 +236,10 @@ def _choose(release: Release, need: Need) -> Choice:
     if platform := _check_platform(release, server, need):
         notes, evidence = notes + platform, Evidence.RESOLVED
     flags = [] if server.default else [backend_flag(server.backend, parse_version(release.name))]
+    if uses.TOOLS in need.features:
+        flags += ["--enable-auto-tool-choice", f"--tool-call-parser {shlex.quote(_tool_parser(need))}"]
+    if caveat := release.cost_of(server.backend):
+        notes.append(f"{caveat} Add what you use to --need.")
     if _is_old_gpu(need):
         flags.append("--dtype half")
     if _prefill_fails(release, need):
@@ -235,6 +266,7 @@ def _choose(release: Release, need: Need) -> Choice:
         flags=flags,
         request_field=family_label(server.request_field),
         notes=notes,
+        caveat=caveat,
     )
 
 
@@ -243,6 +275,13 @@ def recommend(releases: Mapping[str, Release], need: Need) -> Advice:
     served = [name for name, release in releases.items() if release.servers]
     if need.vllm is not None and need.vllm not in served:
         raise UsageError(f"the results have no server of vLLM {need.vllm}", nearest(need.vllm, served))
+    parsers = {
+        name[6:] for it in releases.values() for server in it.servers for name in server.uses if name[:6] == "tools/"
+    }
+    if need.tool_parser and need.tool_parser not in parsers:
+        raise UsageError(
+            f"the results have no verdict on the tool parser {need.tool_parser!r}", nearest(need.tool_parser, parsers)
+        )
     passed_over: list[tuple[str, str]] = []
     for name in [need.vllm] if need.vllm else sorted(served, key=version_order, reverse=True):
         try:

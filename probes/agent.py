@@ -17,8 +17,9 @@ import sys
 import threading
 import traceback
 from typing import Any, NoReturn
+from urllib.parse import quote
 
-from . import imports, release, thinking
+from . import imports, release
 from .jobs import HarnessFault
 from .server import Server
 from .workspace import Workspace
@@ -51,6 +52,7 @@ class Agent:
             "modules": release.guided_modules(),
             "structured_outputs": release.has_structured_outputs(),
             "setups": [[engine, backend] for engine in release.engines() for backend in release.backends(engine)],
+            "uses": release.uses(),
         }
 
     def offers(self) -> Json:
@@ -81,9 +83,15 @@ class Agent:
         """Start compiling guiderail's kernels, which its server would otherwise wait for."""
         self._workspace.warm_reference()
 
-    def thinking_model(self) -> str | None:
-        """A folder with the model, given ``<think>`` tokens."""
-        return thinking.model_with_think_tokens(self._workspace.model, self._workspace.scratch / "thinking")
+    def parsers(self, tool: str, reasoning: str, add: bool) -> Json:
+        """The tokens that the parsers look for, and with ``add`` a model that has them."""
+        folder = self._workspace.scratch / "marked" / quote(f"{tool}+{reasoning}", safe="")
+        folder.parent.mkdir(exist_ok=True)
+        arguments = [self._workspace.model, tool, reasoning, str(folder) if add else ""]
+        process = self.run(f"{__package__}.parsers", arguments, 300, True)
+        if not process["result"]:
+            raise HarnessFault(f"the parsers' markers were not found: {process['log'][-300:]}")
+        return dict(process["result"])
 
     def start(self, engine: str, backend: str, flags: list[str], stand_in: bool, model: str | None) -> Json:
         """Start a server in place of the one that runs, and wait until it is healthy or has failed."""

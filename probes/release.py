@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 import hashlib
 import importlib.util
@@ -96,6 +97,35 @@ def has_slot_processors() -> bool:
     return has("v1/worker/gpu/sample/logits_processor/loader.py")
 
 
+def parser_package(kind: str) -> str:
+    """The package that registers the ``tool`` or the ``reasoning`` parsers, or nothing if there is none."""
+    places = (
+        ("tool_parsers", "entrypoints/openai/tool_parsers")
+        if kind == "tool"
+        else ("reasoning", "entrypoints/openai/reasoning_parsers")
+    )
+    return next((f"vllm.{place.replace('/', '.')}" for place in places if has(f"{place}/__init__.py")), "")
+
+
+def parser_names(kind: str) -> list[str]:
+    """The parsers of a kind: the keys of the package's table, or before there was one, what its modules register."""
+    folder = parser_package(kind).removeprefix("vllm.").replace(".", "/")
+    if not folder:
+        return []
+    for node in ast.parse(source(f"{folder}/__init__.py")).body:
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Dict):
+            return sorted(ast.literal_eval(node.value))
+    registered = re.findall(r"(?m)^@\w+\.register_module\(([^)]*)\)", source(f"{folder}/*.py"))
+    return sorted(set(re.findall(r"[\"']([\w.-]+)[\"']", " ".join(registered))))
+
+
+def uses() -> dict[str, list[str]]:
+    """The parsers, and the ways to speculate with no draft model. Only the second goes with asynchronous scheduling."""
+    methods = [name for name in ("ngram", "ngram_gpu") if f'"{name}"' in source("config.py", "config/*.py")]
+    speculation = methods if server_mentions("--speculative-config") and "V1" in engines() else []
+    return {"tools": parser_names("tool"), "reasoning": parser_names("reasoning"), "speculation": speculation}
+
+
 def offers() -> dict[str, bool]:
     """What the serving cases need to know of the server."""
     protocol = source("entrypoints/**/protocol*.py", "entrypoints/**/protocol/*.py")
@@ -107,6 +137,9 @@ def offers() -> dict[str, bool]:
         "reasoning_parsers": server_mentions("--reasoning-parser"),
         "reasoning_switch": server_mentions("--enable-reasoning"),
         "qwen3_reasoning": has("reasoning/*qwen3*.py", "parser/*qwen3*.py"),
+        "messages": server_mentions('"/v1/messages"'),
+        "stream_interval": "stream_interval" in protocol,
+        "structural_tags": "structural_tag" in protocol,
     }
 
 

@@ -6,6 +6,7 @@ import re
 import msgspec
 
 from guidecheck.agent import Agent
+from guidecheck.agent.protocol import Offers
 from guidecheck.errors import HarnessError
 from guidecheck.judges import verdict
 
@@ -51,6 +52,12 @@ class FakeCell:
             "python": "3.11", "cpu_arch": "x86_64", "packages": {}, "source": "", "libraries": {}, "required": [],
             "modules": [], "structured_outputs": self.structured, "setups": setups,
         }  # fmt: skip
+
+    def offers(self):
+        return dict.fromkeys(Offers.__struct_fields__, True)
+
+    def parsers(self, tool, reasoning, add):
+        return {"thinking": [["<think>", "</think>"]] * bool(reasoning)}
 
     def prepare(self):
         return None

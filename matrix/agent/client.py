@@ -13,7 +13,7 @@ from ..records import Setup
 from ..util.files import holding
 from . import blame
 from .channel import Channel
-from .protocol import Facts, Offers, Process
+from .protocol import Facts, Offers, Parsers, Process
 
 IMPORT_SECONDS = 600
 _GRACE = 1200
@@ -118,9 +118,12 @@ class Agent:
         """Have guiderail's kernels compiled in the background, for a server that is started later."""
         self.channel.call("warm_reference", None, IMPORT_SECONDS)
 
-    def thinking_model(self) -> str | None:
-        """A folder in the cell with the model given ``<think>`` tokens, if its tokenizer can take them."""
-        found: str | None = self.channel.call("thinking_model", str | None, 120)
+    def parsers(self, setup: Setup, *, add_markers: bool) -> Parsers:
+        """What a setup's parsers look for, and with ``add_markers`` a copy of the model that has it."""
+        if not (setup.tool_parser or setup.reasoning_parser) or not self.prepare().passed:
+            return Parsers()
+        names = {"tool": setup.tool_parser or "", "reasoning": setup.reasoning_parser or ""}
+        found: Parsers = self.channel.call("parsers", Parsers, IMPORT_SECONDS + _GRACE, add=add_markers, **names)
         return found
 
 

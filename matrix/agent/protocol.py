@@ -25,6 +25,8 @@ class Facts(Struct, frozen=True):
     """vLLM's own guided-decoding modules."""
     structured_outputs: bool
     setups: list[tuple[str, str]]
+    uses: dict[str, list[str]] = {}
+    """Its parsers for ``tools`` and ``reasoning``, and its methods of ``speculation`` that need no draft model."""
 
 
 class Offers(Struct, frozen=True):
@@ -37,6 +39,18 @@ class Offers(Struct, frozen=True):
     reasoning_parsers: bool
     reasoning_switch: bool
     qwen3_reasoning: bool
+    messages: bool
+    stream_interval: bool
+    structural_tags: bool
+
+
+class Parsers(Struct, frozen=True):
+    """What a server's parsers need: the tokens that the model lacks, and the pairs that may enclose reasoning."""
+
+    missing: list[str] = []
+    thinking: list[tuple[str, str]] = []
+    model: str | None = None
+    """A folder in the cell with the model and those tokens, if one was made."""
 
 
 class Process(Struct, frozen=True):
@@ -69,6 +83,8 @@ class Order(Struct, frozen=True):
     shortest: bool = False
     lead: int = 0
     seed: int = 0
+    call: bool = False
+    """Write every added token whole, as a model writes a call's markers, and report the grammar and the output."""
     as_first: bool = True
     """Under ``auto``, meet the backend that a server's first guided request would."""
 
@@ -83,7 +99,17 @@ class Notes(Struct, frozen=True):
     completed: bool = False
     dead_end: bool = False
     blocked_at: int | None = None
+    masked_out: bool = False
+    """It was the mask that blocked it, and not a gap in the vocabulary."""
     back_offs: int = 0
+    stopped: bool = False
+    wrote: str = ""
+    tag: str | None = None
+    """The structural tag that vLLM gave the request, or else whether it gave it a ``grammar``."""
+    grammar: bool = False
+    accepted: int = 0
+    """With speculation, how many drafts were accepted, and how many ``rejected``."""
+    rejected: int = 0
 
 
 class Reply(Struct, frozen=True):

@@ -3,9 +3,11 @@
 import math
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 from ..constraints import Answer, Constraint, Kind, Request, Route, Verdict, read_answers
 from ..constraints.answer import gave_up_compiling
@@ -15,7 +17,7 @@ from ..records import Setup, Worker
 from ..records.setup import REFERENCE
 from . import blame
 from .client import Agent, one_server_at_a_time
-from .protocol import MODEL_NAME, Exchange, Notes, Order, Process, Reply, Start, marker, new_order_name
+from .protocol import MODEL_NAME, Exchange, Notes, Order, Parsers, Process, Reply, Start, marker, new_order_name
 
 WARM_UP_SECONDS = 240
 ALIVE_SECONDS = 20
@@ -34,8 +36,13 @@ def _read(reply: Reply) -> list[Answer]:
 class Server:
     """A server for one setup. After a crash or a time-out the next request starts a new one."""
 
-    def __init__(self, agent: Agent, setup: Setup, model_folder: str | None = None) -> None:
-        self.agent, self.setup, self._model_folder = agent, setup, model_folder
+    def __init__(self, agent: Agent, setup: Setup, add_markers: bool = False) -> None:
+        self.agent, self.setup, self._add_markers = agent, setup, add_markers
+        self.parsers = Parsers()
+        self.learnt: dict[str, Any] = {}
+        """What has been found out about its parsers, by the kind of request."""
+        self.drafts: Counter[str] = Counter()
+        """How many speculative drafts have been ``accepted`` and ``rejected`` in requests that had a mask."""
         self.engine = setup.engine
         self.started = Verdict(Outcome.NOT_RUN)
         self.is_steerable = setup.worker == Worker.STANDIN
@@ -50,6 +57,9 @@ class Server:
     def running(self) -> Iterator[None]:
         """Start the server, and end it after the block."""
         try:
+            self.parsers = (
+                self.agent.parsers(self.setup, add_markers=self._add_markers) if self.is_steerable else Parsers()
+            )
             self.started = self._start()
             yield
         finally:
@@ -57,10 +67,10 @@ class Server:
                 self.stop()
 
     @contextmanager
-    def restarted(self, *flags: str, model_folder: str | None = None) -> Iterator["Server"]:
+    def restarted(self, *flags: str, add_markers: bool = False) -> Iterator["Server"]:
         """A server with more flags, in place of this one."""
         self.stop()
-        other = Server(self.agent, self.setup.adding(*flags), model_folder)
+        other = Server(self.agent, self.setup.adding(*flags), add_markers)
         with other.running():
             yield other
 
@@ -117,6 +127,8 @@ class Server:
         exchange = self.exchange(requests, orders or {}, allowed)
         took = max(reply.seconds for reply in exchange.replies)
         self._seconds_left, self.seconds_spent = self._seconds_left - took, self.seconds_spent + took
+        for notes in (notes for notes in exchange.notes.values() if notes.masked):
+            self.drafts.update(accepted=notes.accepted, rejected=notes.rejected)
         if allowed < seconds and any(reply.timed_out for reply in exchange.replies):
             process = self._examine(exchange.log_start)
             if process.ended is None:
@@ -152,6 +164,18 @@ class Server:
             self.stop()
         return read
 
+    def with_drafts(self, probe: Callable[[], Verdict]) -> Verdict:
+        """Run a probe. Under speculation, its pass stands only if drafts were both accepted and rejected."""
+        self.drafts.clear()
+        verdict = probe()
+        if not self.setup.speculation:
+            return verdict
+        accepted, rejected = self.drafts["accepted"], self.drafts["rejected"]
+        if verdict.passed and not (accepted and rejected):
+            detail = f"speculation was not exercised: {accepted} drafts were accepted and {rejected} rejected"
+            verdict = replace(verdict, outcome=Outcome.INCONCLUSIVE, detail=detail)
+        return verdict.noting(drafts={"accepted": accepted, "rejected": rejected})
+
     def warm_up(self) -> None:
         """Spend a backend's one-off costs, such as a JIT, outside any case's time limit."""
         if self._warms_up and not self._warm:
@@ -179,7 +203,7 @@ class Server:
         if self.is_steerable and not (prepared := self.agent.prepare()).passed:
             return prepared
         setup, began = self.setup, time.monotonic()
-        options = {"engine": self.engine, "backend": setup.backend, "flags": setup.flags, "model": self._model_folder}
+        options = {"engine": self.engine, "backend": setup.backend, "flags": setup.flags, "model": self.parsers.model}
         start: Start = self.agent.channel.call("start", Start, _START_LIMIT, stand_in=self.is_steerable, **options)
         self._up = True
         verdict = self._not_up(f"the server {start.failure} while starting") if start.failure else self._first_answer()
@@ -214,9 +238,12 @@ class Server:
 
 
 @contextmanager
-def serve(agent: Agent, setup: Setup) -> Iterator[Server]:
-    """Run a server for the length of the block. Its ``started`` verdict is a pass if it answers."""
-    server = Server(agent, setup)
+def serve(agent: Agent, setup: Setup, *, add_markers: bool = False) -> Iterator[Server]:
+    """Run a server for the length of the block. Its ``started`` verdict is a pass if it answers.
+
+    With ``add_markers``, the tokenizer gains the tokens that the setup's parsers look for.
+    """
+    server = Server(agent, setup, add_markers)
     if server.is_steerable:
         agent.prepare()  # before taking a turn, since it disturbs nobody
     with one_server_at_a_time(), server.running():

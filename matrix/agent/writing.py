@@ -23,8 +23,6 @@ class Delivery:
     """How a constraint is put to a server. A request that has a prompt is a user's own, and is sent as it stands."""
 
     request: Request
-    preamble: str = ""
-    """What our own prompts start with."""
     lead: str = ""
     """What the stand-in writes before each answer, such as a model's reasoning."""
     in_order: bool = False
@@ -34,11 +32,19 @@ class Delivery:
         """The order to write a text."""
         return Order(text=self.lead + text, shortest=shortest, lead=len(self.lead.encode()))
 
+    def call(self, text: str, *, shortest: bool = False) -> Order:
+        """The order to write a text that may hold a parser's markers."""
+        return replace(self.order(text, shortest=shortest), call=True)
+
+    def walk(self, seed: int) -> Order:
+        """The order to write random allowed tokens, leaning towards closing."""
+        return replace(self.order(""), mode="wander", seed=seed, call=self.request.tools is not None)
+
     def filled(self, names: Sequence[str], tokens: int) -> Request:
         """The request that carries the orders of these names."""
         if self.request.has_prompt:
             return self.request.without(*_UNSERVED)
-        prompts = [self.preamble + marker(name) for name in names]
+        prompts = [marker(name) for name in names]
         request = self.request.asking(prompts[0] if len(prompts) == 1 else prompts).limited(tokens)
         return request.setting(temperature=request.body.get("temperature", 0))
 
@@ -59,8 +65,7 @@ class Output:
     @property
     def written(self) -> bool:
         """Whether the target came out whole, and stopped, in every choice."""
-        whole = (answer.finished and (answer.text == self.target or answer.calls) for answer in self.answers)
-        return self.notes.completed and all(whole)
+        return self.notes.completed and all(it.finished and it.text == self.target for it in self.answers)
 
 
 def takes_lists(request: Request) -> bool:
@@ -71,6 +76,10 @@ def takes_lists(request: Request) -> bool:
 def batches(server: Server, request: Request) -> bool:
     """Whether constrained outputs share a request. V0 shares one logits processor among a request's prompts."""
     return server.engine == "V1" and server.setup.backend != REFERENCE and takes_lists(request)
+
+
+def _room(order: Order) -> int:
+    return len(order.text.encode(errors="replace")) + 2 + STRAY_TOKENS
 
 
 def _send(server: Server, delivery: Delivery, orders: Sequence[Order], tokens: int, seconds: float) -> list[Output]:
@@ -97,13 +106,33 @@ def write(
     for group in (orders[start : start + size] for start in range(0, len(orders), size)):
         if constrained:
             server.warm_up()
-        room = max(len(order.text.encode(errors="replace")) for order in group) + 2 + STRAY_TOKENS
-        outputs += _send(server, delivery, group, tokens or room, seconds)
+        outputs += _send(server, delivery, group, tokens or max(map(_room, group)), seconds)
         if outputs[-1].failure:
             break
     return outputs
 
 
+def write_together(
+    server: Server, delivery: Delivery, orders: Sequence[Order], seconds: float, tokens: int | None = None
+) -> list[Output]:
+    """Carry out orders in a request each, several at once. A user's own prompt gets each order's marker."""
+    request, outputs = delivery.request.without(*_UNSERVED, "n"), []
+    server.warm_up()
+    # A stream's pieces grow when the server is busy, so streams go one at a time.
+    size = 1 if request.body.get("stream") else BATCH
+    for start in range(0, len(orders), size):
+        placed = {new_order_name(): order for order in orders[start : start + size]}
+        ask = request.mentioning if request.has_prompt else request.asking
+        sent = [ask(marker(name)).limited(tokens or _room(order)) for name, order in placed.items()]
+        replies, notes = server.send(sent, seconds, placed)
+        for (name, order), answers in zip(placed.items(), replies, strict=True):
+            failure, met = answers[0].failure, notes[name]
+            if failure and failure.outcome in (Outcome.REFUSED, Outcome.ERROR) and met.masked and not met.stopped:
+                answers = [Answer(finish="length")]  # some releases fail a call that our token limit cut short
+            outputs.append(Output(order.text.removeprefix(delivery.lead), answers, met))
+    return outputs
+
+
 def wander(server: Server, delivery: Delivery, seeds: Sequence[int], tokens: int, seconds: float) -> list[Output]:
     """One output for each seed, of random allowed tokens leaning towards closing. Stops at the first failure."""
-    return write(server, delivery, [Order("wander", seed=seed) for seed in seeds], seconds, tokens)
+    return write(server, delivery, list(map(delivery.walk, seeds)), seconds, tokens + len(delivery.lead))

@@ -4,10 +4,9 @@ from typing import Annotated
 
 import typer
 
-from ..constraints.fields import Family
 from ..errors import EXIT_USAGE, HarnessError
 from ..live import Connection, check, connect, render
-from ..live.checking import chosen_families
+from ..live.checking import FIELDS, chosen_families
 from ..live.results import exit_code
 from ..util.terminal import show, show_json
 from . import options
@@ -17,7 +16,7 @@ def command(
     url: Annotated[str, typer.Option("--url", metavar="URL", help="The server, with or without /v1.")],
     model: Annotated[str | None, typer.Option(metavar="NAME", help="By default the first that it lists.")] = None,
     field: Annotated[
-        list[str] | None, typer.Option(metavar="FAMILY", help=f"Test only these fields: {', '.join(Family)}.")
+        list[str] | None, typer.Option(metavar="FAMILY", help=f"Test only these fields: {', '.join(FIELDS)}.")
     ] = None,
     backend: Annotated[
         str | None, typer.Option(metavar="NAME", help="The backend that the server was started with, if you know it.")

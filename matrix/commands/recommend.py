@@ -43,6 +43,7 @@ def command(
         str | None, typer.Option(help="A model or an architecture: V100, sm90, 8.6, MI300X, gfx942.")
     ] = None,
     need: Annotated[str, typer.Option(help=f"Any of {', '.join(FEATURES)}, with commas.")] = "regex,json,cfg",
+    tool_parser: Annotated[str | None, typer.Option(metavar="NAME", help="Your model's. Adds tools to --need.")] = None,
     python_version: Annotated[str | None, typer.Option(help="Such as 3.12.")] = None,
     cpu_arch: Annotated[str, typer.Option(help="The server's CPU: x86_64 or aarch64.")] = "x86_64",
     vllm: Annotated[str | None, typer.Option(help="Consider only this release.")] = None,
@@ -55,12 +56,17 @@ def command(
         raise UsageError(f"--python-version {python_version!r} is not of the form 3.12")
     if native_arch(cpu_arch) not in _CPU_ARCHS:
         raise UsageError(f"--cpu-arch {cpu_arch!r} is not one of {', '.join(_CPU_ARCHS)}")
-    features = tuple(dict.fromkeys(need.lower().replace(",", " ").split()))
+    features = tuple(dict.fromkeys(need.lower().replace(",", " ").split() + ["tools"] * bool(tool_parser)))
     if not features:
         raise UsageError("--need names nothing", f"Give any of {', '.join(FEATURES)}.")
     gpu_arch = None if gpu is None else gpus.architecture(gpu)
     wanted = Need(
-        gpu_arch, features, python[1] if python else None, native_arch(cpu_arch), vllm and vllm.removeprefix("v")
+        gpu_arch,
+        features,
+        python[1] if python else None,
+        native_arch(cpu_arch),
+        vllm and vllm.removeprefix("v"),
+        tool_parser,
     )
     if results is None:
         digest = shipped()

@@ -31,6 +31,9 @@ def command(
     backend: Annotated[Names, Option(metavar="NAME", help="Only this backend. May repeat.")] = None,
     probe: Annotated[Names, Option(metavar="NAME", help="Only this probe. May repeat.")] = None,
     case: Annotated[Names, Option(metavar="ID", help="Run this conformance case again. May repeat.")] = None,
+    parser: Annotated[
+        Names, Option(metavar="GLOB", help="These tool and reasoning parsers; '*' for all. May repeat.")
+    ] = None,
     full: Annotated[bool, Option("--full", help="The whole corpus and every serving case.")] = False,
     corpus_minutes: Annotated[
         float | None, Option(min=0, help="The whole corpus where a backend would take no longer. 5 with --all.")
@@ -78,6 +81,7 @@ def command(
         backends=backend or (),
         probes=probe or (),
         cases=case or (),
+        parsers=parser or (),
         suite=suite_cases,
         full=full,
         corpus_minutes=(5 if everything else 0) if corpus_minutes is None else corpus_minutes,

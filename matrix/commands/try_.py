@@ -12,6 +12,7 @@ from ..install.opening import Options, release_target
 from ..install.target import Target
 from ..live import Connection
 from ..trial import inputs, remote, render, session, upgrade
+from ..trial.flags import backend_in
 from ..trial.release import Wanted
 from ..trial.results import Row
 from ..trial.search import Effort
@@ -119,8 +120,12 @@ def command(
             targets = [Target(None, image=image, python=python)]
         if len(targets) > 1 and "all" in backends:
             raise UsageError("releases differ in their backends, so an upgrade needs them by name, not --backend all")
+        if flagged := backend_in(flags):
+            if suggest or set(backends) - {flagged}:
+                raise UsageError(f"the server flags choose the backend {flagged}, so no other can be tried")
+            backends = (flagged,)
         suggest = not backends and len(targets) == 1 if suggest is None else suggest
-        wanted = Wanted(backends, engine, flags, how_hard, suggest, again)
+        wanted = Wanted(backends, engine, flags, how_hard, suggest, again, add_markers=model is None)
         releases = session.run(subjects, targets, Options(axes, runner, base_image, model, weights=False), wanted)
     _finish(releases, unread, junit, as_json)
 

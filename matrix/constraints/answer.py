@@ -10,7 +10,7 @@ from ..outcomes import Outcome
 from ..util.json_data import dig, first_text, items, loads
 from .verdict import Verdict
 
-_ENDINGS = ("stop", "tool_calls", "eos", "eos_token", "stop_sequence", "completed")
+_ENDINGS = ("stop", "tool_calls", "eos", "eos_token", "stop_sequence", "completed", "end_turn", "tool_use")
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 _TOO_LONG = re.compile(r"context (?:length|window)|max_model_len|max_(?:completion_)?tokens.{0,40}too large", re.I)
 _GAVE_UP = re.compile(r"timed out|time limit|took too long|timeout", re.IGNORECASE)
@@ -22,6 +22,17 @@ class ToolCall:
 
     name: str
     arguments: str
+
+    def means(self, other: "ToolCall") -> bool:
+        """Whether two calls differ at most in how their JSON is spelt."""
+        return self.name == other.name and _canonical(loads(self.arguments)) == _canonical(loads(other.arguments))
+
+
+def _canonical(value: Any) -> Any:
+    """Python takes true for 1, and JSON does not."""
+    if isinstance(value, dict):
+        return {key: _canonical(inner) for key, inner in value.items()}
+    return [_canonical(inner) for inner in value] if isinstance(value, list) else (value, isinstance(value, bool))
 
 
 @dataclass(frozen=True)
@@ -150,6 +161,29 @@ def _from_response(response: dict[str, Any]) -> Answer:
     )
 
 
+def _from_message(documents: Sequence[Any]) -> Answer:
+    """A reply of the Messages API: whole, or as the events that start and extend each block."""
+    blocks: dict[object, list[Any]] = {place: [it] for place, it in enumerate(items(dig(documents[0], "content")))}
+    for event in documents:
+        if dig(event, "type") in ("content_block_start", "content_block_delta"):
+            blocks.setdefault(repr(event.get("index")), []).append(event.get("content_block") or event.get("delta"))
+
+    def joined(name: str, among: Iterable[list[Any]]) -> str | None:
+        return _joined(dig(piece, name) for pieces in among for piece in pieces)
+
+    uses = [pieces for pieces in blocks.values() if dig(pieces[0], "type") == "tool_use"]
+    reason = first_text(*(dig(it, "stop_reason") or dig(it, "delta", "stop_reason") for it in documents))
+    return Answer(
+        content=joined("text", blocks.values()),
+        finish="length" if reason == "max_tokens" else reason or None,
+        reasoning=joined("thinking", blocks.values()) or "",
+        calls=tuple(
+            _call([{"name": use[0].get("name"), "arguments": joined("partial_json", [use]) or use[0].get("input")}])
+            for use in uses
+        ),
+    )
+
+
 def answers_in(documents: Sequence[Any]) -> list[Answer]:
     """The answers in one reply's JSON: the whole of it, or each chunk of its stream. A failure stands alone."""
     documents = [dig(it, "response") if dig(it, "type") in _LAST_EVENTS else it for it in documents]
@@ -158,6 +192,8 @@ def answers_in(documents: Sequence[Any]) -> list[Answer]:
             code = dig(document, "error", "code") or dig(document, "code")
             return [_error(code if type(code) is int and code >= 400 else 500, document, json.dumps(document))]
     answers = [_from_response(it) for it in documents if isinstance(dig(it, "output"), list)][-1:]
+    if documents and dig(documents[0], "type") in ("message", "message_start"):
+        answers = [_from_message(documents)]
     answers = answers or [_from_choice(pieces) for pieces in _by_index(dig(it, "choices") for it in documents)]
     for answer in answers:
         if answer.finish == "error":

@@ -116,6 +116,12 @@ def plain(kind: Kind, random: Random) -> Canary:
     return Canary(Constraint(kind, constraint), shape, marker=word, prompt=GREETING, max_tokens=12)
 
 
+def tool(random: Random) -> Constraint:
+    """One strict tool that no prompt has a use for."""
+    name = _word(random)
+    return Constraint(Kind.TOOLS, {name: _holding(_word(random), {"type": "boolean"})}, strict=(name,))
+
+
 def keywords(random: Random) -> list[Canary]:
     """A canary for each JSON Schema keyword, the commonest first. Many share a control, which is sent once."""
     key, word, other = _word(random, 4), _word(random), _word(random)

@@ -47,6 +47,7 @@ class ToolChoice(StrEnum):
     AUTO = "auto"
     REQUIRED = "required"
     NAMED = "named"
+    NONE = "none"
 
 
 def grammar_kind(source: object) -> Kind:
@@ -65,6 +66,8 @@ class Constraint:
     field: str | None = None
     """The request field that carries it, such as ``guided_json`` or ``response_format.json_schema``."""
     tool_choice: ToolChoice | None = None
+    strict: tuple[str, ...] = ()
+    """The tools that ask for their arguments to be enforced."""
 
     @classmethod
     def named(cls, kind: str, value: Any) -> "Constraint":
@@ -75,8 +78,8 @@ class Constraint:
 
     @property
     def binds(self) -> bool:
-        """Whether every output must keep to it in a way that can be judged, whatever the model."""
-        return self.kind != Kind.STRUCTURAL_TAG and self.tool_choice != ToolChoice.AUTO
+        """Whether every output must keep to it, whatever the model chooses."""
+        return self.tool_choice not in (ToolChoice.AUTO, ToolChoice.NONE)
 
     @property
     def tools(self) -> dict[str, "Constraint"]:

@@ -23,7 +23,7 @@ class Family(StrEnum):
         if self == Family.RESPONSE_FORMAT:
             return {Kind.JSON: f"{self}.json_schema", Kind.JSON_OBJECT: f"{self}.json_object"}.get(kind)
         if self == Family.GUIDED:
-            return None if kind == Kind.JSON_OBJECT else f"guided_{kind.form}"
+            return None if kind in (Kind.JSON_OBJECT, Kind.STRUCTURAL_TAG) else f"guided_{kind.form}"
         return f"{self}.{kind.form}"
 
     def usual_field(self, kind: Kind) -> str:

@@ -25,6 +25,7 @@ class Route(StrEnum):
     CHAT = "chat"
     COMPLETIONS = "completions"
     RESPONSES = "responses"
+    MESSAGES = "messages"
 
     @property
     def path(self) -> str:
@@ -34,7 +35,7 @@ class Route(StrEnum):
     @property
     def prompt_field(self) -> str:
         """The field that holds the prompt."""
-        return {Route.CHAT: "messages", Route.COMPLETIONS: "prompt", Route.RESPONSES: "input"}[self]
+        return {Route.COMPLETIONS: "prompt", Route.RESPONSES: "input"}.get(self, "messages")
 
     @property
     def limit_field(self) -> str:
@@ -51,7 +52,9 @@ class Route(StrEnum):
 
     @classmethod
     def of(cls, body: Mapping[str, Any]) -> "Route | None":
-        """The route that a body's prompt is written for."""
+        """The route that a body's prompt is written for. Only its tools tell a Messages request from chat."""
+        if "messages" in body and any(dig(tool, "input_schema") for tool in items(body.get("tools"))):
+            return cls.MESSAGES
         return next((route for route in cls if route.prompt_field in body), None)
 
 
@@ -64,9 +67,26 @@ class Request:
     carried: Constraint | None = None
 
     @cached_property
+    def tools(self) -> Constraint | None:
+        """The tools that may be called, if it offers any."""
+        return _tools(self.body)
+
+    @property
+    def tool_names(self) -> list[str]:
+        """Every function that it offers, whether or not ``tool_choice`` allows it."""
+        return list(_functions(self.body))
+
+    @property
+    def is_single_call(self) -> bool:
+        """Whether it forbids several calls in one answer."""
+        return self.body.get("parallel_tool_calls") is False or bool(
+            dig(self.body, "tool_choice", "disable_parallel_tool_use")
+        )
+
+    @cached_property
     def constraints(self) -> list[Constraint]:
         """All that reaches the grammar code, in the order in which vLLM lets one override another."""
-        tools = list(_tools(self.body))
+        tools = [self.tools] if self.tools and self.tools.tool_choice != ToolChoice.NONE else []
         found = [*_formats(self.body), *_own_fields(self.body)]
         return [*tools, *found] if tools and tools[0].binds else [*found, *tools]
 
@@ -105,8 +125,42 @@ class Request:
 
     def asking(self, prompt: str | Sequence[str]) -> "Request":
         """The request with a prompt, or for completions several."""
-        value = [{"role": "user", "content": prompt}] if self.route == Route.CHAT else prompt
+        value = [{"role": "user", "content": prompt}] if self.route.prompt_field == "messages" else prompt
         return self.setting(**{self.route.prompt_field: value})
+
+    def mentioning(self, text: str) -> "Request":
+        """A request that has a prompt, with ``text`` before its first words. How the prompt ends stays the same."""
+        prompt = self.body[self.route.prompt_field]
+        if isinstance(prompt, str):
+            return self.asking(text + prompt)
+        turns = list(items(prompt))
+        place = next((place for place, turn in enumerate(turns) if isinstance(dig(turn, "content"), str)), None)
+        if place is None:
+            turns.insert(0, {"role": "user", "content": text})
+        else:
+            turns[place] = {**turns[place], "content": text + turns[place]["content"]}
+        return self.setting(**{self.route.prompt_field: turns})
+
+    def offering(self, tools: Constraint) -> "Request":
+        """The request with tools, as its route spells them. A named ``tool_choice`` names the first."""
+        key = "input_schema" if self.route == Route.MESSAGES else "parameters"
+        offered = [
+            {"name": name, key: schema, **({"strict": True} if name in tools.strict else {})}
+            for name, schema in tools.value.items()
+        ]
+        named = {"name": offered[0]["name"]} if tools.tool_choice == ToolChoice.NAMED else {}
+        if self.route == Route.MESSAGES:
+            kind = {ToolChoice.REQUIRED: "any", ToolChoice.NAMED: "tool", None: "auto"}.get(
+                tools.tool_choice, tools.tool_choice
+            )
+            return self.setting(tools=offered, tool_choice={"type": kind, **named})
+
+        def function(inner: dict[str, Any]) -> dict[str, Any]:
+            return {"type": "function", **({"function": inner} if self.route == Route.CHAT else inner)}
+
+        return self.setting(
+            tools=list(map(function, offered)), tool_choice=function(named) if named else str(tools.tool_choice)
+        )
 
     def limited(self, tokens: int) -> "Request":
         """The request with room for that many tokens, in place of any limit of its own."""
@@ -130,17 +184,25 @@ class Request:
         return replace(self.without(*_CARRIERS, *guided), carried=None)
 
 
-def _tools(body: Mapping[str, Any]) -> Iterator[Constraint]:
-    functions = [dig(tool, "function") or tool for tool in items(body.get("tools"))]
-    named = (function for function in functions if isinstance(dig(function, "name"), str))
-    schemas = {function["name"]: function.get("parameters") or NO_PARAMETERS for function in named}
-    choice = body.get("tool_choice")
-    name = dig(choice, "function", "name") or dig(choice, "name")
-    if isinstance(name, str) and name in schemas:
-        yield Constraint(Kind.TOOLS, {name: schemas[name]}, "tool_choice", ToolChoice.NAMED)
-    elif body.get("tools") and choice != "none":
-        forced = choice == ToolChoice.REQUIRED and schemas
-        yield Constraint(Kind.TOOLS, schemas, "tool_choice", ToolChoice.REQUIRED if forced else ToolChoice.AUTO)
+def _functions(body: Mapping[str, Any]) -> dict[str, Any]:
+    functions = (dig(tool, "function") or tool for tool in items(body.get("tools")))
+    return {function["name"]: function for function in functions if isinstance(dig(function, "name"), str)}
+
+
+def _tools(body: Mapping[str, Any]) -> Constraint | None:
+    if not body.get("tools"):
+        return None
+    functions, given = _functions(body), body.get("tool_choice")
+    name, word = dig(given, "function", "name") or dig(given, "name"), dig(given, "type") or given
+    if isinstance(name, str) and name in functions:
+        choice, functions = ToolChoice.NAMED, {name: functions[name]}
+    elif word == "none":
+        choice, functions = ToolChoice.NONE, {}
+    else:
+        choice = ToolChoice.REQUIRED if word in ("required", "any") and functions else ToolChoice.AUTO
+    schemas = {name: it.get("parameters") or it.get("input_schema") or NO_PARAMETERS for name, it in functions.items()}
+    strict = tuple(name for name, function in functions.items() if function.get("strict") is True)
+    return Constraint(Kind.TOOLS, schemas, "tool_choice", choice, strict)
 
 
 def _wrappers(body: Mapping[str, Any]) -> list[tuple[str, Any]]:

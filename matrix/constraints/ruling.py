@@ -1,11 +1,12 @@
 """The one function that rules on an answer to a request. Every command asks it, so that none can disagree."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 
 from packaging.version import Version
 
 from ..outcomes import Outcome, worst
-from .answer import Answer
+from .answer import Answer, ToolCall
 from .constraint import Constraint, Kind
 from .request import Request
 from .verdict import Fault, Verdict
@@ -43,21 +44,38 @@ class Doubt(StrEnum):
 
 
 def rule(
-    request: Request, answer: Answer, *, release: Version | None = None, steered: bool = False, formats: bool = True
+    request: Request,
+    answer: Answer,
+    *,
+    release: Version | None = None,
+    steered: bool = False,
+    formats: bool = True,
+    written: Sequence[ToolCall] = (),
 ) -> Verdict:
     """Whether an answer keeps to its request's constraint, as the client received it.
 
     A ``steered`` answer was written by the stand-in, so no model or tokenizer can have put anything around it.
-    Without ``formats``, a text that misses only a ``format`` passes.
+    Without ``formats``, a text that misses only a ``format`` passes. ``written`` gives the valid calls that the
+    stand-in is known to have written.
     """
     constraint = request.constraint(release)
     if answer.failure:
         return answer.failure
     if constraint is None:
         return Doubt.UNCOVERED.verdict()
+    if written and not (len(written) == len(answer.calls) and all(map(ToolCall.means, written, answer.calls))):
+        count = len(answer.calls)
+        got = "another" if count == len(written) else f"{count} of {len(written)} calls" if count else "no call"
+        fault = Fault(Outcome.GARBLED, written[-1].arguments, reason=f"the client received {got}")
+        return Verdict(Outcome.GARBLED, fault.describe(), faults=(fault,))
+    if constraint.kind == Kind.TOOLS and not constraint.binds and not answer.calls:
+        return Verdict(Outcome.PASS)
+    if len(answer.calls) > 1 and request.is_single_call:
+        return _leak(Fault(Outcome.LEAKS, answer.output, "tool_choice", reason="only one call was allowed"))
     if answer.calls and constraint.kind != Kind.TOOLS:
         return Doubt.UNCOVERED.verdict("the model called a tool, which the constraint does not cover")
-    if not answer.calls and (answer.content is None or (not answer.text and (answer.reasoning or not answer.finished))):
+    silent = answer.content is None or (not answer.text and (answer.reasoning or not answer.finished))
+    if not answer.calls and silent and not (steered and answer.finished and constraint.kind == Kind.TOOLS):
         return Doubt.about_silence(answer).verdict()
     if constraint.kind != Kind.TOOLS:
         return _on_text(request, answer, constraint, answer.text, steered, formats)

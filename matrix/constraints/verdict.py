@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from ..outcomes import Outcome
+from ..outcomes import WORST_FIRST, Outcome
 
 
 def quote(text: str, limit: int = 80) -> str:
@@ -13,7 +13,7 @@ def quote(text: str, limit: int = 80) -> str:
 
 @dataclass(frozen=True)
 class Fault:
-    """One text on the wrong side: an invalid one that got through, or a valid one that did not (``too-strict``)."""
+    """One text on the wrong side: an invalid one that got through, or a valid one that did not."""
 
     outcome: Outcome
     text: str
@@ -22,6 +22,9 @@ class Fault:
     reason: str = ""
     format_only: bool = False
     wandered: bool = False
+    written: str | None = None
+    """For a tool call, all that the stand-in wrote, beside what the client ``received``."""
+    received: str | None = None
 
     @property
     def place(self) -> tuple[Outcome, str | None, str | None]:
@@ -33,17 +36,19 @@ class Fault:
         """The pointer as it follows a keyword in a sentence."""
         return f" at {self.pointer}" if self.pointer else ""
 
-    def rank(self) -> tuple[bool, bool, bool, int]:
-        """A sort key: leaks, then valid text that was stopped, then misses of a format; the shortest first."""
-        return self.format_only, self.outcome != Outcome.LEAKS, self.keyword == "syntax", len(self.text)
+    def rank(self) -> tuple[bool, int, bool, int]:
+        """A sort key: the worst outcome first, but misses of a format last; then the shortest."""
+        return self.format_only, WORST_FIRST.index(self.outcome), self.keyword == "syntax", len(self.text)
 
     def describe(self) -> str:
         """What is wrong, without the text."""
         if self.outcome == Outcome.TOO_STRICT:
             return "a valid text cannot be written" + (f" ({self.keyword}{self.where})" if self.keyword else "")
+        if self.outcome == Outcome.GARBLED:
+            return f"a valid call is garbled: {self.reason}"
         if self.outcome == Outcome.IGNORED:
             return "the constraint is not applied"
-        if self.keyword in ("regex", "lark", "gbnf", "choice", "syntax"):
+        if self.keyword in ("regex", "lark", "gbnf", "choice", "structural_tag", "syntax"):
             return f"a text gets through that {self.reason}"
         return f"{self.keyword} is not enforced{self.where}: {self.reason}"
 
@@ -82,4 +87,9 @@ class Verdict:
 
     def record_data(self) -> dict[str, Any]:
         """The data as a record keeps it."""
-        return self.data if self.counterexample is None else {**self.data, "counterexample": self.counterexample}
+        shown = (
+            {"counterexample": it.text, "written": it.written, "received": it.received}
+            if (it := next(iter(self.faults), None))
+            else {}
+        )
+        return self.data | {name: text for name, text in shown.items() if text is not None}

@@ -79,7 +79,7 @@ def _leak(here: Installation, fault: Fault, evidence: tuple[str, ...]) -> Findin
         for other in here.release.working():
             if other.engine == server.engine and other.whole_corpus and not other.faults.keys() & set(features):
                 prose = f"There the {other.backend} backend passed every case of `{keyword}`:"
-                fix = with_commands(prose, backend_flag(other.backend, here.vllm))
+                fix = here.switching(other.backend, with_commands(prose, backend_flag(other.backend, here.vllm)))
                 break
     else:
         cause += " Backends skip some keywords without saying so."

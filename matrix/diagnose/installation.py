@@ -9,6 +9,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from ..constraints.fields import NEW_FIELDS_SINCE
+from ..records import version_order
 from .digest import Digest
 from .facts import Facts, Trust, parse_requirement, parse_version
 from .stack import backend_package
@@ -55,6 +56,13 @@ class Installation:
         """vLLM's version from any source. A build from a clone without tags calls itself 0.1.dev, and has none."""
         version = self.facts.version("vllm", Trust.PROSE)
         return None if version is None or (version.is_devrelease and version.release[:2] <= (0, 1)) else version
+
+    def switching(self, backend: str, fix: str) -> str:
+        """A fix that chooses a backend, with what that breaks on this release, or else on the newest."""
+        release = self.release or max(
+            self.digest.releases.values(), key=lambda it: version_order(it.name), default=None
+        )
+        return "\n".join(filter(None, (fix, release and release.cost_of(backend))))
 
     @cached_property
     def neighbours(self) -> list[Release]:

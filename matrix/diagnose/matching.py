@@ -45,6 +45,7 @@ def finding_for(here: Installation, hit: Hit, evidence: tuple[str, ...]) -> Find
     commands = [*rule.commands(values), backend_flag(rule.backend, here.vllm) if rule.backend else ""]
     prose = fill(rule.fix, values)
     fix = restoring(here, rule.restore, prose) if rule.restore else with_commands(prose, *commands)
+    fix = here.switching(rule.backend, fix) if rule.backend else fix
     reproduced = here.digest.reproduced.get(rule.id) == rule.remedy
     otherwise = f"Not run: {rule.otherwise}" if reproduced and rule.otherwise else rule.otherwise
     cause = fill(rule.cause, values)

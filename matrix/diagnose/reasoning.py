@@ -64,7 +64,8 @@ def _raised(here: Installation, found: Blame, text: str) -> tuple[str, str]:
     if here.vllm is not None and here.vllm.release < (0, 8, 2):
         other = "lm-format-enforcer" if first.startswith("outlines") else "outlines"
     prose = "Upgrade vLLM, or try another backend. `guidecheck try` shows whether one constraint sets it off."
-    return f"The error comes from {who}, on a guided request.", with_commands(prose, backend_flag(other, here.vllm))
+    fix = here.switching(other, with_commands(prose, backend_flag(other, here.vllm)))
+    return f"The error comes from {who}, on a guided request.", fix
 
 
 def reasoned(here: Installation, found: Blame, text: str, evidence: tuple[str, ...]) -> Finding | None:

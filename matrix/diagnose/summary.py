@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..constraints import uses
 from ..constraints.fields import family_label
 from ..outcomes import Evidence, Outcome, worst
 from ..records import Record, merge
@@ -15,6 +16,11 @@ SILENT = (Outcome.LEAKS, Outcome.IGNORED, Outcome.CRASH)
 _PROBES = ("serve", "regex", "json", "cfg", "choice", "malformed", "other-fields", "serving")
 _PLACE = ("engine", "backend", "vendor", "cpu_arch", "python", "install", "evidence", "gpu_arch", "model")
 _MAX_DETAIL = 160
+_SAID = {
+    uses.TOOLS: "forced tool calls with the {} parser",
+    uses.REASONING: "reasoning with the {} parser",
+    uses.SPECULATION: "{} speculation",
+}
 
 
 @dataclass
@@ -41,6 +47,10 @@ class Server:
     faults: dict[str, Outcome] = field(default_factory=dict)
     """The worst outcome of each feature of the corpus that did not wholly pass."""
     whole_corpus: bool = False
+    uses: dict[str, Outcome] = field(default_factory=dict)
+    """The main cases of ``tools/PARSER``, ``reasoning/PARSER`` and ``speculation/WAY``."""
+    lapses: dict[str, str] = field(default_factory=dict)
+    """For each of those whose main cases pass, the other cases that fail."""
 
     def of(self, prefix: str) -> list[Outcome]:
         """The outcomes of a probe (``cfg``), or of some of its variants (``cfg/lark``)."""
@@ -81,6 +91,18 @@ class Release:
         """One ``kernels`` verdict, if there is one."""
         return self.kernels.get(f"{gpu_arch}/{variant}/{cpu_arch}") or self.kernels.get(f"{gpu_arch}/{variant}/")
 
+    def cost_of(self, backend: str) -> str:
+        """What works on the default backend and fails on this one, as a sentence. Empty if nothing is known to."""
+        usual = next((server for server in self.working() if server.default), None)
+        for other in (it for it in self.working() if usual and (it.engine, it.backend) == (usual.engine, backend)):
+            lost = [
+                f"{_SAID[name.partition('/')[0]].format(name.partition('/')[2])} ({outcome})"
+                for name, outcome in other.uses.items()
+                if outcome.is_fault and usual and usual.uses.get(name) == Outcome.PASS
+            ]
+            return f"On vLLM {self.name}, the {backend} backend breaks {', '.join(lost)}." if lost else ""
+        return ""
+
     def working(self) -> list[Server]:
         """The servers that started, those of a plain install and the default one first."""
         started = [server for server in self.servers if server.outcomes.get("serve") == Outcome.PASS]
@@ -106,11 +128,24 @@ def _count_cases(server: Server, record: Record, corpus: Mapping[str, tuple[str,
             server.faults[feature] = worst([outcome, server.faults.get(feature, outcome)])
 
 
+def _add_use(server: Server, record: Record) -> None:
+    which = record.variant if record.probe == uses.SPECULATION else record.tool_parser or record.reasoning_parser
+    outcome, name = uses.main_outcome(record.probe, record.cases, record.outcome), f"{record.probe}/{which}"
+    if outcome.is_verdict and (record.probe == uses.SPECULATION or not record.variant):
+        server.uses[name] = outcome
+        failed = [f"{case} ({it['outcome']})" for case, it in sorted(record.cases.items()) if it["outcome"].is_fault]
+        if failed and outcome == Outcome.PASS:
+            server.lapses[name] = ", ".join(failed)
+
+
 def _add_served(release: Release, record: Record, corpus: Mapping[str, tuple[str, str]]) -> None:
     place: dict[str, Any] = {name: getattr(record, name) or "" for name in _PLACE}
     server = next((item for item in release.servers if place.items() <= vars(item).items()), None)
     if server is None:
         release.servers.append(server := Server(**place))
+    if record.probe in uses.PROBES:
+        _add_use(server, record)
+        return
     if record.probe == "conformance":
         _count_cases(server, record, corpus)
         return
@@ -163,7 +198,10 @@ def summarise(
         if record.probe in ("resolve", "kernels"):
             if record.outcome.is_verdict:
                 _add_surveyed(release, record)
-        elif record.probe in (*_PROBES, "conformance") and record.evidence in (Evidence.SERVED, Evidence.HARDWARE):
+        elif record.probe in (*_PROBES, *uses.PROBES, "conformance") and record.evidence in (
+            Evidence.SERVED,
+            Evidence.HARDWARE,
+        ):
             _add_served(release, record, corpus)
     for release in releases.values():
         for name in sorted({server.environment for server in release.working()} & set(environments or ())):

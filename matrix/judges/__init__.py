@@ -6,11 +6,12 @@ from functools import lru_cache, partial
 from typing import Any
 
 from ..errors import UsageError, nearest
+from . import tags
 from .base import Deadline, Judgement, Undecided
 
 __all__ = ["KINDS", "MAX_CONSTRAINT", "MAX_TEXT", "Judgement", "unreadable", "verdict"]
 
-KINDS = ("json", "json_object", "regex", "lark", "gbnf", "choice")
+KINDS = ("json", "json_object", "regex", "lark", "gbnf", "choice", "structural_tag")
 MAX_CONSTRAINT = 1_000_000
 MAX_TEXT = 1_000_000
 
@@ -70,6 +71,8 @@ def _build(kind: str, source: str) -> Judge:
         from .schemas import SchemaJudge
 
         return SchemaJudge(constraint if isinstance(constraint, str) else source)
+    if kind == "structural_tag":
+        return partial(tags.judge, tags.read(constraint), verdict)
     if kind == "choice":
         if not isinstance(constraint, list) or not all(isinstance(choice, str) for choice in constraint):
             raise Undecided("a choice must be a list of strings")

@@ -4,23 +4,26 @@ from collections.abc import Iterator, Sequence
 
 from ..constraints import Kind, Route, Verdict, canaries
 from ..constraints.fields import Family
+from ..constraints.uses import TOOLS
 from ..errors import UsageError, nearest
 from ..outcomes import Outcome
+from . import uses
 from .results import Result
 from .session import Session, labels_for
 
-MAX_REQUESTS = 59
+MAX_REQUESTS = 67
+FIELDS = (*map(str, Family), TOOLS)
 
 
-def chosen_families(names: Sequence[str]) -> list[Family]:
+def chosen_families(names: Sequence[str]) -> list[str]:
     """The families of fields to test, all of them if none is named."""
     for name in names:
-        if name not in list(Family):
-            raise UsageError(f"unknown --field {name!r}", nearest(name, map(str, Family)))
-    return [family for family in Family if family in names or not names]
+        if name not in FIELDS:
+            raise UsageError(f"unknown --field {name!r}", nearest(name, FIELDS))
+    return [family for family in FIELDS if family in names or not names]
 
 
-def check(session: Session, families: Sequence[str] = tuple(Family)) -> Iterator[Result]:
+def check(session: Session, families: Sequence[str] = FIELDS) -> Iterator[Result]:
     """Send the canaries, plainest first: they choose the backend under ``auto``, and a 5xx ends the run."""
     session.limit = MAX_REQUESTS
     fields = []
@@ -32,11 +35,15 @@ def check(session: Session, families: Sequence[str] = tuple(Family)) -> Iterator
         yield _completions(session, working[0])
     yield from _keywords(session, next((result.field for result in working if result.probe == "json"), None))
     yield from _fields(session, families, (Kind.JSON_OBJECT, Kind.LARK, Kind.GBNF))
+    if working and session.route == Route.CHAT:
+        yield from uses.reasoning(session, working[0])
+    if TOOLS in families:
+        yield from uses.tools(session)
 
 
 def _fields(session: Session, families: Sequence[str], kinds: Sequence[Kind]) -> Iterator[Result]:
     for kind in kinds:
-        for field in filter(None, (Family(family).field_for(kind) for family in families)):
+        for field in filter(None, (Family(family).field_for(kind) for family in families if family != TOOLS)):
             yield session.test_field(kind, field, session.route)
 
 

@@ -14,6 +14,8 @@ from .session import Session
 def _name(result: Result, endpoint: str) -> str:
     if result.probe == "json" and result.variant:
         return f"keyword {result.variant}" if result.field else result.variant
+    if result.probe == "reasoning":
+        return f"{result.field} (thinking {result.variant})"
     extras = [result.variant, result.endpoint if result.endpoint != endpoint else None]
     return " ".join([result.field or result.probe, *(f"({extra})" for extra in extras if extra)])
 

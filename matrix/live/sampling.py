@@ -5,11 +5,12 @@ from dataclasses import replace
 from itertools import cycle, islice
 from typing import Any
 
-from ..constraints import Answer, Constraint, Kind, Request, Route, Verdict, rule
+from ..constraints import Answer, Constraint, Kind, Request, Route, ToolChoice, Verdict, rule
 from ..constraints.fields import NEW_FIELDS_SINCE, RESPONSES_SCHEMA, Family
 from ..outcomes import Outcome
 from .results import Result
 from .session import Session
+from .uses import forced_call
 
 SAMPLE_TOKENS = 256
 _PROMPTS = (
@@ -42,7 +43,12 @@ def sample(session: Session, constraint: Constraint, own: Request | None, sample
         return session.result(
             Verdict(Outcome.NOT_RUN, f"{objection}. --destructive sends it."), left_out=True, **labels
         )
-    canary = _find_working(session, constraint.kind, fields, route)
+    is_call = fields == ["tool_choice"]
+    canary = (
+        forced_call(session, ToolChoice.NAMED, route)
+        if is_call
+        else _find_working(session, constraint.kind, fields, route)
+    )
     labels["field"] = canary.field if canary else next(iter(fields), None)
     if canary and (canary.outcome == Outcome.IGNORED or (not canary.passed and session.stopped)):
         return replace(canary, detail=f"a canary in {canary.field}: {canary.detail}", variant=None, **labels)
@@ -66,7 +72,7 @@ def _find_working(session: Session, kind: Kind, fields: list[str], route: Route)
     """The canary of the first field that works, else of the first that may. None if no canary fits in them."""
     tried = []
     for field in fields:
-        if field in (RESPONSES_SCHEMA, *(family.field_for(kind) for family in Family)):
+        if kind != Kind.STRUCTURAL_TAG and field in (RESPONSES_SCHEMA, *(family.field_for(kind) for family in Family)):
             tried.append(session.test_field(kind, field, route))
             if tried[-1].passed or session.stopped:
                 return tried[-1]

@@ -11,6 +11,7 @@ from packaging.version import InvalidVersion, Version
 
 from ..constraints import Answer, Kind, Request, Route, Verdict, canaries, read_answers
 from ..constraints.canaries import UNSTALL, Canary
+from ..constraints.uses import thinking
 from ..errors import HarnessError, UsageError, nearest
 from ..outcomes import Outcome
 from ..records.setup import BACKENDS
@@ -24,7 +25,6 @@ from .transport import NoAnswer, Silence
 THINKING_TOKENS = 1024
 MAX_SHOWN = 400
 _FIRST_GUIDED_RELEASE = Version("0.3.3")
-_NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False, "thinking": False}}
 
 
 def _was_refused(answer: Answer, about: str = "") -> bool:
@@ -47,7 +47,8 @@ class Session:
         self.limit: int | None = None
         """The most requests to send."""
         self.thinking_tokens = connection.max_tokens or 0
-        self.reasons = False
+        self.reasoned = 0
+        """How many answers have had reasoning."""
         self._chat_limit = "max_tokens"
         self._settings: dict[str, Any] = {"temperature": 0}
         self._adapted = False
@@ -59,6 +60,11 @@ class Session:
     def takes_temperature(self) -> bool:
         """Whether the server lets a request set its temperature."""
         return "temperature" in self._settings
+
+    @property
+    def reasons(self) -> bool:
+        """Whether the model has been seen to reason."""
+        return self.reasoned > 0
 
     def show(self, text: str) -> str:
         """The server's text, without secrets and at a length to read."""
@@ -144,7 +150,7 @@ class Session:
             return self.post(self._filled(request, prompt, tokens + self.thinking_tokens))[0]
 
         answer = attempt()
-        self.reasons |= bool(answer.reasoning) or answer.after_thinking != answer.text
+        self.reasoned += bool(answer.reasoning) or answer.after_thinking != answer.text
         if not answer.still_thinking or self._adapted:
             return answer
         self._adapted = True
@@ -157,7 +163,7 @@ class Session:
             if self.stopped:
                 return longer
             self.thinking_tokens = 0
-        settings, self._settings = self._settings, {**self._settings, **_NO_THINKING}
+        settings, self._settings = self._settings, {**self._settings, **thinking(False)}
         direct = attempt()
         if not direct.failure and not direct.still_thinking:
             self.note("The model reasoned past the token limit, so these verdicts are for thinking switched off.")
@@ -172,10 +178,11 @@ class Session:
             self._controls[key] = self.ask(request, prompt, tokens)
         return self._controls[key]
 
-    def test(self, canary: Canary, field: str, route: Route) -> Result:
+    def test(self, canary: Canary, field: str, route: Route, **settings: Any) -> Result:
         """Send a canary in one field, and its control if that is needed."""
-        request = Request(route).carrying(canary.constraint, field)
-        control = Request(route).carrying(canary.control, field) if canary.control else Request(route)
+        bare = Request(route, settings)
+        request = bare.carrying(canary.constraint, field)
+        control = bare.carrying(canary.control, field) if canary.control else bare
         labels = labels_for(canary, field, route)
         if objection := self.objection(request, control):
             return self.result(Verdict(Outcome.NOT_RUN, objection.harm), left_out=True, **labels)

@@ -51,6 +51,16 @@ class Setup:
         return named, tuple(others)
 
     @property
+    def tool_parser(self) -> str | None:
+        """The tool parser that the flags name."""
+        return self._split_flags()[0]["tool_parser"]
+
+    @property
+    def speculation(self) -> str | None:
+        """The speculative configuration that the flags give."""
+        return self._split_flags()[0]["speculation"]
+
+    @property
     def reasoning_parser(self) -> str | None:
         """The reasoning parser that the flags name."""
         return self._split_flags()[0]["reasoning_parser"]

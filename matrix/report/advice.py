@@ -21,7 +21,12 @@ def answer(release: Release, gpu_arch: str, need: str) -> dict[str, str]:
     cpu_arch = cpu_beside(gpu_arch) if gpu_arch else max(server.cpu_arch for server in release.servers)
     advice = recommend({release.name: release}, Need(gpu_arch or None, (need,), cpu_arch=cpu_arch, vllm=release.name))
     if choice := advice.choice:
-        return {"server": f"{choice.engine} {choice.backend}".strip(), "install": choice.install, "serve": choice.serve}
+        commands = {"install": choice.install, "serve": choice.serve}
+        return {
+            "server": f"{choice.engine} {choice.backend}".strip(),
+            **commands,
+            **({"caveat": choice.caveat} if choice.caveat else {}),
+        }
     why = advice.passed_over[0][1]
     return {"why": why.removeprefix(f"{gpu_arch}: ").replace(gpu_arch, "this GPU") if gpu_arch else why}
 

@@ -29,7 +29,12 @@ def subject_name(record: Record) -> str:
 
 def check_name(record: Record) -> str:
     """The server and probe of a record."""
-    return " ".join(filter(None, (record.engine, record.backend, record.probe, record.variant)))
+    return " ".join(
+        filter(
+            None,
+            (record.engine, record.backend, record.probe, record.tool_parser, record.reasoning_parser, record.variant),
+        )
+    )
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from ..constraints.uses import REASONING, TOOLS
 from ..records.setup import REFERENCE
 from . import marks
 from .grid import Cell, Column, Grid, Row, exactly, grouped
@@ -38,7 +39,7 @@ def by_probe(subject: Subject) -> Grid | None:
     """Every probe of every server."""
     found: dict[tuple[str, str], list[Cell | None]] = {}
     for place, server in enumerate(subject.servers):
-        for record in server.records:
+        for record in (record for record in server.records if record.probe not in (TOOLS, REASONING)):
             cells = found.setdefault((record.probe, record.variant or ""), [None] * len(subject.servers))
             cells[place] = Cell(marks.of_records([record]))
     rows = [

@@ -32,6 +32,7 @@ OUTCOME_MEANS = {
     Outcome.PASS: "it did what it should",
     Outcome.IGNORED: "HTTP 200, with no constraint applied",
     Outcome.LEAKS: "an invalid string got through",
+    Outcome.GARBLED: "a valid tool call was written, and the client received another, or none",
     Outcome.TOO_STRICT: "a valid string did not get through",
     Outcome.REFUSED: "a clean 4xx",
     Outcome.ERROR: "a 5xx, and the server lives",

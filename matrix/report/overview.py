@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from ..records import Record
-from . import features, marks, platforms, support
+from . import features, marks, platforms, support, uses
 from .findings import Finding
 from .markdown import compact_grid, escape, grid, table
 from .publish import NOTICE
@@ -61,6 +61,10 @@ def page(
         )
     for it in support.by_backend(subjects):
         parts += [f"### {escape(it.title)}", compact_grid(it)]
+    for name, it in uses.over_releases(main_line(subjects)).items():
+        parts += ["## Tool calls, reasoning and speculation"] * (name == "tools") + [
+            _folded(f"{name}: cases passed", grid(it))
+        ]
     parts += _features(subjects, featured, feature_of)
     if grids := platforms.architectures(records):
         parts += [

@@ -8,7 +8,7 @@ from ..outcomes import worst
 from ..records import Record
 from ..util import junit
 from . import changes
-from .subjects import Server, Subject
+from .subjects import Server, Subject, variant_name
 
 FORMAT = 1
 
@@ -21,7 +21,7 @@ def _server(server: Server, feature_of: Mapping[str, str]) -> dict[str, object]:
         "default": server.is_default,
         "evidence": server.evidence,
         "environment": server.environment,
-        "probes": {name: {it.variant or "": it.outcome for it in own} for name, own in server.probes.items()},
+        "probes": {name: {variant_name(it): it.outcome for it in own} for name, own in server.probes.items()},
         "features": features,
     }
 

@@ -15,6 +15,8 @@ def command(record: Record) -> list[str]:
     # Resolving and installing come before any probe, and importing is the cheapest.
     probe = "import" if record.probe in ("resolve", "install") else record.probe
     narrowing = {"--engine": record.engine, "--backend": record.backend, "--probe": probe}
+    if probe in ("tools", "reasoning"):
+        narrowing["--parser"] = record.reasoning_parser or record.tool_parser
     if (model := Platform.of(record).model) and not model.startswith("folder "):
         narrowing["--model"] = model
     options = [word for flag, value in narrowing.items() if value for word in (flag, value)]

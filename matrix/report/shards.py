@@ -13,7 +13,7 @@ from ..util.digests import digest
 from . import changes, marks, reproduce
 from .failures import STACK, Diagnoses, fix_parts
 from .grid import grouped
-from .subjects import UNLISTED, Platform, Subject
+from .subjects import UNLISTED, Platform, Subject, variant_name
 from .support import evidence_label
 
 _SHOWN = (*STACK, "torch")
@@ -62,7 +62,7 @@ def _questions(subjects: Sequence[Subject]) -> dict[int, list[tuple[str, ...]]]:
         for server in subject.servers:
             names = [server.name, *["(default)"] * server.is_default]
             for record in server.records:
-                found[id(record)] = [(subject.platform.label, it, record.probe, record.variant or "") for it in names]
+                found[id(record)] = [(subject.platform.label, it, record.probe, variant_name(record)) for it in names]
     return found
 
 

@@ -27,6 +27,7 @@ from . import (
     shards,
     speed,
     support,
+    uses,
 )
 from .grid import Cell, encoded, grouped
 from .publish import NOTICE
@@ -49,6 +50,7 @@ class View:
 VIEWS = {
     "support": View("Support", "index.html"),
     "conformance": View("Features", "site/features.html"),
+    "tools": View("Tools", "site/tools.html"),
     "platforms": View("Platforms", "site/platforms.html"),
     "failures": View("Failures", "site/failures.html"),
     "changes": View("Changes", "site/changes.html"),
@@ -146,11 +148,18 @@ class _Pages:
             sections = {
                 "Requests": [grid for subject in own if (grid := features.by_probe(subject))],
                 "Features": [grid for subject in own if (grid := features.by_feature(subject, feature_of))],
+                "Tool parsers": [grid for subject in own if (grid := uses.by_case(subject, "tools"))],
+                "Reasoning parsers": [grid for subject in own if (grid := uses.by_case(subject, "reasoning"))],
                 "Install and import": [grid for subject in own if (grid := features.by_install(subject))],
             }
             yield self._page(
                 "release", self.pages[release], release=release, sections=sections, backends=_backends(own)
             )
+
+    def tools(self) -> tuple[str, str]:
+        grids = uses.over_releases(self.line)
+        tested = {column.title for grid in grids.values() for column in grid.columns}
+        return self._page("tools", grids=grids, tested=[name for name in self.pages if name in tested])
 
     def platforms(self) -> tuple[str, str]:
         records = self.results.records
@@ -199,7 +208,7 @@ def build(results: Results) -> Report:
             files[path.name] = path.read_text(encoding="utf-8")
         files |= {"support.json": programs.summary(found, date, feature_of), "junit.xml": programs.junit_xml(records)}
         files |= pages.releases(feature_of)
-        files |= [pages.conformance(feature_of), pages.platforms(), pages.changes()]
+        files |= [pages.conformance(feature_of), pages.tools(), pages.platforms(), pages.changes()]
         if results.bench is not None:
             files |= [pages.speed(results.bench)]
         files |= [pages.support(main_findings), (".nojekyll", "")]

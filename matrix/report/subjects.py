@@ -8,6 +8,7 @@ from functools import cache, cached_property
 
 from ..axes import load as load_axes
 from ..constraints.fields import family_label
+from ..constraints.uses import REASONING, TOOLS
 from ..outcomes import Evidence, Outcome, weakest
 from ..records import Record, version_order
 from ..records.setup import BACKENDS, REFERENCE
@@ -23,6 +24,12 @@ INSTALL_PROBES = ("resolve", "install", "import")
 def backend_order(name: str) -> tuple[bool, int, str]:
     """A sort key: vLLM's backends in a fixed order, any others, then the reference."""
     return name == REFERENCE, BACKENDS.index(name) if name in BACKENDS else len(BACKENDS), name
+
+
+def variant_name(record: Record) -> str:
+    """What tells a server's records of one probe apart."""
+    parsers = (record.tool_parser, record.reasoning_parser) if record.probe in (TOOLS, REASONING) else ()
+    return " ".join(filter(None, (*parsers, record.variant)))
 
 
 @cache

@@ -1,11 +1,12 @@
 """The support tables: which release and backend enforces which kind of constraint."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import groupby
 
 from ..constraints.fields import family_label
 from ..outcomes import Evidence
+from . import uses
 from .grid import Cell, Column, Grid, Row, exactly, fold, grouped, span
 from .subjects import NEEDS, Server, Subject, backend_order
 
@@ -21,6 +22,15 @@ def _need_columns(needs: Sequence[str]) -> list[Column]:
     return [Column(NEEDS[need], exactly(probe=need)) for need in needs]
 
 
+def _used(servers: Iterable[Server | None]) -> list[str]:
+    ran = {probe for server in servers if server for probe in uses.TITLES if uses.summary(server, probe)}
+    return [probe for probe in uses.TITLES if probe in ran]
+
+
+def _use_columns(probes: Sequence[str]) -> list[Column]:
+    return [Column(uses.TITLES[probe], exactly(probe=probe)) for probe in probes]
+
+
 def _other_fields(server: Server) -> Cell | None:
     cell = server.cell("other-fields")
     if cell is None:
@@ -30,8 +40,15 @@ def _other_fields(server: Server) -> Cell | None:
 
 
 def headline(line: Sequence[Subject]) -> Grid:
-    """What each release does when started with no flag."""
-    columns = [Column("Install"), Column("Default"), *_need_columns(MAIN_NEEDS), Column("Request fields")]
+    """What each release does when started with no flag, but for a parser or speculation."""
+    used = _used(subject.default for subject in line)
+    columns = [
+        Column("Install"),
+        Column("Default"),
+        *_need_columns(MAIN_NEEDS),
+        *_use_columns(used),
+        Column("Request fields"),
+    ]
     columns += [Column("Other era's fields", exactly(probe="other-fields")), Column("Evidence")]
     rows = []
     for subject in line:
@@ -39,7 +56,13 @@ def headline(line: Sequence[Subject]) -> Grid:
         if server is None:
             rows.append(Row((subject.vllm,), (subject.install_cell, *[None] * (len(columns) - 1)), subject.query))
             continue
-        cells = (subject.install_cell, server.name, *map(server.cell, MAIN_NEEDS), server.fields)
+        cells = (
+            subject.install_cell,
+            server.name,
+            *map(server.cell, MAIN_NEEDS),
+            *(uses.summary(server, it) for it in used),
+            server.fields,
+        )
         rest = (_other_fields(server), evidence_label(server.evidence))
         rows.append(Row((subject.vllm,), (*cells, *rest), {**subject.query, **server.query}))
     return Grid(line[0].platform.label if line else "", "vLLM", columns, fold(rows))
@@ -86,7 +109,12 @@ def by_server(found: Sequence[Subject]) -> list[Grid]:
     pieces = []
     for subject in found:
         others = sorted({r.variant or "" for s in subject.servers for r in s.probes.get("other-fields", ())})
-        columns = [*_need_columns(list(NEEDS)), *map(Column, others), Column("cases")]
+        columns = [
+            *_need_columns(list(NEEDS)),
+            *map(Column, others),
+            Column("cases"),
+            *_use_columns(used := _used(subject.servers)),
+        ]
         rows = [
             Row(
                 (),
@@ -94,6 +122,7 @@ def by_server(found: Sequence[Subject]) -> list[Grid]:
                     *map(server.cell, NEEDS),
                     *(server.cell("other-fields", [name]) for name in others),
                     server.cell("conformance"),
+                    *(uses.summary(server, probe) for probe in used),
                 ),
                 name=server.name + "*" * server.is_default,
             )

@@ -18,6 +18,13 @@ CASE_SECONDS = 20
 _SAVE_EVERY = 20
 
 
+def kept(verdict: Verdict, backend: str | None) -> dict[str, Any]:
+    """What a record of many cases keeps of one."""
+    names = ("counterexample", "answered_by", "written", "received")
+    shown = {name: value for name, value in verdict.record_data().items() if name in names and value != [backend]}
+    return {"outcome": verdict.outcome, "detail": brief(verdict.detail, 140), **shown}
+
+
 class Batch:
     """A record that grows case by case, so that a run which is cut short goes on where it stopped.
 
@@ -38,7 +45,9 @@ class Batch:
         runs = [run for run in (stored.origins if stored else ()) if run.get("fingerprint") == template.fingerprint]
         self._earlier_seconds: float = 0 if recorder.again else sum(run.get("seconds", 0) for run in runs)
         self._results = {
-            case.id: self._kept(budget.left_out()) for case in cases if budget.was_cut(self.recorder, case.id)
+            case.id: kept(budget.left_out(), template.backend)
+            for case in cases
+            if budget.was_cut(self.recorder, case.id)
         }
         self._own_seconds = self._slowest = 0.0
         self._log: str | None = None
@@ -75,7 +84,7 @@ class Batch:
                 with self.recorder.progress.step(f"{self.recorder.place} {number}/{len(todo)} {case.id}"):
                     within = partial(self.budget.run, probe, server, self.recorder, case.constraint.kind, case.id)
                     verdict = self.recorder.settle(within)
-                self._results[case.id], ran = self._kept(verdict), True
+                self._results[case.id], ran = kept(verdict, self.recorder.template.backend), True
                 self._log = self._log or (verdict.log if verdict.outcome == Outcome.CRASH else None)
                 took = time.monotonic() - started
                 self._own_seconds, self._slowest = self._own_seconds + took, max(self._slowest, took)
@@ -91,14 +100,6 @@ class Batch:
         """Give the run's table and its exit status what holds for this install, and nothing older."""
         if results := self.current | self._results:
             self.recorder.note(self._verdict(results))
-
-    def _kept(self, verdict: Verdict) -> dict[str, Any]:
-        kept = {
-            name: value for name, value in verdict.record_data().items() if name in ("counterexample", "answered_by")
-        }
-        if kept.get("answered_by") == [self.recorder.template.backend]:
-            del kept["answered_by"]
-        return {"outcome": verdict.outcome, "detail": brief(verdict.detail, 140), **kept}
 
     def _verdict(self, results: Mapping[str, dict[str, Any]]) -> Verdict:
         scope = "core" if results.keys() == {case.id for case in self.cases if case.core} else "partial"

@@ -18,6 +18,7 @@ from ..outcomes import Evidence, Outcome
 from ..records import Setup
 from ..records.setup import REFERENCE
 from . import on_hardware
+from .deployments import Deployments
 from .plan import Plan
 from .recorder import Recorder
 from .served import Served
@@ -96,6 +97,7 @@ class CellRun:
                 "imports": [*facts.libraries, "vllm", *facts.modules],
                 "setups": [list(pair) for pair in facts.setups],
                 "structured_outputs": facts.structured_outputs,
+                "uses": facts.uses,
                 "seconds": round(time.monotonic() - started, 1),
             }
             record = recorder.within(environment=name).write(
@@ -147,6 +149,8 @@ class CellRun:
                 one.run_offline(self.agent)
             if busy:
                 recorder.progress.end_server(number, len(servers))
+        if started := [one.setup for one in servers if one.has_started()]:
+            Deployments(recorder, started, facts["uses"], self.plan).run(self.agent)
         if not setups:
             recorder.progress.say(f"{recorder.place}: this release has no such engine and backend")
         self._stack.close()

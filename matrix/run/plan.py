@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from ..constraints import Case
+from ..constraints import Case, uses
 from ..errors import UsageError, nearest
 from ..hardware import Device
 from ..records import Setup
@@ -12,7 +12,7 @@ from .budget import DEFAULT_SECONDS
 
 PROBES = (
     "import", "serve", "regex", "json", "cfg", "choice", "malformed", "other-fields", "sample", "serving",
-    "conformance", "suite", "offline", "logits-processor", "install", "resolve", "kernels",
+    "conformance", "suite", "offline", "logits-processor", "install", "resolve", "kernels", *uses.PROBES,
 )  # fmt: skip
 
 
@@ -31,6 +31,8 @@ class Plan:
     backends: Sequence[str] = ()
     probes: Sequence[str] = ()
     cases: Sequence[str] = ()
+    parsers: Sequence[str] = ()
+    """Globs for the tool and reasoning parsers to run, in place of the usual ones."""
     suite: Sequence[Case] = ()
     full: bool = False
     corpus_minutes: float = 0

@@ -37,7 +37,7 @@ class Recorder:
         """The cell and step, for a person."""
         t = self.template
         parts = (t.vllm, t.vendor, t.gpu_arch, t.python and f"py{t.python}", t.install, t.engine, t.backend)
-        return " ".join(filter(None, (*parts, t.probe, t.variant)))
+        return " ".join(filter(None, (*parts, t.probe, t.tool_parser, t.reasoning_parser, t.variant)))
 
     def stored(self) -> Record | None:
         """The stored record, if it was made from the same install and probe code, even when asked to run again."""

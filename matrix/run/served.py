@@ -123,6 +123,11 @@ class Served:
     def _start(self) -> Recorder:
         return self.recorder.within(probe="serve", data={"default": True} if self._default else None)
 
+    def has_started(self) -> bool:
+        """Whether the server is known to start."""
+        record = self._start.current()
+        return record is not None and record.outcome == Outcome.PASS
+
     def needs_server(self) -> bool:
         """Whether ``run`` would start one."""
         record = self._start.current()

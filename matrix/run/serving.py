@@ -4,13 +4,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from ..agent import Delivery, Server, steer, wander
+from ..agent import Delivery, Server, steer
 from ..agent.protocol import Order, new_order_name
 from ..agent.writing import Output
-from ..constraints import Case, Constraint, Kind, Request, Route, Verdict, quote, rule
+from ..constraints import Case, Constraint, Kind, Request, Route, Verdict, quote
 from ..constraints.corpus import spellings
 from ..constraints.fields import RESPONSES_SCHEMA
 from ..outcomes import Outcome
+from . import tool_cases
 from .basic_probes import SECONDS
 
 _SCHEMA = {
@@ -26,7 +27,8 @@ _MULTIPLE = Case(Constraint(Kind.JSON, {"type": "integer", "multipleOf": 7}), [[
 _WORDS = Case(
     Constraint(Kind.LARK, "start: word WS word\nword: /[a-z]+/\n%import common.WS\n"), [["cats purr"]], ["cats"]
 )
-_FUNCTION = {"name": "convert", "description": "Convert.", "parameters": _SCHEMA}
+_STRUCTURE = {"begin": "<f>", "schema": _SCHEMA, "end": "</f>"}
+_TAG = {"begin": "<f>", "content": {"type": "json_schema", "json_schema": _SCHEMA}, "end": "</f>"}
 _TOOL_FLAGS = ("--enable-auto-tool-choice", "--tool-call-parser", "hermes")
 _REASONING_FLAGS = {
     (qwen3, switch): ("--reasoning-parser", "qwen3" if qwen3 else "deepseek_r1", *["--enable-reasoning"] * switch)
@@ -95,34 +97,25 @@ def _slow_compile(server: Server) -> Verdict:
     return replace(failure, detail=f"{failure.detail}; {others}")
 
 
-def _wander_tools(server: Server, tool_choice: object) -> Verdict:
-    """Releases spell a tool call in different ways, so wander and judge the call that the client is handed."""
-    # Where tools have `strict`, a release promises valid arguments only with it.
-    function = {**_FUNCTION, **({"strict": True} if server.agent.offers.strict_tools else {})}
-    request = Request(Route.CHAT, {"tool_choice": tool_choice, "tools": [{"type": "function", "function": function}]})
-    outputs = wander(server, Delivery(request), range(4), 136, SECONDS)
-    if outputs[-1].failure:
-        return outputs[-1].failure
-    ruled = [(rule(request, it.answers[0], steered=True), it.notes) for it in outputs if it.answers[0].finished]
-    for verdict, notes in ruled:
-        if (text := verdict.counterexample) is not None:
-            outcome = Outcome.LEAKS if notes.masked else Outcome.IGNORED
-            return Verdict.shown_by(text, outcome, f"no valid call in {quote(text)}")
-    if not ruled or not all(verdict.passed for verdict, _ in ruled):
-        return Verdict(Outcome.INCONCLUSIVE, next((it.detail for it, _ in ruled if it.detail), "no output finished"))
-    return Verdict(Outcome.PASS, f"{len(ruled)} wandered outputs were valid calls", {"request": request.body})
-
-
-def _tools(named: bool, server: Server) -> Verdict:
-    if not (server.agent.offers.named_tool if named else server.agent.offers.required_tool):
+def _tools(case: str, server: Server) -> Verdict:
+    """A forced call with no parser, which older releases serve. Otherwise, with hermes."""
+    if not server.agent.offers.named_tool:
         return Verdict(Outcome.ABSENT, "the release does not take this tool_choice")
-    tool_choice = {"type": "function", "function": {"name": _FUNCTION["name"]}} if named else "required"
-    verdict = _needs(server, _JSON) or _wander_tools(server, tool_choice)
+    verdict = _needs(server, _JSON) or tool_cases.CASES[case](server)
     if verdict.outcome != Outcome.REFUSED or "tool-call-parser" not in verdict.detail:
         return verdict
-    with server.restarted(*_TOOL_FLAGS) as other:
-        verdict = _wander_tools(other, tool_choice) if other.started.passed else other.started
+    with server.restarted(*_TOOL_FLAGS, add_markers=True) as other:
+        verdict = tool_cases.CASES[case](other) if other.started.passed else other.started
     return verdict.noting(flags=list(_TOOL_FLAGS))
+
+
+def _structural_tag(tag: dict[str, object], server: Server) -> Verdict:
+    if not server.agent.offers.structural_tags:
+        return Verdict(Outcome.ABSENT, "the release has no structural tags")
+    request = Request(Route.CHAT, {"response_format": {"type": Kind.STRUCTURAL_TAG, **tag}})
+    valid, invalid = ([f"Sure. <f>{text}</f>" for text in texts] for texts in (_JSON.valid[0], _JSON.invalid))
+    case = Case(request.constraints[0], [valid, ["No call at all."]], invalid)
+    return _needs(server, _JSON) or steer(server, case, SECONDS, Delivery(request)).noting(request=request.body)
 
 
 def _responses(server: Server) -> Verdict:
@@ -136,15 +129,12 @@ def _reasoning(thinking: bool, server: Server) -> Verdict:
     offers = server.agent.offers
     if not offers.reasoning_parsers or not (thinking or offers.qwen3_reasoning):
         return Verdict(Outcome.ABSENT, "the release has no reasoning parser" + ("" if thinking else " that can be off"))
-    model = server.agent.thinking_model()
-    if model is None:
-        return Verdict(Outcome.NOT_RUN, "the model's tokenizer cannot be given <think> tokens")
     if failed := _needs(server, _REGEX):
         return failed
     flags = _REASONING_FLAGS[offers.qwen3_reasoning, offers.reasoning_switch]
     request = server.request(_REGEX.constraint, Route.CHAT).setting(chat_template_kwargs={"enable_thinking": thinking})
     delivery = Delivery(request, lead="<think>Let me see.</think>" if thinking else "")
-    with server.restarted(*flags, model_folder=model) as other:
+    with server.restarted(*flags, add_markers=True) as other:
         verdict = steer(other, _REGEX, SECONDS, delivery) if other.started.passed else other.started
     return verdict.noting(flags=list(flags))
 
@@ -172,8 +162,12 @@ ON_AUTO: dict[str, Probe] = {
 """Only V1's ``auto`` chooses a backend for the whole engine."""
 FULL: dict[str, Probe] = {
     "responses": _responses,
-    "tool-named": partial(_tools, True),
-    "tool-required": partial(_tools, False),
+    "tool-named": partial(_tools, "named"),
+    "tool-required": partial(_tools, "required"),
+    "structural-tag": partial(
+        _structural_tag, {"format": {"type": "triggered_tags", "triggers": ["<f"], "tags": [_TAG]}}
+    ),
+    "structural-tag-legacy": partial(_structural_tag, {"triggers": ["<f"], "structures": [_STRUCTURE]}),
     "slow-compile": _slow_compile,
     "reasoning-on": partial(_reasoning, True),
     "reasoning-off": partial(_reasoning, False),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..constraints import Constraint, Kind, Request, Route, ToolChoice
+from ..constraints import Constraint, Kind, Request, Route
 from ..constraints.request import NO_PARAMETERS
 from ..errors import UsageError
 from ..judges import KINDS
@@ -37,6 +37,8 @@ def subjects_in(file: str, place: str, value: Any) -> Found:
         yield UsageError(f"{file}{place}: expected a JSON Schema, a request body or a list of choices")
     elif Route.of(value) or "extra_body" in value or Request(Route.CHAT, value).constraint():
         yield from _request(file, place, value)
+    elif value.get("type") == Kind.STRUCTURAL_TAG:
+        yield from _request(file, place, {"response_format": value})
     elif isinstance(value.get("tools"), list):
         for number, tool in enumerate(value["tools"]):
             name = dig(tool, "function", "name") or dig(tool, "name")
@@ -74,12 +76,7 @@ def _request(file: str, place: str, body: dict[str, Any]) -> Found:
     if isinstance(body.get("extra_body"), dict):  # the OpenAI client's arguments, which it merges before sending
         body = {key: value for key, value in {**body, **body["extra_body"]}.items() if key != "extra_body"}
     request = Request(Route.of(body) or Route.CHAT, body)
-    constraint = request.constraint()
-    if constraint and constraint.tool_choice == ToolChoice.REQUIRED:
-        for name, parameters in constraint.tools.items():
-            yield Subject(file, Constraint(Kind.JSON, parameters.value), f"{place} (parameters of {name})")
-    else:
-        yield Subject(file, None, place, request if request.has_prompt else request.asking("Answer.")).on(None)
+    yield Subject(file, None, place, request if request.has_prompt else request.asking("Answer.")).on(None)
 
 
 def _openapi(file: str, place: str, document: dict[str, Any]) -> Found:

@@ -10,12 +10,12 @@ from dataclasses import replace
 from random import Random
 from typing import Any
 
+from ..constraints.spelling import COMPACT
 from ..judges.base import Deadline
 from ..judges.schemas import SchemaJudge
 from . import scalars, strings
 from .scalars import Candidate
 from .shapes import Shape, shapes
-from .spelling import COMPACT
 
 MAX_MEMBERS = 130
 """No array or object with more members is written, so a larger bound goes untested."""

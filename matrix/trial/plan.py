@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Any
 
-from ..judges import gbnf, larks, unreadable, verdict
+from ..constraints.spelling import COMPACT, STYLES, Raw
+from ..judges import gbnf, larks, tags, unreadable, verdict
 from ..judges.base import Deadline, Undecided
 from ..judges.subschemas import pointer_to, subschemas
-from . import strings
+from . import strings, tag_texts
 from .instances import MAX_MEMBERS, Walk
 from .scalars import Candidate
-from .spelling import COMPACT, STYLES, Raw
 
 VALID, INVALID, CANDIDATES, SECONDS = 16, 40, 600, 10
 """At effort 1: the strings steered, the candidates that they are chosen from, and the processor time for that."""
@@ -58,6 +58,12 @@ def _candidates(kind: str, constraint: Any, effort: int, deadline: Deadline) -> 
             text = COMPACT.spell(first.value)
             yield from (Candidate(Raw(broken), ordinary=False) for broken in (text[:-1], text + "x") if broken)
         yield from found
+        return
+    if kind == "structural_tag":
+        yield from (
+            Candidate(Raw(text), kind, usual)
+            for text, usual in tag_texts.texts(tags.read(constraint), random, deadline)
+        )
         return
     if kind == "choice":
         texts = [*constraint[:1], *random.sample(constraint, min(len(constraint), VALID * effort))]

@@ -2,18 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 
 from ..agent import Agent, Server, overlay, serve
-from ..constraints import Constraint, Fault, Verdict
-from ..constraints.fields import is_read_by
+from ..agent.dialect import lead_for
+from ..constraints import Constraint, Fault, Kind, Verdict
+from ..diagnose.digest import shipped
 from ..errors import UsageError, nearest
 from ..outcomes import Outcome
 from ..records import Setup
 from ..records.setup import REFERENCE
 from ..util.terminal import say
-from . import cache, plan
+from . import cache, flags, plan, tools
 from .results import NO_CONSTRAINT, Row, version_of
-from .search import Effort, Search
+from .search import Effort, Search, own_request
 from .subject import Subject
 
 _MENDABLE = (Outcome.LEAKS, Outcome.TOO_STRICT, Outcome.REFUSED, Outcome.ERROR, Outcome.CRASH, Outcome.TIMEOUT)
@@ -31,6 +33,8 @@ class Wanted:
     suggest: bool = False
     """Start other backends, to find one that enforces what the chosen one does not."""
     again: bool = False
+    add_markers: bool = True
+    """Give the tokenizer what the parsers look for. Never the user's own, whose gaps are theirs to know of."""
 
 
 @dataclass
@@ -84,6 +88,10 @@ class Release:
                     _weigh(row, other)
         if self.wanted.suggest:
             self.suggest([pair for rows in table for pair in zip(subjects, rows, strict=True)], names)
+        known = shipped().releases.get(self.version)
+        for row in (row for rows in table for row in rows):
+            better = row.enforced_by or row.mended_by
+            row.caveats += filter(None, map(known.cost_of, better)) if known else ()
         return [row for rows in table for row in rows]
 
     def suggest(self, pairs: Sequence[tuple[Subject, Row]], tried: Sequence[str]) -> None:
@@ -115,6 +123,7 @@ class Release:
             self.fingerprint,
             setup.engine,
             setup.backend,
+            wanted.add_markers,
             *map(cache.stamp, wanted.flags),
         ]
         server.append(overlay.reference_version() if setup.backend == REFERENCE else None)
@@ -139,7 +148,7 @@ class Release:
 
     def serve(self, setup: Setup, subjects: Sequence[Subject]) -> list[Row]:
         say(f"starting vLLM {self.version} ({setup.engine}, {setup.backend})")
-        with serve(self.agent, setup.adding(*self.wanted.flags)) as server:
+        with serve(self.agent, setup.adding(*self.wanted.flags), add_markers=self.wanted.add_markers) as server:
             if not server.started.passed:
                 failed = replace(server.started, data={})
                 return [replace(self.row(subject, setup, failed), started=False) for subject in subjects]
@@ -155,15 +164,18 @@ class Release:
             return rows
 
     def search(self, server: Server, subject: Subject, constraint: Constraint) -> Verdict:
-        effort = self.wanted.effort
-        strings = plan.make(constraint.kind.value, constraint.value, effort.level)
-        verdict = Search(server, constraint, subject.request, effort).run(strings, self.extra.get(subject.name, ()))
-        held_back = server.setup.reasoning_parser and is_read_by(constraint.field, version_of(self.version))
-        if held_back and verdict.outcome == Outcome.IGNORED:
-            return Verdict(
-                Outcome.INCONCLUSIVE, "the reasoning parser holds the constraint back until the thinking ends"
-            )
-        return verdict
+        effort, request = self.wanted.effort, subject.request
+        lead = lead_for(server, request or own_request(server, constraint), effort.timeout)
+        if isinstance(lead, Verdict):
+            verdict = lead
+        elif constraint.kind == Kind.TOOLS and request:
+            verdict = server.with_drafts(partial(tools.search, server, request, constraint, effort, lead))
+        else:
+            strings = plan.make(constraint.kind.value, constraint.value, effort.level)
+            search = Search(server, constraint, request, effort, lead)
+            verdict = server.with_drafts(partial(search.run, strings, self.extra.get(subject.name, ())))
+        reasoned = isinstance(lead, str) and bool(lead)
+        return verdict.noting(notes=[*verdict.data.get("notes", ()), *flags.notes_on(server, subject, reasoned)])
 
 
 def _weigh(row: Row, other: Row) -> None:

@@ -41,6 +41,9 @@ def _details(row: Row) -> Iterator[str]:
     for fault in verdict.faults[:MAX_FAULTS]:
         if row.evidence and fault.outcome != Outcome.IGNORED:
             yield fault.describe()
+        if fault.received:
+            yield from (f"  written: {_text(row, fault.written or '')}", f"  received: {fault.received[:MAX_SHOWN]}")
+            continue
         yield f"  {'stopped' if fault.outcome == 'too-strict' else 'allowed'}: {_text(row, fault.text)}"
     if len(verdict.faults) > MAX_FAULTS:
         yield f"and {len(verdict.faults) - MAX_FAULTS} more, which --json lists"
@@ -54,6 +57,9 @@ def _details(row: Row) -> Iterator[str]:
         yield f"no backend tried is exact, but these have only lesser faults: {', '.join(row.mended_by)}"
     elif row.also_tried:
         yield f"no better on: {', '.join(f'{name} ({outcome})' for name, outcome in row.also_tried.items())}"
+    yield from row.caveats
+    if grammar := verdict.data.get("grammar"):
+        yield f"grammar for the calls: {grammar}"
     yield from (f"note: {note}" for note in verdict.data.get("notes", ()) if note not in verdict.detail)
 
 

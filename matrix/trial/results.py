@@ -40,6 +40,8 @@ class Row:
     mended_by: list[str] = field(default_factory=list)
     """Backends that lack this row's worst fault, but have a lesser one."""
     also_tried: dict[str, Outcome] = field(default_factory=dict)
+    caveats: list[str] = field(default_factory=list)
+    """What switching to one of those backends would break."""
 
     def __post_init__(self) -> None:
         if self.subject.constraint and (own := self.subject.constraint.field):
@@ -93,6 +95,8 @@ class Row:
             "tried": verdict.data.get("tried", {}),
             "notes": verdict.data.get("notes", []),
             "answered_by": self.answered_by,
+            "grammar": verdict.data.get("grammar"),
+            "drafts": verdict.data.get("drafts"),
             "log": verdict.log,
             "counterexample": verdict.counterexample,
             "keyword": worst.get("keyword"),

@@ -7,9 +7,9 @@ from fractions import Fraction
 from random import Random
 from typing import Any
 
+from ..constraints.spelling import Raw
 from . import strings
 from .shapes import Shape
-from .spelling import Raw
 
 # For each format, a valid string and then some that are nearly valid.
 _FORMATS = {

@@ -5,18 +5,23 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..agent import Delivery, Server, steer, wander
+from ..agent.writing import write
 from ..constraints import Answer, Case, Constraint, Fault, Request, Route, Verdict, rule
+from ..constraints.spelling import COMPACT, SPACED, STYLES
 from ..outcomes import Outcome
 from .plan import Example, Plan
 from .shrink import shrink
-from .spelling import COMPACT, SPACED, STYLES
 
 WALKS, SPARE_TOKENS = 8, 64
 """The number of random outputs at effort 1, and how far each may run beyond the length of a valid string."""
 MAX_SHRUNK = 3
+_SPACE = " \n" * 24
+_NO_SPACE = {
+    True: """--structured-outputs-config '{"backend": "xgrammar", "disable_any_whitespace": true}'""",
+    False: "xgrammar's disable-any-whitespace option",
+}
 
-_PAST_THINKING = "<think></think>"
-_ENDINGS = ("min_tokens", "stop", "stop_token_ids", "ignore_eos")
+ENDINGS = ("min_tokens", "stop", "stop_token_ids", "ignore_eos")
 
 
 @dataclass(frozen=True)
@@ -36,10 +41,18 @@ class _Stop(Exception):
         self.said = said
 
 
+def own_request(server: Server, constraint: Constraint) -> Request:
+    """Our request for a bare constraint. Only chat has reasoning."""
+    return server.request(constraint, Route.CHAT if server.setup.reasoning_parser else Route.COMPLETIONS)
+
+
 class Search:
     """Puts a constraint to a server: in the user's ``own`` request, or else in one of ours."""
 
-    def __init__(self, server: Server, constraint: Constraint, own: Request | None, effort: Effort) -> None:
+    def __init__(
+        self, server: Server, constraint: Constraint, own: Request | None, effort: Effort, lead: str = ""
+    ) -> None:
+        self.lead = lead
         self.server, self.constraint, self.own, self.effort = server, constraint, own, effort
         self.data: dict[str, Any] = {"tried": {"valid": 0, "invalid": 0, "wandered": 0}, "notes": []}
         self.faults: list[Fault] = []
@@ -53,11 +66,14 @@ class Search:
         self.walk_tokens += min((len(SPACED.spell(each.value)) for each in plan.valid), default=0) * 3 // 2
         try:
             if self.own:
-                self.outputs(Delivery(self.own), [0])  # exactly as written, to see that it is served at all
+                self.outputs(
+                    Delivery(self.own, lead=self.lead), [0]
+                )  # exactly as written, to see that it is served at all
             self.choose_style(plan.valid)
             self.try_valid(plan.valid)
             self.try_invalid([*(style.spell(each.value) for each in plan.invalid for style in self.styles), *extra])
             self.wander()
+            self.try_endless_space(plan.valid)
             self.faults = [*map(self.shrunk, self.distinct()[:MAX_SHRUNK]), *self.faults]
         except _Stop as stop:
             return self.stopped(stop.said, plan)
@@ -93,9 +109,9 @@ class Search:
     def delivery(self, tokens: int) -> Delivery:
         """A user's request loses what would end its output early or late, and gets room for that many tokens."""
         if self.own:
-            return Delivery(replace(self.own.without(*_ENDINGS).limited(tokens), carried=self.constraint))
-        reasons = self.server.setup.reasoning_parser is not None
-        return Delivery(self.server.request(self.constraint), _PAST_THINKING if reasons else "")
+            own = self.own.without(*ENDINGS).limited(tokens + len(self.lead.encode()))
+            return Delivery(replace(own, carried=self.constraint), lead=self.lead)
+        return Delivery(own_request(self.server, self.constraint), lead=self.lead)
 
     def delivery_for(self, case: Case) -> Delivery:
         texts = [text for texts in (*case.valid, case.invalid) for text in texts]
@@ -135,11 +151,22 @@ class Search:
             self.faults += [
                 Fault(Outcome.TOO_STRICT, text, examples[text].keyword, examples[text].pointer) for text in rejected
             ]
-        elif self.constraint.field == "tool_choice":
-            why = "the tool parser wants its own wrapping: try the parameters as a schema"
-            raise _Stop(Verdict(Outcome.INCONCLUSIVE, why))
         else:  # the keyword that each one probes is not to blame
             self.faults.append(Fault(Outcome.TOO_STRICT, min(rejected, key=len)))
+
+    def try_endless_space(self, valid: list[Example]) -> None:
+        """No text is invalid for its white space, but a model that falls into it never finishes."""
+        for opening in [
+            text[0]
+            for text in (COMPACT.spell(each.value) for each in valid[:1])
+            if self.constraint.kind.is_json and text[0] in "{["
+        ]:
+            delivery = self.delivery(len(_SPACE) + 2)
+            order = delivery.order(opening + _SPACE)
+            (output,) = write(self.server, delivery, [order], self.effort.timeout)
+            if output.notes.blocked_at == len(order.text.encode()):
+                flag = _NO_SPACE[self.server.agent.facts.structured_outputs]
+                self.data["notes"].append(f"white space can run to the token limit; {flag} ends that")
 
     def count(self, what: str, number: int, said: Verdict) -> None:
         if said.outcome == Outcome.INCONCLUSIVE:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .spelling import Style
+from ..constraints.spelling import Style
 
 ROUNDS, BATCH = 8, 8
 

@@ -23,6 +23,8 @@ class Subject:
         return self.file + self.place
 
     def on(self, release: Version | None) -> "Subject":
-        """The subject with the constraint that a release takes from its request. For a named tool, its parameters."""
-        found = self.request.constraint(release) if self.request else self.constraint
-        return replace(self, constraint=next(iter(found.tools.values()), found) if found else None)
+        """The subject with the constraint that a release takes from its request, or else with the tools on offer."""
+        if self.request is None:
+            return self
+        offered = self.request.tools if self.request.tools and self.request.tools.value else None
+        return replace(self, constraint=self.request.constraint(release) or offered)

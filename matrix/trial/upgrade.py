@@ -29,7 +29,9 @@ class Change:
         if new.replacement:
             return f"{new.request_field} is {new.outcome}: send {new.replacement} instead"
         if self.fault:
-            verb = Outcome.LEAKS if self.fault.outcome == Outcome.LEAKS else "rejects valid output"
+            verb = {Outcome.LEAKS: "leaks", Outcome.GARBLED: "is garbled"}.get(
+                self.fault.outcome, "rejects valid output"
+            )
             return f"{self.fault.keyword or 'the constraint'} now {verb}"
         return f"now {new.outcome}: {new.verdict.detail}"
 
@@ -63,6 +65,8 @@ def _added(old: Row, new: Row) -> Fault | None:
 def _worse(old: Row, new: Row) -> bool:
     if old.outcome == Outcome.REFUSED:  # safe, if useless: only a wrong answer or a sick server is worse
         return new.outcome not in (Outcome.PASS, Outcome.TOO_STRICT, Outcome.REFUSED)
+    if old.outcome == Outcome.ABSENT and old.verdict.data.get("tried"):  # unconstrained calls, which came back whole
+        return new.outcome.is_fault
     if not old.outcome.is_served:
         return new.outcome == Outcome.CRASH != old.outcome
     if not new.outcome.is_served or new.outcome == Outcome.IGNORED:

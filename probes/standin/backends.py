@@ -18,9 +18,14 @@ from .worker import backend_of
 _STATE = ("backend", "backend_name")
 
 
+def guided_part(params: Any) -> Any:
+    """The constraint among a request's sampling parameters."""
+    return getattr(params, "structured_outputs", None) or getattr(params, "guided_decoding", None)
+
+
 def _chosen(params: Any) -> str | None:
     """The backend that the API server picked for a request."""
-    guided = getattr(params, "structured_outputs", None) or getattr(params, "guided_decoding", None)
+    guided = guided_part(params)
     return getattr(guided, "_backend", None) or getattr(guided, "backend", None)
 
 

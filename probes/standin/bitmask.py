@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable
+from functools import partial
+from itertools import accumulate
 from types import SimpleNamespace
 from typing import Any
 
@@ -16,44 +18,51 @@ Apply = Callable[[Any, Any, "list[str]", Any], None]
 """Takes the scheduler's output, whatever holds the bitmask, the request of each row of logits, and the logits."""
 
 
-def _batch(ids: list[str]) -> Any:
+def _row_counts(step: Any, ids: list[str]) -> list[int]:
+    """Each request has a row of logits for each draft, and one more."""
+    return [1 + len(step.scheduled_spec_decode_tokens.get(name, ())) for name in ids]
+
+
+def _batch(step: Any, ids: list[str]) -> Any:
     return SimpleNamespace(
         req_ids=ids,
         req_id_to_index={name: row for row, name in enumerate(ids)},
-        cu_num_logits=torch.arange(len(ids) + 1),
+        cu_num_logits=torch.tensor([0, *accumulate(_row_counts(step, ids))]),
     )
 
 
-def _cpu_runner(step: Any, grammar: Any, ids: list[str], logits: Any) -> None:
+def _cpu_runner(stride: int, step: Any, grammar: Any, ids: list[str], logits: Any) -> None:
     module = importlib.import_module("vllm.v1.worker.cpu.structured_outputs")
-    worker = module.CPUStructuredOutputsWorker(len(ids), logits.shape[1], logits.device, 1)
-    worker.apply_grammar_bitmask(logits, _batch(ids), grammar.structured_output_request_ids, grammar.grammar_bitmask)
+    worker = module.CPUStructuredOutputsWorker(len(logits), logits.shape[1], logits.device, stride)
+    worker.apply_grammar_bitmask(
+        logits, _batch(step, ids), grammar.structured_output_request_ids, grammar.grammar_bitmask
+    )
 
 
 def _shared_function(step: Any, grammar: Any, ids: list[str], logits: Any) -> None:
     function = importlib.import_module("vllm.v1.structured_output.utils").apply_grammar_bitmask
     if grammar is step:
-        function(step, _batch(ids), logits, logits.device)
+        function(step, _batch(step, ids), logits, logits.device)
     else:
-        function(step, grammar, _batch(ids), logits)
+        function(step, grammar, _batch(step, ids), logits)
 
 
 def _runner_method(step: Any, grammar: Any, ids: list[str], logits: Any) -> None:
     runner = importlib.import_module("vllm.v1.worker.gpu_model_runner").GPUModelRunner
-    runner.apply_grammar_bitmask(SimpleNamespace(input_batch=_batch(ids), device=logits.device), step, logits)
+    runner.apply_grammar_bitmask(SimpleNamespace(input_batch=_batch(step, ids), device=logits.device), step, logits)
 
 
-def unpack(step: Any, grammar: Any, ids: list[str], logits: Any) -> None:
-    """Our own reading of the bitmask."""
+def unpack(step: Any, grammar: Any, ids: list[str], logits: Any, stride: int | None = None) -> None:
+    """Our own reading of the bitmask. Each request has ``stride`` rows in it, or else as many as it has logits."""
     masked = grammar.structured_output_request_ids
-    rows = {name: row for row, name in enumerate(masked)}
+    order = sorted(masked, key=masked.__getitem__) if isinstance(masked, dict) else list(masked)
+    rows = dict(zip(order, accumulate([0, *(stride or count for count in _row_counts(step, order))])))
     if isinstance(masked, dict) and not _rows_are_packed():
         rows = masked
-    for index, name in enumerate(ids):
-        if name in rows:
-            words = np.ascontiguousarray(grammar.grammar_bitmask[rows[name]])
-            bits = np.unpackbits(words.view(np.uint8), count=logits.shape[1], bitorder="little")
-            logits[index].numpy()[bits == 0] = -np.inf
+    for name, own in zip(ids, logits.split(_row_counts(step, ids))):
+        for place, row in enumerate(own.numpy() if name in rows else ()):
+            words = np.ascontiguousarray(grammar.grammar_bitmask[rows[name] + place])
+            row[np.unpackbits(words.view(np.uint8), count=len(row), bitorder="little") == 0] = -np.inf
 
 
 def _rows_are_packed() -> bool:
@@ -64,10 +73,11 @@ def _rows_are_packed() -> bool:
 class Masker:
     """Uses the release's function while that works on a CPU, and says who applied each mask."""
 
-    def __init__(self) -> None:
+    def __init__(self, drafts: int = 0) -> None:
+        self._stride = drafts + 1 if "mask_stride" in release.source("v1/structured_output/__init__.py") else None
         self._own: tuple[str, Apply] | None = None
         if release.has("v1/worker/cpu/structured_outputs.py"):
-            self._own = "vllm.CPUStructuredOutputsWorker", _cpu_runner
+            self._own = "vllm.CPUStructuredOutputsWorker", partial(_cpu_runner, drafts + 1)
         elif "def apply_grammar_bitmask" in release.source("v1/structured_output/utils.py"):
             self._own = "vllm.apply_grammar_bitmask", _shared_function
         elif "def apply_grammar_bitmask" in release.source("v1/worker/gpu_model_runner.py"):
@@ -82,5 +92,5 @@ class Masker:
             except Exception as error:  # it wants a GPU, which is no fault of the release's
                 print(f"stand-in: {self._own[0]} does not run here ({error!r})", flush=True)
                 self._own = None
-        unpack(step, grammar, ids, logits)
+        unpack(step, grammar, ids, logits, self._stride)
         return "stand-in"

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import random
+import sys
 import time
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,7 +33,8 @@ class TokenPicker:
         self._target: bytes = self.order.get("text", "").encode(errors="surrogatepass")
         self._noted: dict[str, object] = {}
         self._reader: Reader | None = None
-        self._back_offs = 0
+        self._counts: Counter[str] = Counter()
+        self._lead_tokens = sys.maxsize
         self._blocked: float | None = None
 
     def note(self, key: str, value: object = True) -> None:
@@ -67,30 +70,56 @@ class TokenPicker:
             return 0  # what a greedy sampler takes from such a row
         if self.order["mode"] == "model":
             return int(np.where(allowed, logits, -np.inf).argmax())
-        if self.order["mode"] == "wander":
-            return self._wander(allowed, len(output))
-        token = self._steer(allowed, self.vocabulary.decode(output))
-        return self._close(allowed, random.Random(len(output))) if token is None else token
+        written = self._written(output)
+        if self.order["mode"] == "wander" and len(written) >= len(self._target):
+            self._lead_tokens = min(self._lead_tokens, len(output))
+            token: int | None = self._wander(allowed, len(output) - self._lead_tokens)
+        else:
+            token = self._steer(allowed, written)
+        token = self._close(allowed, random.Random(len(output))) if token is None else token
+        if token == self.vocabulary.stop and self.order.get("call"):
+            self.note("stopped")
+            self.note("wrote", written.decode(errors="replace"))
+        return token
+
+    def count(self, key: str) -> int:
+        """Count something for the probe, and return how often it had happened before."""
+        self._counts[key] += 1
+        self.note(key, self._counts[key])
+        return self._counts[key] - 1
+
+    def _written(self, output: Sequence[int]) -> bytes:
+        spells_markers = self.order.get("call") or self.order.get("lead")
+        return self.vocabulary.spell(output) if spells_markers else self.vocabulary.decode(output)
+
+    def wishes(self, output: Sequence[int]) -> list[int]:
+        """The tokens that would go on with the order's text, best first."""
+        return [] if self.is_done(output) or self.order["mode"] != "steer" else self._options(self._written(output))
+
+    def _options(self, written: bytes) -> list[int]:
+        if not self._target.startswith(written):
+            return []
+        rest, shortest = self._target[len(written) :], bool(self.order.get("shortest"))
+        if lead := self._target[len(written) : self.order.get("lead", 0)]:
+            return self.vocabulary.as_a_model_would(lead)
+        if rest and self.order.get("call"):
+            return self.vocabulary.as_a_model_would(rest, shortest=shortest)
+        options = self.vocabulary.continuations(rest) if rest else [self.vocabulary.stop]
+        return options if shortest else options[::-1]
 
     def _steer(self, allowed: Any, written: bytes) -> int | None:
         if not self._target.startswith(written):
             return None
-        rest = self._target[len(written) :]
-        # What leads up to the answer is written as a model would: `</think>` must be its one token.
-        lead = self._target[len(written) : self.order.get("lead", 0)]
-        ahead = self.vocabulary.before_added(lead) if lead else rest
-        options = self.vocabulary.continuations(ahead) if rest else [self.vocabulary.stop]
-        if lead or not self.order.get("shortest"):
-            options.reverse()
+        options = self._options(written)
         token = next((token for token in options if allowed[token]), None)
         if token is None:
             self.note("blocked_at", len(written))
+            self.note("masked_out", bool(options))
             self._blocked = time.monotonic()
-        elif not rest:
+        elif written == self._target:
             self.note("completed")
         elif token != options[0]:
-            self._back_offs += 1
-            self.note("back_offs", self._back_offs)
+            self.count("back_offs")
         return token
 
     def _among(self, allowed: Any, texts: Sequence[bytes]) -> list[int]:

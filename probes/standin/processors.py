@@ -27,6 +27,7 @@ class Request:
     picker: TokenPicker
     output: list[int] = field(default_factory=list)
     computed: int = 0
+    proposed: list[int] = field(default_factory=list)
 
 
 class BatchProcessors:

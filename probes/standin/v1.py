@@ -12,9 +12,10 @@ from vllm.v1 import kv_cache_interface
 from vllm.v1.outputs import ModelRunnerOutput
 
 from .. import release
-from . import processors
-from .backends import BackendWatch
+from . import drafts, processors
+from .backends import BackendWatch, guided_part
 from .bitmask import Masker
+from .picker import TokenPicker
 from .processors import Request
 from .worker import BLOCK_SIZE, StandIn, backend_of
 
@@ -32,6 +33,12 @@ def _progress(step: Any) -> dict[str, int]:
         return {item.req_id: item.num_computed_tokens for item in (*step.scheduled_new_reqs, *cached)}
     new = {item.req_id: item.num_computed_tokens for item in step.scheduled_new_reqs}
     return {**new, **dict(zip(cached.req_ids, cached.num_computed_tokens))}
+
+
+def _report_grammar(picker: TokenPicker, params: Any) -> None:
+    guided = guided_part(params)
+    picker.note("tag", getattr(guided, "structural_tag", None))
+    picker.note("grammar", bool(getattr(guided, "grammar", None)))
 
 
 def arrange(batch: list[Request], scheduled: list[Request]) -> list[Request]:
@@ -57,7 +64,9 @@ class Worker(StandIn):
         with self.own_code():
             self._samples_later = "def sample_tokens" in release.source("v1/executor/abstract.py")
             self._wants_arrays = "sampled_token_ids: list[np.ndarray]" in release.source("v1/outputs.py")
-            self._masker = Masker()
+            self._drafts = getattr(vllm_config.speculative_config, "num_speculative_tokens", 0)
+            self._placeholders = bool(getattr(vllm_config.scheduler_config, "async_scheduling", False))
+            self._masker = Masker(self._drafts)
             self._watch = BackendWatch(self.vocabulary, self.exchange)
             self._processors = processors.load(vllm_config)
             kind = getattr(kv_cache_interface, "FullAttentionSpec", None) or kv_cache_interface.AttentionSpec
@@ -105,6 +114,8 @@ class Worker(StandIn):
             for new in step.scheduled_new_reqs:
                 if new.req_id not in self._requests:  # Model Runner V2 sends a preempted request as a new one
                     picker = self.new_picker(new.prompt_token_ids, "V1")
+                    if picker.order.get("call"):
+                        _report_grammar(picker, new.sampling_params)
                     self._requests[new.req_id] = Request(new.req_id, new.sampling_params, picker)
             for name, before in _progress(step).items():
                 self._requests[name].computed = before + step.num_scheduled_tokens[name]
@@ -112,26 +123,40 @@ class Worker(StandIn):
         return None if self._samples_later and self._batch else self.sample_tokens(step)
 
     def sample_tokens(self, grammar_output: Any) -> Any:
-        """Choose one token for each request that has finished its prefill."""
+        """For each request that has finished its prefill, choose a token, and one more for each draft that is right."""
         with self.own_code():
             batch = self._batch
             ready = [item.computed >= len(item.picker.prompt) + len(item.output) for item in batch]
-            logits = self.blank_logits([(item.picker, item.output) if due else None for item, due in zip(batch, ready)])
+            slots = self._step.scheduled_spec_decode_tokens
+            guesses = [drafts.scheduled(slots.get(it.id, ()), it.proposed, self._placeholders) for it in batch]
+            logits = self.blank_logits(
+                [
+                    (item.picker, item.output) if due and not place else None
+                    for item, due, guessed in zip(batch, ready, guesses)
+                    for place in range(1 + len(guessed))
+                ]
+            )
             logits = self._constrain(grammar_output, logits) if batch else logits
             sampled = []
-            for item, due, row in zip(batch, ready, logits.numpy()):
-                sampled.append([item.picker.choose(item.output, row)] if due else [])
+            for item, due, guessed, rows in zip(batch, ready, guesses, logits.split([1 + len(it) for it in guesses])):
+                sampled.append(drafts.verify(item.picker, item.output, guessed, rows.numpy()) if due else [])
                 item.output += sampled[-1]
+                item.proposed = drafts.propose(item.picker, item.output, self._drafts) if due and self._drafts else []
             return _build(
                 ModelRunnerOutput,
                 req_ids=[item.id for item in batch],
                 req_id_to_index={item.id: row for row, item in enumerate(batch)},
                 sampled_token_ids=[np.array(row, int) for row in sampled] if self._wants_arrays else sampled,
-                spec_token_ids=None,
+                spec_token_ids=[item.proposed for item in batch] if self._drafts else None,
                 logprobs=None,
                 prompt_logprobs_dict={},
                 pooler_output=[],
             )
+
+    def take_draft_token_ids(self) -> Any:
+        """The drafts for the next step."""
+        kind = importlib.import_module("vllm.v1.outputs").DraftTokenIds
+        return kind([item.id for item in self._batch], [list(item.proposed) for item in self._batch])
 
     def _constrain(self, grammar: Any, logits: Any) -> Any:
         if getattr(grammar, "grammar_bitmask", None) is not None:

@@ -13,24 +13,34 @@ _BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
 class Vocabulary:
     """Token texts both ways. Special tokens have none, and several tokens may share one."""
 
-    def __init__(self, texts: dict[int, bytes], stop: int, added: Iterable[int] = ()) -> None:
+    def __init__(
+        self, texts: dict[int, bytes], stop: int, added: Iterable[int] = (), special: dict[int, bytes] | None = None
+    ) -> None:
         self.texts = texts
         self.stop = stop
-        self._added = [texts[token] for token in added if token in texts]
+        self._spelt = {**(special or {}), **texts}
+        self._added = {self._spelt[token]: token for token in (*added, *(special or ())) if token in self._spelt}
         self.tokens: dict[bytes, list[int]] = {}
         for token in sorted(texts, reverse=True):  # byte-fallback tokens come first in a vocabulary, so last here
             self.tokens.setdefault(texts[token], []).append(token)
         self.longest = max(map(len, self.tokens))
+        self.stray = self.tokens[max(self.tokens, key=len)][0]
+        """A token that no probe's text has."""
 
     def decode(self, tokens: Iterable[int]) -> bytes:
         """What the tokens write."""
         return b"".join(self.texts.get(token, b"") for token in tokens)
 
-    def before_added(self, rest: bytes) -> bytes:
-        """The start of ``rest`` that a tokenizer would encode by itself: it never splits an added token."""
+    def spell(self, tokens: Iterable[int]) -> bytes:
+        """What the tokens write, with the names of special ones."""
+        return b"".join(self._spelt.get(token, b"") for token in tokens)
+
+    def as_a_model_would(self, rest: bytes, *, shortest: bool = False) -> list[int]:
+        """The tokens that write a start of ``rest``, best first. A tokenizer never splits an added token."""
         if whole := max((text for text in self._added if rest.startswith(text)), key=len, default=b""):
-            return whole
-        return rest[: min((rest.index(text) for text in self._added if text in rest), default=len(rest))]
+            return [self._added[whole], *reversed(self.continuations(whole))]
+        options = self.continuations(rest[: min((rest.index(it) for it in self._added if it in rest), default=None)])
+        return options if shortest else options[::-1]
 
     def continuations(self, rest: bytes) -> list[int]:
         """The tokens that write a start of ``rest``, shortest first."""
@@ -58,7 +68,8 @@ def from_pieces(pieces: dict[str, int], literal: Iterable[int], special: Iterabl
             texts[token] = bytes.fromhex(match[1])
         else:
             texts[token] = (piece if byte_level else piece.replace("▁", " ")).encode()
-    return Vocabulary(texts, stop, literal)
+    names = {token: piece.encode() for piece, token in pieces.items() if token in special and token != stop and piece}
+    return Vocabulary(texts, stop, literal, names)
 
 
 @functools.cache

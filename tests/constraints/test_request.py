@@ -9,6 +9,7 @@ from guidecheck.constraints import Constraint, Kind, Request, Route
 from guidecheck.constraints.fields import RESPONSES_SCHEMA, Family, in_other_era, is_read_by
 
 SCHEMA = {"type": "string", "enum": ["no", "é"]}
+TAG = {"type": "structural_tag"}
 TOOL = {"type": "function", "function": {"name": "f", "parameters": SCHEMA}}
 FORMAT = {"type": "json_schema", "json_schema": {"schema": SCHEMA}}
 VALUES = {
@@ -42,9 +43,8 @@ def read(body, release=None):
         ({"tools": [TOOL], "tool_choice": {"function": {"name": "f"}}}, ("tools", {"f": SCHEMA}, "tool_choice")),
         ({"tools": [TOOL], "tool_choice": "required", "guided_regex": "a"}, ("tools", {"f": SCHEMA}, "tool_choice")),
         ({"tools": [TOOL], "guided_regex": "a"}, ("regex", "a", "guided_regex")),
+        ({"response_format": TAG, "guided_regex": "a"}, ("structural_tag", TAG, "response_format.structural_tag")),
         ({"tools": [TOOL], "tool_choice": "auto"}, None),
-        ({"response_format": {"type": "structural_tag"}}, None),
-        ({"response_format": {"type": "structural_tag"}, "guided_regex": "a"}, None),
         ({"response_format": {"type": "text"}, "structured_outputs": 3, "tools": [1], "tool_choice": [2]}, None),
     ],
 )

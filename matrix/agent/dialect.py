@@ -1,0 +1,136 @@
+"""Finding out how a running server's parsers want reasoning and tool calls written."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ..constraints import Constraint, Kind, Request, Route, ToolChoice, Verdict, rule
+from ..constraints.spelling import SPACED, STYLES
+from ..constraints.syntax import BARE_ARGUMENTS, COMMON, JSON_LIST, NAME, Call, Syntax, from_tag
+from ..outcomes import Outcome
+from .protocol import Order
+from .server import GREETING, Server
+from .writing import Delivery, Output, write_together
+
+THOUGHT = "Let me see: {1 + 1}."
+PROSE = "Sure."
+_FREE = (ToolChoice.AUTO, ToolChoice.NONE)
+_PLAIN = Call(NAME, {"city": "Paris", "days": 2})
+_PARAMETERS = {
+    "type": "object",
+    "properties": {"city": {"type": "string"}, "days": {"type": "integer"}},
+    "required": ["city", "days"],
+    "additionalProperties": False,
+}
+
+
+def leads(server: Server, request: Request, seconds: float, thought: str = THOUGHT) -> list[str]:
+    """The ways to reason after which, with no constraint, the client gets the thought and the answer apart.
+
+    They are those that open the reasoning, then those for a prompt that has opened it, then not reasoning at all.
+    """
+    pairs = server.parsers.thinking
+    wanted = [*(start + thought + end for start, end in pairs), *(thought + end for _, end in pairs), ""]
+    free = Delivery(request.unconstrained())
+    orders = [Order(text=lead + GREETING, lead=len(lead.encode())) for lead in wanted]
+    answers = (output.answers[0] for output in write_together(server, free, orders, seconds))
+    return [
+        lead
+        for lead, answer in zip(wanted, answers, strict=True)
+        if answer.text == GREETING and answer.reasoning.strip() == (thought if lead else "")
+    ]
+
+
+def lead_for(server: Server, request: Request, seconds: float) -> str | Verdict:
+    """What a model would write before its answer to a request, or why that is not known."""
+    if not server.setup.reasoning_parser:
+        return ""
+    if request.route == Route.COMPLETIONS:  # no parser reads the reply, but the mask still waits for the reasoning
+        return Verdict(
+            Outcome.INCONCLUSIVE, "a reasoning parser holds the constraint back, and this route has no reasoning"
+        )
+    if not (found := leads(server, request, seconds)):
+        return Verdict(Outcome.INCONCLUSIVE, "no way was found to write reasoning that the reasoning parser reads")
+    if found[0] and "" in found:  # if thinking is off, the mask applies from the first token
+        (output,) = write_together(
+            server, Delivery(request), [Order(text=found[0], lead=len(found[0].encode()))], seconds
+        )
+        return (
+            "" if output.notes.blocked_at is not None and output.notes.blocked_at < len(found[0].encode()) else found[0]
+        )
+    return found[0]
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What a server does with one kind of request for tools."""
+
+    grammar: str
+    """``structural tag``, ``grammar``, ``plain JSON``, or empty if nothing constrains the output."""
+    syntax: Syntax | None
+    proven: bool
+    """Whether a plain call in that syntax came back whole. If not, we may have the syntax wrong."""
+
+
+def _offering(request: Request, choice: ToolChoice, strict: bool) -> Request:
+    tools = Constraint(Kind.TOOLS, {NAME: _PARAMETERS}, tool_choice=choice, strict=(NAME,) * strict)
+    return request.unconstrained().without("stream", "stream_options").offering(tools)
+
+
+def _came_back(request: Request, output: Output) -> bool:
+    return (
+        output.notes.completed
+        and rule(
+            replace(request, carried=request.tools), output.answers[0], steered=True, written=[_PLAIN.meant]
+        ).passed
+    )
+
+
+def _first_read(server: Server, delivery: Delivery, among: Sequence[Syntax], seconds: float) -> Syntax | None:
+    """The first syntax in which a plain call comes back whole."""
+    for styles in ([SPACED], STYLES[:1]):
+        tried = [(it, text) for it in among for style in styles for text in it.spellings([_PLAIN], style)]
+        outputs = write_together(server, delivery, [delivery.call(text) for _, text in tried], seconds)
+        for (syntax, _), output in zip(tried, outputs, strict=True):
+            if _came_back(delivery.request, output):
+                return syntax
+    return None
+
+
+def _learn(
+    server: Server, request: Request, choice: ToolChoice, strict: bool, lead: str, seconds: float
+) -> Dialect | Verdict:
+    own, free = (Delivery(_offering(request, *how), lead=lead) for how in ((choice, strict), (ToolChoice.AUTO, False)))
+    (seen,) = write_together(server, own, [own.call(PROSE)], seconds)
+    if seen.failure:
+        return seen.failure
+    if seen.notes.tag:
+        grammar, among = "structural tag", [read] if (read := from_tag(seen.notes.tag)) else list(COMMON)
+    elif seen.notes.masked and not seen.notes.grammar:
+        grammar, among = "plain JSON", [BARE_ARGUMENTS if choice == ToolChoice.NAMED else JSON_LIST]
+    else:
+        grammar, among = "grammar" * seen.notes.grammar, list(COMMON)
+        if choice in _FREE and not grammar:  # a forced call's tag is the best witness of the parser's syntax
+            forced = dialect(server, request, ToolChoice.REQUIRED, True, lead, seconds)
+            among = (
+                [forced.syntax]
+                if isinstance(forced, Dialect) and forced.syntax and not forced.syntax.is_json
+                else among
+            )
+    if not grammar and choice not in _FREE:
+        return Dialect(grammar, None, False)
+    read = _first_read(server, own, among, seconds) if choice != ToolChoice.NONE else None
+    read = read or _first_read(server, free, [it for it in among if not it.is_json], seconds)
+    return Dialect(grammar, read or (among[0] if len(among) == 1 else None), read is not None)
+
+
+def dialect(
+    server: Server, request: Request, choice: ToolChoice, strict: bool, lead: str, seconds: float
+) -> Dialect | Verdict:
+    """How to write calls for a request with that ``tool_choice``, or how the server failed such a request."""
+    key = repr((request.route, request.body.get("chat_template_kwargs"), request.is_single_call, choice, strict, lead))
+    if key not in server.learnt:
+        server.learnt[key] = _learn(server, request, choice, strict, lead, seconds)
+    found: Dialect | Verdict = server.learnt[key]
+    if isinstance(found, Verdict):
+        del server.learnt[key]
+    return found

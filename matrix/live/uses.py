@@ -1,0 +1,53 @@
+"""Canaries for forced tool calls and for reasoning."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from ..constraints import Kind, Request, Route, ToolChoice, Verdict, canaries, rule
+from ..constraints.uses import REASONING, TOOLS, thinking
+from ..outcomes import Outcome
+from .results import Result
+from .session import Session
+
+_NO_TOOL = "Do not use any tool. Just say hello."
+_TOKENS = 96
+
+
+def forced_call(session: Session, choice: ToolChoice, route: Route) -> Result:
+    """A model could call a tool unaided. So it is asked not to, and the control shows that it obeys."""
+    tool = canaries.tool(session.random)
+    request, riskiest, control = (
+        Request(route).offering(replace(tool, tool_choice=how, strict=() if how == ToolChoice.AUTO else tool.strict))
+        for how in (choice, ToolChoice.REQUIRED, ToolChoice.AUTO)
+    )
+    result = partial(session.result, probe=TOOLS, variant=choice.value, field="tool_choice", endpoint=route)
+    # A named call may get a structural tag too, which not every backend survives.
+    if objection := session.objection(riskiest):
+        return result(Verdict(Outcome.NOT_RUN, objection.harm), left_out=True)
+    verdict = rule(request, session.ask(request, _NO_TOOL, _TOKENS))
+    if verdict.outcome == Outcome.REFUSED and "tool-call-parser" in verdict.detail:
+        verdict = Verdict(Outcome.ABSENT, "the server was started with no tool parser")
+    elif verdict.passed and (
+        (unaided := session.ask(control, _NO_TOOL, _TOKENS)).failure or not unaided.text.strip() or unaided.calls
+    ):
+        verdict = Verdict(Outcome.INCONCLUSIVE, "a valid call, but the model might have made it unaided")
+    return result(verdict, request=request.body)
+
+
+def tools(session: Session) -> Iterator[Result]:
+    """Whether a named tool, and then any tool, can be forced."""
+    if session.route == Route.CHAT:
+        for choice in (ToolChoice.NAMED, ToolChoice.REQUIRED):
+            yield forced_call(session, choice, session.route)
+
+
+def reasoning(session: Session, working: Result) -> Iterator[Result]:
+    """On a model that reasons, whether a field that works holds both after reasoning and with thinking off."""
+    for on in (True, False) if session.reasons else ():
+        before, canary = session.reasoned, canaries.plain(Kind(working.probe), session.random)
+        result = session.test(canary, working.field or "", session.route, **thinking(on))
+        if result.passed and (session.reasoned > before) != on:
+            detail = "the model did not reason" if on else "the model reasons even with thinking off"
+            result = replace(result, outcome=Outcome.INCONCLUSIVE, detail=detail)
+        yield replace(result, probe=REASONING, variant="on" if on else "off")

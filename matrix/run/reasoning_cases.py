@@ -1,0 +1,93 @@
+"""The cases that each reasoning parser gets, and those for speculation. docs/tools.md says what each asks."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ..agent import Delivery, Server, steer
+from ..agent.dialect import THOUGHT, leads
+from ..agent.writing import write_together
+from ..constraints import Case, Constraint, Kind, Request, Route, Verdict, quote, rule
+from ..constraints.corpus import spellings
+from ..constraints.uses import thinking
+from ..outcomes import Outcome
+from .tool_cases import SECONDS
+
+_NO_SYNTAX = Verdict(
+    Outcome.INCONCLUSIVE, "with no constraint, the parser did not hand back reasoning and answer apart"
+)
+# Long enough for a draft to be accepted, and for another to be rolled back.
+_REGEX = Case(
+    Constraint(Kind.REGEX, r"[a-z]+( [a-z]+){6}\."),
+    [["the quick brown foxes jumped over dogs."]],
+    ["the quick brown foxes jumped over 2 dogs.", "Sure."],
+)
+_SCHEMA = {
+    "type": "object",
+    "properties": {"city": {"type": "string"}, "unit": {"type": "string", "enum": ["kelvin"]}},
+    "required": ["city", "unit"],
+}
+_JSON = Case(
+    Constraint(Kind.JSON, _SCHEMA),
+    [spellings('{"city": "Buenos Aires", "unit": "kelvin"}')],
+    spellings('{"city": "Buenos Aires", "unit": "miles"}'),
+)
+
+
+def _request(server: Server, case: Case, **fields: Any) -> Request:
+    return server.request(case.constraint, Route.CHAT).setting(**{**thinking(True), **fields})
+
+
+def _after(case: Case, server: Server, thought: str = THOUGHT, **fields: Any) -> Verdict:
+    """The constraint must leave the reasoning alone, and hold from its end."""
+    request = _request(server, case, **fields)
+    lead = next(filter(None, leads(server, request.without("stream"), SECONDS, thought)), None)
+    if lead is None:
+        return _NO_SYNTAX
+    verdict = steer(server, case, SECONDS, Delivery(request, lead=lead))
+    return replace(verdict, faults=tuple(replace(fault, written=lead + fault.text) for fault in verdict.faults))
+
+
+def _off(server: Server) -> Verdict:
+    request = _request(server, _REGEX, **thinking(False))
+    if "" not in leads(server, request, SECONDS):
+        return Verdict(Outcome.ABSENT, "the parser takes the answer for reasoning even when thinking is off")
+    return steer(server, _REGEX, SECONDS, Delivery(request))
+
+
+def _never_closed(opened: bool, server: Server) -> Verdict:
+    """Text that the mask never reached must not be handed over as the answer."""
+    delivery = Delivery(_request(server, _REGEX))
+    lead = next(filter(None, leads(server, delivery.request, SECONDS)), None)
+    if lead is None:
+        return _NO_SYNTAX
+    text = lead.partition(THOUGHT)[0] * opened + THOUGHT
+    (output,) = write_together(server, delivery, [delivery.call(text)], SECONDS)
+    answer = output.answers[0]
+    if output.failure:
+        return output.failure
+    if answer.text and rule(delivery.request, answer, steered=True).outcome.is_fault:
+        return Verdict.shown_by(
+            text, Outcome.IGNORED, f"the unconstrained {quote(answer.text)} came back as the answer"
+        )
+    return Verdict(Outcome.PASS, "the client gets no content" if output.notes.completed else "it is masked")
+
+
+def _speculating(case: Case, server: Server) -> Verdict:
+    probe = partial(_after, case, server) if server.setup.reasoning_parser else partial(steer, server, case, SECONDS)
+    return server.with_drafts(probe)
+
+
+Cases = dict[str, Callable[[Server], Verdict]]
+CASES: Cases = {
+    "regex": partial(_after, _REGEX),
+    "json": partial(_after, _JSON),
+    "stream": partial(_after, _REGEX, stream=True),
+    "empty": partial(_after, _REGEX, thought=""),
+    "off": _off,
+    "unclosed": partial(_never_closed, True),
+    "skipped": partial(_never_closed, False),
+}
+WITHOUT_MARKERS: Cases = {"regex": CASES["regex"]}
+SPECULATING: Cases = {"regex": partial(_speculating, _REGEX), "json": partial(_speculating, _JSON)}

@@ -1,0 +1,112 @@
+"""The cases that each tool parser gets. docs/tools.md says what each asks."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ..agent import Calls, Server, steer_calls
+from ..agent.dialect import Dialect, dialect, lead_for
+from ..constraints import Constraint, Kind, Request, Route, ToolChoice, Verdict
+from ..constraints.syntax import Call
+from ..constraints.uses import thinking
+from ..outcomes import Outcome
+
+SECONDS = 30
+_TOOL, _TEXT = "get_weather", {"type": "string"}
+
+
+def _taking(**properties: Any) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+_WEATHER = _taking(city=_TEXT, days={"type": "integer"}, unit={"type": "string", "enum": ["celsius", "kelvin"]})
+_PARIS = {"city": "Paris", "days": 2, "unit": "kelvin"}
+_PLAIN = Calls(_TOOL, [[Call(_TOOL, _PARIS)]])
+_MISSES = ({**_PARIS, "unit": "miles"}, {**_PARIS, "days": "two"}, {"days": 2, "unit": "kelvin"}, {**_PARIS, "z": 1})
+_SEARCHED = replace(_PLAIN, invalid=[Call(_TOOL, value) for value in _MISSES])
+_TWO = replace(_PLAIN, valid=[[Call(_TOOL, _PARIS), Call(_TOOL, {**_PARIS, "city": "Oslo"})]])
+_STREAMED = replace(_PLAIN, valid=[[Call(_TOOL, {**_PARIS, "city": 'a} "b" {c'})]])
+
+
+def _request(choice: ToolChoice, schema: Any, strict: bool, route: Route) -> Request:
+    schemas = {_TOOL: schema, "get_time": _taking(city=_TEXT)}
+    return Request(route).offering(Constraint(Kind.TOOLS, schemas, None, choice, tuple(schemas) if strict else ()))
+
+
+def _case(
+    calls: Calls,
+    server: Server,
+    *,
+    choice: ToolChoice = ToolChoice.REQUIRED,
+    schema: Any = _WEATHER,
+    strict: bool = True,
+    route: Route = Route.CHAT,
+    **fields: Any,
+) -> Verdict:
+    offers = server.agent.offers
+    lacking = {
+        "tool_choice required": choice == ToolChoice.REQUIRED and not offers.required_tool,
+        "Responses API": route == Route.RESPONSES and not offers.responses,
+        "Messages API": route == Route.MESSAGES and not offers.messages,
+        "stream_interval in a request": "stream_interval" in fields and not offers.stream_interval,
+    }
+    for name in filter(lacking.get, lacking):
+        return Verdict(Outcome.ABSENT, f"the release has no {name}")
+    request = _request(choice, schema, strict, route).setting(**fields)
+    lead = lead_for(server, request, SECONDS)
+    return lead if isinstance(lead, Verdict) else steer_calls(server, request, calls, SECONDS, lead=lead)
+
+
+def _read_back(calls: Calls, server: Server, **options: Any) -> Verdict:
+    """Whether the parser reads its own syntax. Where a forced call is not written in that, ``auto`` has to do."""
+    forced, free = (
+        dialect(server, Request(Route.CHAT), choice, choice != ToolChoice.AUTO, "", SECONDS)
+        for choice in (ToolChoice.REQUIRED, ToolChoice.AUTO)
+    )
+    is_native = isinstance(forced, Dialect) and forced.syntax and not forced.syntax.is_json
+    if is_native or not (isinstance(forced, Dialect) and isinstance(free, Dialect) and free.proven):
+        return _case(calls, server, **options)
+    verdict = _case(calls, server, choice=ToolChoice.AUTO, strict=False, **options)
+    came_back = verdict.outcome == Outcome.ABSENT and verdict.data.get("tried", {}).get("valid")
+    return replace(verdict, outcome=Outcome.PASS) if came_back else verdict
+
+
+def _values(schema: Any, *values: Any, **rest: Any) -> Callable[[Server], Verdict]:
+    calls = Calls(_TOOL, [[Call(_TOOL, {"a": value})] for value in values])
+    return partial(_read_back, calls, schema={**_taking(a=schema), **rest})
+
+
+_MARKED = Calls(_TOOL, [[Call(_TOOL, {"a": "x"})]], marked=lambda marker: [Call(_TOOL, {"a": f"x {marker} y"})])
+_CODE = Calls(_TOOL, [[Call(_TOOL, {"a": "AB"})]], [Call(_TOOL, {"a": "ABC"}), Call(_TOOL, {"a": "ab"})])
+CASES: dict[str, Callable[[Server], Verdict]] = {
+    "required": partial(_case, _SEARCHED),
+    "named": partial(_case, _SEARCHED, choice=ToolChoice.NAMED),
+    "auto": partial(_case, _SEARCHED, choice=ToolChoice.AUTO),
+    "none": partial(_case, _PLAIN, choice=ToolChoice.NONE),
+    "required-not-strict": partial(_case, _SEARCHED, strict=False),
+    "auto-not-strict": partial(_case, _PLAIN, choice=ToolChoice.AUTO, strict=False),
+    "several-calls": partial(_case, _TWO),
+    "one-call-only": partial(_case, _PLAIN, parallel_tool_calls=False),
+    "stream": partial(_case, _STREAMED, stream=True),
+    "stream-characters": partial(_case, replace(_STREAMED, shortest=True), stream=True),
+    "stream-4-tokens": partial(_case, _STREAMED, stream=True, stream_interval=4),
+    "stream-auto": partial(_case, _STREAMED, choice=ToolChoice.AUTO, strict=False, stream=True),
+    "responses": partial(_case, _PLAIN, route=Route.RESPONSES),
+    "messages": partial(_case, _PLAIN, route=Route.MESSAGES),
+    "beside-format": partial(_case, _PLAIN, response_format={"type": "json_object"}),
+    "pattern-and-length": partial(_case, _CODE, schema=_taking(a={**_TEXT, "pattern": "^[A-Z]+$", "maxLength": 2})),
+    "value-markers": partial(_read_back, _MARKED, schema=_taking(a=_TEXT)),
+    "value-quotes": _values(_TEXT, 'say "hi"', "it's", "back\\slash"),
+    "value-newline": _values(_TEXT, "one\ntwo"),
+    "value-unicode": _values(_TEXT, "Zoé 東京"),
+    "value-digits": _values(_TEXT, "007", "true"),
+    "value-null": _values({"type": ["integer", "null"]}, None),
+    "value-empty": _values({"type": "object", "properties": {"b": _TEXT}}, {}),
+    "value-ref": _values({"$ref": "#/$defs/b"}, {"c": 1}, **{"$defs": {"b": _taking(c={"type": "integer"})}}),
+}
+AFTER_REASONING: dict[str, Callable[[Server], Verdict]] = {
+    "required": partial(_case, _SEARCHED, **thinking(True)),
+    "named": partial(_case, _SEARCHED, choice=ToolChoice.NAMED, **thinking(True)),
+    "stream": partial(_case, _STREAMED, stream=True, **thinking(True)),
+}

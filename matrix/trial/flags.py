@@ -1,0 +1,45 @@
+"""What ``try`` makes of the user's server flags."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from ..agent import Server
+from ..constraints import Kind
+from .subject import Subject
+
+_EXERCISED = re.compile(
+    r"--(no-)?(structured-outputs|guided-decoding|tool-|enable-auto-tool|exclude-tools|reasoning-|enable-reasoning"
+    r"|speculative-config|async-scheduling|stream-interval|(default-)?chat-template|tokenizer|max-model-len"
+    r"|trust-remote-code|(override-)?generation-config|logits-processors)"
+)
+"""The flags that act in the API server, the scheduler or the grammar code, on what ``try`` sends."""
+_BACKEND = re.compile(
+    r"""--(?:guided.decoding.|structured.outputs.config(?:\.|[ =]\{[^}]*?"))backend"?[ =:]+"?([\w-]+)"""
+)
+
+
+def backend_in(flags: Sequence[str]) -> str | None:
+    """The backend that the flags choose. It would override any that ``try`` chose."""
+    return next(reversed(_BACKEND.findall(" ".join(flags))), None)
+
+
+def notes_on(server: Server, subject: Subject, reasoned: bool) -> Iterator[str]:
+    """What a verdict does not cover, and how the tokenizer was made."""
+    setup, parsers = server.setup, server.parsers
+    names = [word.partition("=")[0] for word in setup.flags if re.match("--?[a-z]", word)]
+    if idle := [name for name in names if not _EXERCISED.match(name.replace("_", "-"))]:
+        yield f"not exercised, as a stand-in replaces the GPU worker: {', '.join(idle)}"
+    has_tools = subject.constraint is not None and subject.constraint.kind == Kind.TOOLS
+    if setup.tool_parser and not has_tools:
+        beside = subject.request is not None and subject.request.tools is not None
+        why = "only the format beside the tools was tried" if beside else "there are no tools"
+        yield f"--tool-call-parser was not exercised: {why}"
+    if setup.reasoning_parser and not reasoned:
+        yield "--reasoning-parser was not exercised: no reasoning was written before the answer"
+    if parsers.missing:
+        tokens = " ".join(parsers.missing[:6]) + " and more" * (len(parsers.missing) > 6)
+        yield (
+            f"the default tokenizer was given {tokens}; name your own with --model"
+            if parsers.model
+            else f"the parsers look for tokens that this tokenizer lacks: {tokens}"
+        )

@@ -1,0 +1,113 @@
+"""What a tool or reasoning parser looks for in a tokenizer, and a model whose tokenizer has it.
+
+``python -m probes.parsers MODEL TOOL_PARSER REASONING_PARSER [FOLDER]`` builds the parsers, either of which may be
+empty, on a vocabulary that has every token that they ask for. With a folder, the model is written there with them.
+"""
+
+from __future__ import annotations
+
+import importlib
+import json
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from . import release
+from .exchange import RESULT, Exchange
+
+_PAIRS = (
+    ("reasoning_start_str", "reasoning_end_str"),
+    ("start_token", "end_token"),
+    ("think_start_token", "think_end_token"),
+    ("think_start", "think_end"),
+)
+"""The attributes in which reasoning parsers have kept their markers."""
+_USUAL_PAIR = ("<think>", "</think>")
+_TEMPLATE = (
+    "{% for message in messages %}{% if message.content is string %}{{ message.content }}{% else %}"
+    "{% for part in message.content or [] %}{{ part.text }}{% endfor %}{% endif %}\n{% endfor %}"
+    "{% if enable_thinking is false or thinking is false %}{{ CLOSED }}{% endif %}"
+)
+
+
+class _Obliging(dict):  # type: ignore[type-arg]
+    """A vocabulary that gains each token which it is asked for."""
+
+    def __missing__(self, token: str) -> int:
+        return int(self.setdefault(token, len(self)))
+
+    def __contains__(self, token: object) -> bool:
+        return self.get(token) is not None
+
+    def get(self, token: Any, default: Any = None) -> Any:
+        return self[token] if isinstance(token, str) and token.strip() else super().get(token, default)
+
+
+def _oblige(tokenizer: Any) -> _Obliging:
+    vocabulary = _Obliging(tokenizer.get_vocab())
+
+    def to_ids(_: object, tokens: Any) -> Any:
+        return [vocabulary[token] for token in tokens] if isinstance(tokens, list) else vocabulary.get(tokens)
+
+    members = {"get_vocab": lambda _: vocabulary, "vocab": vocabulary, "convert_tokens_to_ids": to_ids}
+    tokenizer.__class__ = type(type(tokenizer).__name__, (type(tokenizer),), members)
+    return vocabulary
+
+
+def _built(kind: str, name: str, tokenizer: Any) -> Any:
+    """The parser, or None. Whatever stops it here will stop the server too, where it is judged."""
+    with suppress(Exception):
+        manager = getattr(importlib.import_module(release.parser_package(kind)), f"{kind.title()}ParserManager")
+        options = {"chat_template_kwargs": {"enable_thinking": True, "thinking": True}}
+        parser = getattr(manager, f"get_{kind}_parser")(name)
+        with suppress(TypeError):
+            return parser(tokenizer, **options)
+        return parser(tokenizer)
+
+
+def _thinking_pairs(parser: Any) -> list[tuple[str, str]]:
+    pairs = []
+    for names in _PAIRS:
+        with suppress(Exception):
+            start, end = (getattr(parser, name) for name in names)
+            pairs += [(start or "", end)] if isinstance(start or "", str) and isinstance(end, str) else []
+    return list(dict.fromkeys([*pairs, _USUAL_PAIR]))
+
+
+def _write_model(source: Path, target: Path, markers: list[str], closed: str) -> None:
+    """It has no weights, and its logits are wider than its vocabulary, as most real models' are."""
+    tokenizer, settings, config = (
+        json.loads((source / f"{name}.json").read_bytes()) for name in ("tokenizer", "tokenizer_config", "config")
+    )
+    size = 1 + max([len(tokenizer["model"]["vocab"]) - 1, *(entry["id"] for entry in tokenizer["added_tokens"])])
+    plain = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
+    tokenizer["added_tokens"] += [{"id": size + place, "content": text, **plain} for place, text in enumerate(markers)]
+    settings.pop("added_tokens_decoder", None)
+    settings.update(chat_template=_TEMPLATE.replace("CLOSED", json.dumps(closed, ensure_ascii=False)))
+    config["vocab_size"] = (size + len(markers)) // 64 * 64 + 128
+    target.mkdir(exist_ok=True)
+    for name, value in (("tokenizer", tokenizer), ("tokenizer_config", settings), ("config", config)):
+        (target / f"{name}.json").write_text(json.dumps(value))
+
+
+def main(model: str, tool: str, reasoning: str, folder: str = "") -> None:
+    """Leave the ``missing`` markers, the pairs that may enclose ``thinking``, and the ``model`` that was written."""
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(model)
+    vocabulary = _oblige(tokenizer)
+    known = len(vocabulary)
+    if tool:
+        _built("tool", tool, tokenizer)
+    pairs = _thinking_pairs(_built("reasoning", reasoning, tokenizer)) if reasoning else []
+    missing = list(vocabulary)[known:]
+    can_write = folder and (missing or pairs) and Path(model, "tokenizer.json").exists()
+    if can_write:
+        _write_model(Path(model), Path(folder), missing, "".join(pairs[0]) if pairs else "")
+    result = {"missing": missing, "thinking": pairs, "model": folder if can_write else None}
+    (Exchange().folder / RESULT).write_text(json.dumps(result))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -43,8 +43,6 @@ class Server:
         self._warms_up = self.is_steerable
         self._banner = ""
         self._seconds_left = math.inf
-        self.seconds_spent = 0.0
-        """How long its answers have taken, start-ups and warm-ups aside."""
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -115,8 +113,7 @@ class Server:
             raise OverBudget
         allowed = min(seconds, self._seconds_left)
         exchange = self.exchange(requests, orders or {}, allowed)
-        took = max(reply.seconds for reply in exchange.replies)
-        self._seconds_left, self.seconds_spent = self._seconds_left - took, self.seconds_spent + took
+        self._seconds_left -= max(reply.seconds for reply in exchange.replies)
         if allowed < seconds and any(reply.timed_out for reply in exchange.replies):
             process = self._examine(exchange.log_start)
             if process.ended is None:

@@ -1,6 +1,7 @@
 """Keeping slow cases out of the default run. A case that is cut proves nothing, so it is ``not-run``."""
 
 import math
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from .recorder import Recorder
 
 DEFAULT_SECONDS = 15
 SERVER_BUDGETS = 2
-"""A server starts no further probe once it has spent this many budgets."""
+"""All of a server's probes together get this many budgets, restarts included."""
 
 
 class Budget:
@@ -45,19 +46,19 @@ class Budget:
         self, probe: Callable[[], Verdict], server: Server, recorder: Recorder, kind: Kind | None, case: str = ""
     ) -> Verdict:
         """Run a probe, unless a grammar in the same notation has been cut: those that are slow, are slow for all."""
+        left, began = SERVER_BUDGETS * self.seconds - self._spent, time.monotonic()
+        verdict = self.left_out("this server's probes take", SERVER_BUDGETS)
         if kind in self._slow_grammars:
             verdict = self.left_out(f"a {kind} grammar takes")
-        elif self._spent >= SERVER_BUDGETS * self.seconds:
-            verdict = self.left_out("this server's probes take", SERVER_BUDGETS)
-        else:
-            before = server.seconds_spent
+        elif left > 0:
             try:
-                with server.budget(self.seconds):
+                with server.budget(min(self.seconds, left)):
                     return probe()
             except OverBudget:
-                verdict = self.left_out()
-                self._slow_grammars |= {kind} if kind and kind.is_grammar else set()
+                if left >= self.seconds:
+                    verdict = self.left_out()
+                    self._slow_grammars |= {kind} if kind and kind.is_grammar else set()
             finally:
-                self._spent += server.seconds_spent - before
+                self._spent += time.monotonic() - began
         write_atomic(self._mark(recorder, case), "")
         return verdict

@@ -7,7 +7,7 @@ import pytest
 from guidecheck.constraints import corpus
 from guidecheck.constraints.fields import Family
 from guidecheck.records import Record, Setup
-from guidecheck.run import batches, progress, recorder
+from guidecheck.run import batches, budget, progress, recorder
 from guidecheck.run.plan import Plan
 from guidecheck.run.progress import Progress
 from guidecheck.run.recorder import Recorder
@@ -36,7 +36,7 @@ def run(tmp_path, monkeypatch):
     monkeypatch.setenv("GUIDECHECK_CACHE", str(tmp_path / "cache"))
 
     def serve(fake, setup=OTHER, again=False, install="one", probes=("cfg", "conformance"), **options):
-        for module in (batches, recorder):
+        for module in (batches, budget, recorder):
             monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: fake.now))
         blank = Record(vllm="0.8.2", vendor="cuda", probe="", outcome="not-run", evidence="served")
         writer = Recorder(Store(tmp_path / "out"), Progress(), blank, again).within(install)
@@ -113,7 +113,7 @@ def test_the_default_servers_plain_grammars_have_no_budget(run):
 def test_a_server_that_is_slow_at_everything_is_left_after_two_budgets(run):
     fake = slow(None, 0, 8)
     found = run(fake, probes=())
-    assert 30 <= fake.now < 45
+    assert fake.now == 30
     assert {case["outcome"] for case in found.corpus.cases.values()} == {"not-run"}
     assert "this server's probes take more than the budget of 30 s" in found.stored["gbnf/chat"].detail
 

@@ -50,8 +50,6 @@ class Server:
         self._warms_up = self.is_steerable
         self._banner = ""
         self._seconds_left = math.inf
-        self.seconds_spent = 0.0
-        """How long its answers have taken, start-ups and warm-ups aside."""
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -125,8 +123,7 @@ class Server:
             raise OverBudget
         allowed = min(seconds, self._seconds_left)
         exchange = self.exchange(requests, orders or {}, allowed)
-        took = max(reply.seconds for reply in exchange.replies)
-        self._seconds_left, self.seconds_spent = self._seconds_left - took, self.seconds_spent + took
+        self._seconds_left -= max(reply.seconds for reply in exchange.replies)
         for notes in (notes for notes in exchange.notes.values() if notes.masked):
             self.drafts.update(accepted=notes.accepted, rejected=notes.rejected)
         if allowed < seconds and any(reply.timed_out for reply in exchange.replies):

@@ -83,11 +83,11 @@ class Agent:
         """Start compiling guiderail's kernels, which its server would otherwise wait for."""
         self._workspace.warm_reference()
 
-    def parsers(self, tool: str, reasoning: str, add: bool) -> Json:
+    def parsers(self, tool: str, reasoning: str, call: Json, add: bool) -> Json:
         """The tokens that the parsers look for, and with ``add`` a model that has them."""
         folder = self._workspace.scratch / "marked" / quote(f"{tool}+{reasoning}", safe="")
         folder.parent.mkdir(exist_ok=True)
-        arguments = [self._workspace.model, tool, reasoning, str(folder) if add else ""]
+        arguments = [self._workspace.model, tool, reasoning, json.dumps(call), str(folder) if add else ""]
         process = self.run(f"{__package__}.parsers", arguments, 300, True)
         if not process["result"]:
             raise HarnessFault(f"the parsers' markers were not found: {process['log'][-300:]}")

@@ -1,7 +1,7 @@
 """What a tool or reasoning parser looks for in a tokenizer, and a model whose tokenizer has it.
 
-``python -m probes.parsers MODEL TOOL_PARSER REASONING_PARSER [FOLDER]`` builds the parsers, either of which may be
-empty, on a vocabulary that has every token that they ask for. With a folder, the model is written there with them.
+``python -m probes.parsers MODEL TOOL_PARSER REASONING_PARSER CALL [FOLDER]`` builds the parsers, either of which may
+be empty, on a vocabulary that has every token that they ask for. With a folder, the model is written there with them.
 """
 
 from __future__ import annotations
@@ -91,11 +91,23 @@ def _write_model(source: Path, target: Path, markers: list[str], closed: str) ->
         (target / f"{name}.json").write_text(json.dumps(value))
 
 
-def main(model: str, tool: str, reasoning: str, folder: str = "") -> None:
-    """Leave the ``missing`` markers, the pairs that may enclose ``thinking``, and the ``model`` that was written."""
+def _as_templated(tokenizer: Any, function: object) -> str:
+    """An answer with one call, as the model's chat template writes it. Empty if it has no way to."""
+    call = {"id": "abcdefghi", "type": "function", "function": function}
+    turns = [{"role": "user", "content": "Go."}, {"role": "assistant", "content": "", "tool_calls": [call]}]
+    with suppress(Exception):
+        prompt = tokenizer.apply_chat_template(turns[:1], tokenize=False, add_generation_prompt=True)
+        answer: str = tokenizer.apply_chat_template(turns, tokenize=False).partition(prompt)[2]
+        return answer.partition(tokenizer.eos_token)[0].strip()
+    return ""
+
+
+def main(model: str, tool: str, reasoning: str, call: str, folder: str = "") -> None:
+    """Leave what ``Parsers`` in ``matrix/agent/protocol.py`` describes."""
     from transformers import AutoTokenizer
 
     tokenizer = AutoTokenizer.from_pretrained(model)
+    templated = _as_templated(tokenizer, json.loads(call))
     vocabulary = _oblige(tokenizer)
     known = len(vocabulary)
     if tool:
@@ -105,7 +117,7 @@ def main(model: str, tool: str, reasoning: str, folder: str = "") -> None:
     can_write = folder and (missing or pairs) and Path(model, "tokenizer.json").exists()
     if can_write:
         _write_model(Path(model), Path(folder), missing, "".join(pairs[0]) if pairs else "")
-    result = {"missing": missing, "thinking": pairs, "model": folder if can_write else None}
+    result = {"missing": missing, "thinking": pairs, "templated": templated, "model": folder if can_write else None}
     (Exchange().folder / RESULT).write_text(json.dumps(result))
 
 

@@ -56,7 +56,7 @@ class FakeCell:
     def offers(self):
         return dict.fromkeys(Offers.__struct_fields__, True)
 
-    def parsers(self, tool, reasoning, add):
+    def parsers(self, tool, reasoning, call, add):
         return {"thinking": [["<think>", "</think>"]] * bool(reasoning)}
 
     def prepare(self):

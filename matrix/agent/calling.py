@@ -28,6 +28,8 @@ class Calls:
     """Valid calls that hold one of the syntax's own markers. A grammar may rightly block those."""
     walks: int = 0
     shortest: bool = False
+    only_valid: bool = False
+    """Ask only whether the parser reads these back: write no prose and no unknown tool."""
 
 
 class _Failed(Exception):
@@ -157,7 +159,7 @@ class _Calling:
 
     def run(self) -> None:
         syntax, calls = self.dialect.syntax, self.calls
-        if self.tools.binds:
+        if self.tools.binds and not calls.only_valid:
             self.keep_leaks(self.steer([PROSE]))
         if syntax and self.tools.tool_choice == ToolChoice.NONE:
             self.try_none(syntax)
@@ -165,7 +167,7 @@ class _Calling:
             self.try_valid(syntax, calls.valid)
             marked = [[call] for marker in syntax.markers for call in calls.marked(marker)]
             self.try_valid(syntax, marked, may_be_blocked=True)
-            if self.dialect.grammar and self.tried["valid"]:
+            if self.dialect.grammar and self.tried["valid"] and not calls.only_valid:
                 self.try_invalid(syntax)
         all_alike = len(self.tools.strict) in (0, len(self.tools.value))
         if self.tools.binds and self.binds_arguments and all_alike:
@@ -202,6 +204,8 @@ class _Calling:
             return Verdict(Outcome.INCONCLUSIVE, self.doubt or "no valid call could be made")
         if not self.binds_arguments:
             return Verdict(Outcome.ABSENT, f'the release constrains arguments only with "strict": true; {whole}')
+        if self.calls.only_valid:
+            return Verdict(Outcome.PASS, whole)
         return Verdict(
             Outcome.PASS,
             f"no leak found in {tried['invalid']} near misses and {tried['wandered']} random outputs; {whole}",

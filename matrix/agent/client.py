@@ -7,6 +7,7 @@ from functools import cached_property
 
 from ..constraints import Verdict
 from ..constraints.fields import Family
+from ..constraints.syntax import PLAIN_CALL
 from ..outcomes import Outcome
 from ..paths import cache_dir
 from ..records import Setup
@@ -123,7 +124,8 @@ class Agent:
         if not (setup.tool_parser or setup.reasoning_parser) or not self.prepare().passed:
             return Parsers()
         names = {"tool": setup.tool_parser or "", "reasoning": setup.reasoning_parser or ""}
-        found: Parsers = self.channel.call("parsers", Parsers, IMPORT_SECONDS + _GRACE, add=add_markers, **names)
+        options = {**names, "call": {"name": PLAIN_CALL.name, "arguments": PLAIN_CALL.value}, "add": add_markers}
+        found: Parsers = self.channel.call("parsers", Parsers, IMPORT_SECONDS + _GRACE, **options)
         return found
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from ..constraints import Constraint, Kind, Request, Route, ToolChoice, Verdict, rule
 from ..constraints.spelling import SPACED, STYLES
-from ..constraints.syntax import BARE_ARGUMENTS, COMMON, JSON_LIST, NAME, Call, Syntax, from_tag
+from ..constraints.syntax import BARE_ARGUMENTS, COMMON, JSON_LIST, NAME, PLAIN_CALL, Syntax, from_example, from_tag
 from ..outcomes import Outcome
 from .protocol import Order
 from .server import GREETING, Server
@@ -14,7 +14,6 @@ from .writing import Delivery, Output, write_together
 THOUGHT = "Let me see: {1 + 1}."
 PROSE = "Sure."
 _FREE = (ToolChoice.AUTO, ToolChoice.NONE)
-_PLAIN = Call(NAME, {"city": "Paris", "days": 2})
 _PARAMETERS = {
     "type": "object",
     "properties": {"city": {"type": "string"}, "days": {"type": "integer"}},
@@ -80,7 +79,7 @@ def _came_back(request: Request, output: Output) -> bool:
     return (
         output.notes.completed
         and rule(
-            replace(request, carried=request.tools), output.answers[0], steered=True, written=[_PLAIN.meant]
+            replace(request, carried=request.tools), output.answers[0], steered=True, written=[PLAIN_CALL.meant]
         ).passed
     )
 
@@ -88,7 +87,7 @@ def _came_back(request: Request, output: Output) -> bool:
 def _first_read(server: Server, delivery: Delivery, among: Sequence[Syntax], seconds: float) -> Syntax | None:
     """The first syntax in which a plain call comes back whole."""
     for styles in ([SPACED], STYLES[:1]):
-        tried = [(it, text) for it in among for style in styles for text in it.spellings([_PLAIN], style)]
+        tried = [(it, text) for it in among for style in styles for text in it.spellings([PLAIN_CALL], style)]
         outputs = write_together(server, delivery, [delivery.call(text) for _, text in tried], seconds)
         for (syntax, _), output in zip(tried, outputs, strict=True):
             if _came_back(delivery.request, output):
@@ -103,12 +102,13 @@ def _learn(
     (seen,) = write_together(server, own, [own.call(PROSE)], seconds)
     if seen.failure:
         return seen.failure
+    guesses = [*from_example(server.parsers.templated), *COMMON]
     if seen.notes.tag:
-        grammar, among = "structural tag", [read] if (read := from_tag(seen.notes.tag)) else list(COMMON)
+        grammar, among = "structural tag", [read] if (read := from_tag(seen.notes.tag)) else guesses
     elif seen.notes.masked and not seen.notes.grammar:
         grammar, among = "plain JSON", [BARE_ARGUMENTS if choice == ToolChoice.NAMED else JSON_LIST]
     else:
-        grammar, among = "grammar" * seen.notes.grammar, list(COMMON)
+        grammar, among = "grammar" * seen.notes.grammar, guesses
         if choice in _FREE and not grammar:  # a forced call's tag is the best witness of the parser's syntax
             forced = dialect(server, request, ToolChoice.REQUIRED, True, lead, seconds)
             among = (

@@ -49,6 +49,8 @@ class Parsers(Struct, frozen=True):
 
     missing: list[str] = []
     thinking: list[tuple[str, str]] = []
+    templated: str = ""
+    """A plain call as the model's own chat template writes it, if it does."""
     model: str | None = None
     """A folder in the cell with the model and those tokens, if one was made."""
 
@@ -85,6 +87,8 @@ class Order(Struct, frozen=True):
     seed: int = 0
     call: bool = False
     """Write every added token whole, as a model writes a call's markers, and report the grammar and the output."""
+    stop: int | None = None
+    """The token to end with, in place of the tokenizer's own."""
     as_first: bool = True
     """Under ``auto``, meet the backend that a server's first guided request would."""
 
@@ -110,6 +114,10 @@ class Notes(Struct, frozen=True):
     accepted: int = 0
     """With speculation, how many drafts were accepted, and how many ``rejected``."""
     rejected: int = 0
+    spare_stop: int | None = None
+    """A special token that could serve as a second stop token."""
+    min_tokens: bool = False
+    """The release's own code for ``min_tokens`` ran."""
 
 
 class Reply(Struct, frozen=True):

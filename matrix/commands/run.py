@@ -60,7 +60,7 @@ def command(
     from ..install.target import Target
     from ..report.terminal import print_rows, print_totals
     from ..run import Plan, gates, run
-    from ..run.plan import check_names
+    from ..run.plan import NEED_WEIGHTS, check_names
     from ..store import Store
     from ..survey import survey
 
@@ -93,7 +93,8 @@ def command(
     chosen_runner, why = runner_for(own, options)
     plan = replace(plan, devices=hardware.choose(device or (), remote=getattr(chosen_runner, "is_remote", False)))
     say(why)
-    models.fetch(options.model_name)
+    options = replace(options, weights=bool(plan.devices) or any(map(plan.wants, NEED_WEIGHTS)))
+    models.fetch(options.model_name, weights=options.weights)
     store = Store(out)
     try:
         if everything and not extra and plan.wants("resolve"):

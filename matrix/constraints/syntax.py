@@ -1,4 +1,4 @@
-"""How a model family writes a tool call, and reading that out of the structural tag that vLLM made for one."""
+"""How a model family writes a tool call, and reading that out of a structural tag or a chat template."""
 
 import json
 import re
@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .answer import ToolCall
-from .spelling import SPACED, Raw, Style
+from .spelling import SPACED, STYLES, Raw, Style
 
 NAME = "gcx_tool"
 """The tool whose call stands for all."""
@@ -31,6 +31,7 @@ class Call:
         return ToolCall(self.name, SPACED.spell(self.value))
 
 
+PLAIN_CALL = Call(NAME, {"city": "Paris", "days": 2})
 Notation = Callable[[Any, Style], str]
 
 
@@ -145,6 +146,21 @@ COMMON = (
     ),
 )
 """What to try on a parser that has no structural tag. One counts only once the parser has read a call in it."""
+
+
+def from_example(text: str) -> list[Syntax]:
+    """The syntaxes in which ``text`` could be ``PLAIN_CALL``, as when a chat template wrote it."""
+    spelt = {
+        spell(PLAIN_CALL.value, style).strip(): name
+        for name, layouts in NOTATIONS.items()
+        for spell in layouts
+        for style in STYLES
+    }
+    return [
+        Syntax(text.partition(arguments)[0], text.partition(arguments)[2].removeprefix("\n" * ("xml" in name)), name)
+        for arguments, name in spelt.items()
+        if arguments in text and NAME in text
+    ]
 
 
 class _Unreadable(Exception):

@@ -1,12 +1,14 @@
 """One release in full: every probe, and every feature of the conformance corpus, by backend."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from ..constraints.uses import REASONING, TOOLS
+from ..records import version_order
 from ..records.setup import REFERENCE
 from . import marks
 from .grid import Cell, Column, Grid, Row, exactly, grouped
-from .subjects import INSTALL_PROBES, NEEDS, Server, Subject, backend_order
+from .subjects import INSTALL_PROBES, NEEDS, Server, Subject, backend_order, main_line
 
 _PROBE_ORDER = (*INSTALL_PROBES, "serve", *NEEDS, "other-fields", "malformed", "conformance", "suite", "serving")
 
@@ -63,6 +65,40 @@ def by_install(subject: Subject) -> Grid | None:
     columns = [Column(install or "as given", exactly(install=install)) for install in installs]
     query = {**subject.platform.query, **exactly(vllm=subject.vllm)}
     return Grid(subject.platform.label, "Step", columns, rows, query) if rows else None
+
+
+def by_tokenizer(subjects: Sequence[Subject]) -> Grid | None:
+    """The cases on which a backend's verdict depends on the model, for the newest release that ran several."""
+    line = {subject.vllm: subject for subject in main_line(subjects)}
+    others = [
+        it
+        for it in subjects
+        if it.platform.model and it.vllm in line and replace(it.platform, model="") == line[it.vllm].platform
+    ]
+    if not others:
+        return None
+    release = max((it.vllm for it in others), key=version_order)
+    own = (line[release], *(it for it in others if it.vllm == release))
+    backends = grouped(((it, server) for it in own for server in it.servers if server.cases), lambda it: it[1].name)
+    compared = [pairs for pairs in backends.values() if len(pairs) > 1]
+    differing = {
+        case
+        for pairs in compared
+        for case in pairs[0][1].cases
+        if len({it for _, server in pairs if (it := server.cases.get(case)) and it.is_verdict}) > 1
+    }
+    flat = [pair for pairs in compared for pair in pairs]
+
+    def cell(server: Server, case: str) -> Cell | None:
+        return Cell(marks.of_outcomes([server.cases[case]], server.evidence)) if case in server.cases else None
+
+    rows = [Row((), tuple(server.cell("conformance") for _, server in flat), name="all cases")]
+    rows += [Row((), tuple(cell(it, case) for _, it in flat), exactly(case=case), case) for case in sorted(differing)]
+    columns = [
+        Column(it.platform.model.rpartition("/")[2] or "default", {**it.query, **server.query}, server.backend)
+        for it, server in flat
+    ]
+    return Grid(f"vLLM {release}", "Case", columns, rows, exactly(vllm=release, probe="conformance")) if flat else None
 
 
 def by_release(line: Sequence[Subject]) -> Grid | None:

@@ -66,6 +66,8 @@ def page(
             _folded(f"{name}: cases passed", grid(it))
         ]
     parts += _features(subjects, featured, feature_of)
+    if differing := features.by_tokenizer(subjects):
+        parts.append(_folded(f"Where the tokenizer changes the verdict, on {differing.title}", grid(differing)))
     if grids := platforms.architectures(records):
         parts += [
             "## GPU architectures",

@@ -138,6 +138,7 @@ class _Pages:
             charts=chart.over_releases(self.line),
             common=len(chart.common_cases(self.line)),
             by_release=features.by_release(self.line),
+            by_tokenizer=features.by_tokenizer(self.subjects),
             latest=latest and latest.vllm,
             by_feature=by_feature,
             backends=_backends([latest] if latest else []),

@@ -59,7 +59,8 @@ class CellRun:
         return self.built
 
     def _open(self, access: Access | None = None) -> AbstractContextManager[Agent]:
-        return self.runner.open(self._installed(), models.fetch(self.options.model_name), access)
+        model = models.fetch(self.options.model_name, weights=self.options.weights)
+        return self.runner.open(self._installed(), model, access)
 
     def agent(self) -> Agent:
         """The cell's agent, started again if it was lost."""

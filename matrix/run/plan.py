@@ -14,6 +14,8 @@ PROBES = (
     "import", "serve", "regex", "json", "cfg", "choice", "malformed", "other-fields", "sample", "serving",
     "conformance", "suite", "offline", "logits-processor", "install", "resolve", "kernels", *uses.PROBES,
 )  # fmt: skip
+NEED_WEIGHTS = ("sample", "offline", "logits-processor")
+"""The probes in which a real model may write. The others need only its tokenizer."""
 
 
 def check_names(option: str, given: Iterable[str], valid: Sequence[str]) -> None:

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from ..agent import Delivery, Server, steer
+from ..agent import Delivery, Server, endings, steer
 from ..agent.protocol import Order, new_order_name
-from ..agent.writing import Output
+from ..agent.writing import Output, write_together
 from ..constraints import Case, Constraint, Kind, Request, Route, Verdict, quote
 from ..constraints.corpus import spellings
 from ..constraints.fields import RESPONSES_SCHEMA
@@ -23,6 +23,7 @@ _SCHEMA = {
 _JSON = Case(Constraint(Kind.JSON, _SCHEMA), [spellings('{"unit": "kelvin"}')], spellings('{"unit": "miles"}'))
 _REGEX = Case(Constraint(Kind.REGEX, "[a-c]{2}-[0-9]{3}"), [["ab-123"]], ["ab-12x"])
 _CHOICE = Case(Constraint(Kind.CHOICE, ["north", "south"]), [["south"]], ["west"])
+_STRING = Constraint(Kind.JSON, {"type": "string"})
 _MULTIPLE = Case(Constraint(Kind.JSON, {"type": "integer", "multipleOf": 7}), [["14"]], ["15"])
 _WORDS = Case(
     Constraint(Kind.LARK, "start: word WS word\nword: /[a-z]+/\n%import common.WS\n"), [["cats purr"]], ["cats"]
@@ -118,6 +119,22 @@ def _structural_tag(tag: dict[str, object], server: Server) -> Verdict:
     return _needs(server, _JSON) or steer(server, case, SECONDS, Delivery(request)).noting(request=request.body)
 
 
+def _min_tokens(server: Server) -> Verdict:
+    request = server.request(_CHOICE.constraint, Route.CHAT).setting(min_tokens=12)
+    verdict = _needs(server, _CHOICE) or endings.past_its_end(server, Delivery(request), "south", SECONDS)
+    return verdict.noting(request=request.body)
+
+
+def _stop_tokens(server: Server) -> Verdict:
+    """Many models have a second stop token. A backend may take it for text that a string can hold."""
+    (seen,) = write_together(server, Delivery(Request(Route.CHAT)), [Order(text="a", call=True)], SECONDS)
+    if (token := seen.notes.spare_stop) is None:
+        return Verdict(Outcome.INCONCLUSIVE, "the tokenizer has no second special token")
+    request = server.request(_STRING, Route.CHAT).setting(stop_token_ids=[token])
+    verdict = _needs(server, _JSON) or endings.stopping_early(server, Delivery(request), '"ab', token, SECONDS)
+    return verdict.noting(request=request.body)
+
+
 def _responses(server: Server) -> Verdict:
     if not server.agent.offers.responses:
         return Verdict(Outcome.ABSENT, "the release has no Responses API")
@@ -168,6 +185,8 @@ FULL: dict[str, Probe] = {
         _structural_tag, {"format": {"type": "triggered_tags", "triggers": ["<f"], "tags": [_TAG]}}
     ),
     "structural-tag-legacy": partial(_structural_tag, {"triggers": ["<f"], "structures": [_STRUCTURE]}),
+    "min-tokens": _min_tokens,
+    "stop-tokens": _stop_tokens,
     "slow-compile": _slow_compile,
     "reasoning-on": partial(_reasoning, True),
     "reasoning-off": partial(_reasoning, False),

@@ -25,7 +25,7 @@ _PARIS = {"city": "Paris", "days": 2, "unit": "kelvin"}
 _PLAIN = Calls(_TOOL, [[Call(_TOOL, _PARIS)]])
 _MISSES = ({**_PARIS, "unit": "miles"}, {**_PARIS, "days": "two"}, {"days": 2, "unit": "kelvin"}, {**_PARIS, "z": 1})
 _SEARCHED = replace(_PLAIN, invalid=[Call(_TOOL, value) for value in _MISSES])
-_TWO = replace(_PLAIN, valid=[[Call(_TOOL, _PARIS), Call(_TOOL, {**_PARIS, "city": "Oslo"})]])
+_TWO = replace(_PLAIN, valid=[[Call(_TOOL, _PARIS), Call(_TOOL, {**_PARIS, "city": "Oslo"})]], only_valid=True)
 _STREAMED = replace(_PLAIN, valid=[[Call(_TOOL, {**_PARIS, "city": 'a} "b" {c'})]])
 
 
@@ -73,11 +73,13 @@ def _read_back(calls: Calls, server: Server, **options: Any) -> Verdict:
 
 
 def _values(schema: Any, *values: Any, **rest: Any) -> Callable[[Server], Verdict]:
-    calls = Calls(_TOOL, [[Call(_TOOL, {"a": value})] for value in values])
+    calls = Calls(_TOOL, [[Call(_TOOL, {"a": value})] for value in values], only_valid=True)
     return partial(_read_back, calls, schema={**_taking(a=schema), **rest})
 
 
-_MARKED = Calls(_TOOL, [[Call(_TOOL, {"a": "x"})]], marked=lambda marker: [Call(_TOOL, {"a": f"x {marker} y"})])
+_MARKED = Calls(
+    _TOOL, [[Call(_TOOL, {"a": "x"})]], marked=lambda marker: [Call(_TOOL, {"a": f"x {marker} y"})], only_valid=True
+)
 _CODE = Calls(_TOOL, [[Call(_TOOL, {"a": "AB"})]], [Call(_TOOL, {"a": "ABC"}), Call(_TOOL, {"a": "ab"})])
 CASES: dict[str, Callable[[Server], Verdict]] = {
     "required": partial(_case, _SEARCHED),
@@ -89,8 +91,8 @@ CASES: dict[str, Callable[[Server], Verdict]] = {
     "several-calls": partial(_case, _TWO),
     "one-call-only": partial(_case, _PLAIN, parallel_tool_calls=False),
     "stream": partial(_case, _STREAMED, stream=True),
-    "stream-characters": partial(_case, replace(_STREAMED, shortest=True), stream=True),
-    "stream-4-tokens": partial(_case, _STREAMED, stream=True, stream_interval=4),
+    "stream-characters": partial(_case, replace(_STREAMED, shortest=True, only_valid=True), stream=True),
+    "stream-4-tokens": partial(_case, replace(_STREAMED, only_valid=True), stream=True, stream_interval=4),
     "stream-auto": partial(_case, _STREAMED, choice=ToolChoice.AUTO, strict=False, stream=True),
     "responses": partial(_case, _PLAIN, route=Route.RESPONSES),
     "messages": partial(_case, _PLAIN, route=Route.MESSAGES),

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..agent import Delivery, Server, steer, wander
+from ..agent import Delivery, Server, endings, steer, wander
 from ..agent.writing import write
 from ..constraints import Answer, Case, Constraint, Fault, Request, Route, Verdict, rule
 from ..constraints.spelling import COMPACT, SPACED, STYLES
 from ..outcomes import Outcome
+from ..util.json_data import items
 from .plan import Example, Plan
 from .shrink import shrink
 
@@ -74,6 +75,7 @@ class Search:
             self.try_invalid([*(style.spell(each.value) for each in plan.invalid for style in self.styles), *extra])
             self.wander()
             self.try_endless_space(plan.valid)
+            self.try_endings(plan.valid)
             self.faults = [*map(self.shrunk, self.distinct()[:MAX_SHRUNK]), *self.faults]
         except _Stop as stop:
             return self.stopped(stop.said, plan)
@@ -167,6 +169,23 @@ class Search:
             if output.notes.blocked_at == len(order.text.encode()):
                 flag = _NO_SPACE[self.server.agent.facts.structured_outputs]
                 self.data["notes"].append(f"white space can run to the token limit; {flag} ends that")
+
+    def try_endings(self, valid: list[Example]) -> None:
+        """The request's own ``min_tokens`` and ``stop_token_ids``, which the other strings went without."""
+        texts = sorted((self.styles[0].spell(each.value) for each in valid), key=len)
+        if not (self.own and texts):
+            return
+        delivery = Delivery(replace(self.own.without("stop"), carried=self.constraint), lead=self.lead)
+        if self.own.body.get("min_tokens"):
+            said = endings.past_its_end(self.server, delivery, texts[0], self.effort.timeout)
+            if said.outcome.is_fault:
+                raise _Stop(said)
+            self.data["notes"] += [said.detail] * (not said.passed)
+        start = texts[-1][: max(texts[-1].rfind('"'), 1)]
+        delivery = replace(delivery, request=delivery.request.without("min_tokens"))
+        for token in items(self.own.body.get("stop_token_ids"))[:4] if self.leak(start) else ():
+            said = endings.stopping_early(self.server, delivery, start, token, self.effort.timeout)
+            self.data["notes"] += [said.detail] * (not said.passed)
 
     def count(self, what: str, number: int, said: Verdict) -> None:
         if said.outcome == Outcome.INCONCLUSIVE:

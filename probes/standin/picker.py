@@ -31,6 +31,7 @@ class TokenPicker:
         self._exchange, self._model = exchange, model
         self._name, self.order = exchange.find(vocabulary.decode(prompt).decode(errors="replace"))
         self._target: bytes = self.order.get("text", "").encode(errors="surrogatepass")
+        self._stop: int = vocabulary.stop if self.order.get("stop") is None else self.order["stop"]
         self._noted: dict[str, object] = {}
         self._reader: Reader | None = None
         self._counts: Counter[str] = Counter()
@@ -45,7 +46,7 @@ class TokenPicker:
 
     def is_done(self, output: Sequence[int]) -> bool:
         """Whether the sequence has stopped. An asynchronous scheduler runs one more step after that."""
-        return len(output) > 0 and output[-1] == self.vocabulary.stop
+        return len(output) > 0 and output[-1] in (self.vocabulary.stop, self._stop)
 
     def has_strayed_too_long(self) -> bool:
         """Whether to stop waiting for a blocked output to finish. Some backends take seconds for each token."""
@@ -104,7 +105,7 @@ class TokenPicker:
             return self.vocabulary.as_a_model_would(lead)
         if rest and self.order.get("call"):
             return self.vocabulary.as_a_model_would(rest, shortest=shortest)
-        options = self.vocabulary.continuations(rest) if rest else [self.vocabulary.stop]
+        options = self.vocabulary.continuations(rest) if rest else [self._stop]
         return options if shortest else options[::-1]
 
     def _steer(self, allowed: Any, written: bytes) -> int | None:

@@ -1,9 +1,9 @@
-"""Running users' logits processors on V1, through the release's own loaders and context classes."""
+"""Running logits processors on V1, through the release's own loaders and context classes."""
 
 from __future__ import annotations
 
 import importlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
@@ -33,11 +33,11 @@ class Request:
 class BatchProcessors:
     """The older model runner's processors, which are told how a persistent batch changes."""
 
-    def __init__(self, config: Any) -> None:
+    def __init__(self, config: Any, wanted: Callable[[type], bool]) -> None:
         self._module = importlib.import_module("vllm.v1.sample.logits_processor")
         with under_test():
             built = self._module.build_logitsprocs(config, _CPU, False, False, config.model_config.logits_processors)
-        self.loaded = [item for item in built.all if not type(item).__module__.startswith("vllm.")]
+        self.loaded = [item for item in built.all if wanted(type(item))]
         self._rows: list[Request] = []
 
     def apply(self, batch: Sequence[Request], logits: Any) -> Any:
@@ -133,4 +133,11 @@ def load(config: Any) -> BatchProcessors | SlotProcessors | None:
     if not getattr(config.model_config, "logits_processors", None):
         return None
     slots = release.has_slot_processors() and getattr(config, "use_v2_model_runner", True)
-    return SlotProcessors(config) if slots else BatchProcessors(config)
+    return SlotProcessors(config) if slots else BatchProcessors(config, lambda kind: kind.__module__[:5] != "vllm.")
+
+
+def min_tokens(config: Any) -> BatchProcessors | None:
+    """The release's own ``min_tokens``, which masks the stop tokens, unless it has that only as a GPU kernel."""
+    if release.has_batch_processors() and config.speculative_config is None:
+        return BatchProcessors(config, lambda kind: kind.__name__.startswith("MinTokens"))
+    return None

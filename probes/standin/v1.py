@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import importlib
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -158,6 +159,10 @@ class Worker(StandIn):
         kind = importlib.import_module("vllm.v1.outputs").DraftTokenIds
         return kind([item.id for item in self._batch], [list(item.proposed) for item in self._batch])
 
+    @cached_property
+    def _min_tokens(self) -> processors.BatchProcessors | None:
+        return processors.min_tokens(self.vllm_config)
+
     def _constrain(self, grammar: Any, logits: Any) -> Any:
         if getattr(grammar, "grammar_bitmask", None) is not None:
             mask_by = self._masker.apply(self._step, grammar, [item.id for item in self._batch], logits)
@@ -172,4 +177,8 @@ class Worker(StandIn):
                 if changed and backend:
                     item.picker.note("answered_by", backend)
                     item.picker.note("mask_by", backend)
+        if (held := [item for item in self._batch if item.params.min_tokens]) and self._min_tokens:
+            logits = self._min_tokens.apply(self._batch, logits)
+            for item in held:
+                item.picker.note("min_tokens")
         return logits

@@ -18,6 +18,7 @@ class Vocabulary:
     ) -> None:
         self.texts = texts
         self.stop = stop
+        self.spare_stop = min(special or (), default=None)
         self._spelt = {**(special or {}), **texts}
         self._added = {self._spelt[token]: token for token in (*added, *(special or ())) if token in self._spelt}
         self.tokens: dict[bytes, list[int]] = {}

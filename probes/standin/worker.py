@@ -77,6 +77,8 @@ class StandIn:
         """The picker for a new sequence."""
         picker = TokenPicker(self.vocabulary, self.exchange, prompt, self.model_config.model)
         picker.note("engine", engine)
+        if picker.order.get("call"):
+            picker.note("spare_stop", self.vocabulary.spare_stop)
         return picker
 
     def blank_logits(self, rows: Sequence[tuple[TokenPicker, Sequence[int]] | None]) -> Any:

@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 
 from guidecheck.constraints import corpus
+from guidecheck.constraints.uses import MAIN_CASES
 from guidecheck.diagnose import gpus
 from guidecheck.diagnose.digest import Digest
 from guidecheck.errors import UsageError
@@ -120,3 +121,56 @@ def test_mistakes_name_the_nearest_value():
         with pytest.raises(UsageError) as error:
             mistake()
         assert hint in error.value.hint
+
+
+def with_uses(records, backend, **outcomes):
+    """Adds to 0.20.0 the main cases of `tools_hermes="pass"` and the like."""
+    found = []
+    for name, outcome in outcomes.items():
+        probe, _, which = name.partition("_")
+        field = {"tools": "tool_parser", "reasoning": "reasoning_parser"}.get(probe)
+        label = {field: which} if field else {"variant": which.replace("_", "/")}
+        cases = {case: {"outcome": outcome} for case in MAIN_CASES[probe]}
+        data = {"passed": list(cases), "others": {}} if outcome == "pass" else {"passed": [], "others": cases}
+        found.append(replace(server("0.20.0", backend)[0], probe=probe, outcome=outcome, data=data, **label))
+    return [*records, *found]
+
+
+LEAKY = next(item.id for item in corpus.load() if item.constraint.kind == "json")
+AGENTIC = [
+    *(it for it in RECORDS if it.backend != "auto"),
+    *server("0.20.0", "auto", default=True, cases={LEAKY: "leaks"}),
+    *server("0.20.0", "guidance", cases={LEAKY: "pass"}),
+]
+AGENTIC = with_uses(AGENTIC, "auto", tools_hermes="pass", tools_gemma4="ignored", reasoning_qwen3="pass")
+AGENTIC = with_uses(AGENTIC, "auto", speculation_sync="pass", speculation_sync_reasoning="leaks")
+AGENTIC = with_uses(AGENTIC, "guidance", tools_hermes="refused")
+
+
+def test_a_backend_that_mends_one_need_is_said_to_break_another():
+    choice = advise(AGENTIC, features=("json",)).choice
+    assert choice.backend == "guidance"
+    assert "the guidance backend breaks forced tool calls with the hermes parser (refused)" in " ".join(choice.notes)
+
+
+def test_tools_rule_out_the_backend_that_refuses_them():
+    choice = advise(AGENTIC, features=("json", "tools")).choice
+    assert choice.serve == "vllm serve MODEL --enable-auto-tool-choice --tool-call-parser hermes"
+
+
+@pytest.mark.parametrize(
+    ("need", "is_met"),
+    [
+        ({"features": ("tools",), "tool_parser": "gemma4"}, False),
+        ({"features": ("reasoning",)}, True),
+        ({"features": ("speculation",)}, True),
+        ({"features": ("reasoning", "speculation")}, False),
+    ],
+)
+def test_each_use_needs_its_own_pass(need, is_met):
+    assert (advise(AGENTIC, **need).choice is not None) == is_met
+
+
+def test_a_parser_with_no_verdict_is_refused_by_name():
+    with pytest.raises(UsageError, match="no verdict on the tool parser 'hermez'"):
+        advise(AGENTIC, features=("tools",), tool_parser="hermez")

@@ -6,6 +6,7 @@ import pytest
 from guidecheck.agent import blame
 from guidecheck.run import basic_probes
 from probes.exchange import Exchange
+from probes.standin import drafts
 from probes.standin.picker import TokenPicker
 from probes.standin.vocabulary import Vocabulary, from_pieces
 
@@ -86,3 +87,28 @@ def test_a_warning_about_the_file_limit_does_not_excuse_a_failure():
 def test_a_failure_without_a_traceback_is_explained_by_its_error_line():
     log = "INFO [a.py:1] Hello\n(Core pid=1) ERROR 12-25 14:33:45 [scheduler.py:2057] grammar rejected [2]\n"
     assert (blame.cause(log), blame.complaint(log)) == ("", "grammar rejected [2]")
+
+
+def bytewise(tmp_path, **order):
+    vocabulary = Vocabulary({byte: bytes([byte]) for byte in range(128)} | {128: b"ab", 129: b"zzz"}, 130)
+    exchange = Exchange(tmp_path)
+    name = exchange.place({"mode": "steer", **order})
+    return TokenPicker(vocabulary, exchange, exchange.prompt(name).encode(), ""), lambda: exchange.collect(name)
+
+
+def test_drafts_are_both_accepted_and_rejected_and_never_change_the_text(tmp_path):
+    text = "abcabcab and so on, abab"
+    (picker, notes), output = bytewise(tmp_path, text=text), []
+    while not picker.is_done(output):
+        proposed = drafts.propose(picker, output, 3)
+        output += drafts.verify(picker, output, proposed, np.zeros((len(proposed) + 1, 131)))
+    seen = notes()
+    assert picker.vocabulary.decode(output) == text.encode()
+    assert min(seen["accepted"], seen["rejected"]) > 0
+
+
+def test_an_order_may_end_on_another_stop_token(tmp_path):
+    (picker, _), output = bytewise(tmp_path, text="ab", stop=131), []
+    while not picker.is_done(output):
+        output.append(picker.choose(output, np.zeros(132)))
+    assert output == [128, 131]

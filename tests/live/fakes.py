@@ -51,7 +51,7 @@ def completion(content, finish="stop", **more):
 
 def guided(body):
     """The field, kind and value of a body's constraint. The product's reader is not used: it could be wrong alike."""
-    for tool in body.get("tools", ()):
+    for tool in body.get("tools", ()) if body.get("tool_choice", "auto") != "auto" else ():
         return "tool_choice", "json", tool["function"]["parameters"]
     for name, wrapper in (
         ("response_format", body.get("response_format")),
@@ -103,6 +103,9 @@ class Model:
         if "input" in body:
             return 200, {"status": "completed", "output": [{"type": "message", "content": [{"text": text}]}]}
         reasoning = {"reasoning_content": "Let me think."} if thinks else {}
+        if "tools" in body and text != PROSE:
+            call = {"function": {"name": body["tools"][0]["function"]["name"], "arguments": text}}
+            return completion(None, "tool_calls", tool_calls=[call], **reasoning)
         return completion(text[:room] or None, "stop" if len(text) <= room else "length", **reasoning)
 
 

@@ -8,13 +8,20 @@ import pytest
 from .fakes import PROSE, Model, completion, guided
 
 
-def test_a_server_that_enforces_everything_passes_in_under_60_small_requests(serve, check):
+def test_a_server_that_enforces_everything_passes_in_under_70_small_requests(serve, check):
     server = serve()
     run = check(server.url)
     assert {item["outcome"] for item in run.report["results"]} == {"pass"}
-    assert {item["probe"] for item in run.report["results"]} == {"regex", "json", "choice", "cfg", "json_object"}
+    assert {item["probe"] for item in run.report["results"]} == {
+        "regex",
+        "json",
+        "choice",
+        "cfg",
+        "json_object",
+        "tools",
+    }
     assert (run.code, run.report["vllm"], run.report["model"]) == (0, "0.35.0", "tiny")
-    assert run.report["requests"] == len(server.seen) < 60
+    assert run.report["requests"] == len(server.seen) < 70
     assert max(body["max_tokens"] for body in server.model.bodies) <= 48
 
 
@@ -95,7 +102,7 @@ def test_a_model_that_stalls_on_white_space_is_pushed_on_within_the_limit(serve,
     server = serve(intercept=stall)
     run = check(server.url)
     assert (run.outcomes["guided_json"], run.outcomes["enum"]) == ("pass", "pass")
-    assert (run.code, len(server.seen) < 60) == (2, True)
+    assert (run.code, len(server.seen) < 70) == (2, True)
     assert "limit of 59 requests" in run.report["stopped"]
 
 
@@ -131,7 +138,7 @@ def test_reasoning_models(serve, check, thinking, note, fields, outcome):
     run = check(server.url)
     assert run.outcomes["guided_regex"] == run.outcomes["guided_json"] == outcome
     assert note in " ".join(run.report["notes"])
-    assert len(server.seen) < 60
+    assert len(server.seen) < 70
 
 
 def test_reasoning_without_end_is_never_called_ignoring(serve, check):

@@ -66,6 +66,14 @@ def conformance(passed, others=None, **fields):
     )
 
 
+def calls(parser, others=None, **fields):
+    """A parser's record, in which `required` and `named` pass unless ``others`` has them."""
+    others = others or {}
+    data = {"passed": [case for case in ("required", "named") if case not in others], "others": others}
+    outcome = worst([*(case["outcome"] for case in others.values()), "pass"])
+    return record(probe="tools", variant=None, tool_parser=parser, outcome=outcome, data=data, **fields)
+
+
 def kernels(vllm, gpu_arch, outcome="pass", variant="binaries", vendor="cuda"):
     place = {"cpu_arch": "x86_64" if variant == "binaries" else None, "python": None, "install": None, "runner": None}
     return step("kernels", outcome, vllm=vllm, vendor=vendor, gpu_arch=gpu_arch, variant=variant, **place)
@@ -89,6 +97,7 @@ def field(folder):
         step("import", "broken", vllm="0.6.0", variant="outlines", detail=f"OddError: {HOSTILE}"),
         *server(default=True, field="guided_", **old),
         record(probe="cfg", variant="lark-imports/chat", outcome="crash", detail=CRASH, log=log_name, **old),
+        calls("hermes", {"value-markers": {"outcome": "garbled", "written": HOSTILE, "received": "no call"}}),
         kernels("0.35.0", "sm70", "absent"),
         kernels("0.35.0", "sm70", variant="mask"),
         kernels("0.35.0", "sm80"),

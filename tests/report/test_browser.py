@@ -188,3 +188,12 @@ def test_it_works_from_a_web_server_under_a_prefix(visit, site):
             assert "guidecheck survey --select" in opened(page)
         finally:
             server.shutdown()
+
+
+def test_a_parsers_cell_opens_to_what_was_written_and_received(visit):
+    page = visit("site/tools.html")
+    page.locator(f"{MAIN} >> tr", has_text="hermes").get_by_role("button").click()
+    opened(page)
+    page.locator("dialog summary", has_text="value-markers").click()
+    for part in ("Written", HOSTILE, "Received", "no call", "--parser hermes"):
+        assert part in opened(page)

@@ -1,0 +1,52 @@
+"""`check`'s canaries for tools and reasoning, against servers that are each wrong in one way."""
+
+import pytest
+
+from .fakes import PROSE, completion, guided
+
+
+def of(run, probe):
+    return {item["variant"]: item["outcome"] for item in run.report["results"] if item["probe"] == probe}
+
+
+def calling(arguments):
+    def answer(body):
+        call = {"function": {"name": body["tools"][0]["function"]["name"], "arguments": arguments}}
+        return completion(None, "tool_calls", tool_calls=[call])
+
+    return answer
+
+
+@pytest.mark.parametrize(
+    ("behaviour", "outcome", "code"),
+    [
+        ({}, "pass", 0),
+        ({"intercept": lambda body: completion("Hello.")}, "ignored", 1),
+        ({"intercept": calling('{"unknown": 1}')}, "leaks", 1),
+        ({"intercept": lambda body: (400, {"message": "'triggers'"})}, "refused", 1),
+        ({"intercept": lambda body: (400, {"message": "requires --tool-call-parser to be set"})}, "absent", 2),
+    ],
+)
+def test_forced_calls(serve, check, behaviour, outcome, code):
+    run = check(serve(**behaviour).url, "--field", "tools")
+    assert (of(run, "tools"), run.code) == ({"named": outcome, "required": outcome}, code)
+
+
+def test_a_model_that_calls_the_tool_unaided_proves_nothing(serve, check):
+    server = serve(intercept=lambda body: body["tool_choice"] == "auto" and calling("{}")(body))
+    assert set(of(check(server.url, "--field", "tools"), "tools").values()) == {"inconclusive"}
+
+
+def test_no_tool_is_sent_to_a_release_that_a_grammar_can_kill(serve, check):
+    server = serve("0.20.0")
+    assert set(of(check(server.url), "tools").values()) == {"not-run"}
+    assert not any("tools" in body for body in server.model.bodies)
+
+
+def test_a_constraint_that_is_lost_when_thinking_is_off(serve, check):
+    def only_after_thinking(body):
+        return guided(body) and body.get("chat_template_kwargs", {}).get("thinking") is False and completion(PROSE)
+
+    assert of(check(serve(thinking=5).url), "reasoning") == {"on": "pass", "off": "pass"}
+    run = check(serve(thinking=5, intercept=only_after_thinking).url)
+    assert (of(run, "reasoning"), run.code) == ({"on": "pass", "off": "ignored"}, 1)

@@ -1,0 +1,31 @@
+"""The tables of tool calls and of tokenizers."""
+
+from guidecheck.records import merge
+from guidecheck.report import features, support, uses
+from guidecheck.report.subjects import subjects
+
+from .samples import calls, conformance, server
+from .test_tables import line, words
+
+IGNORED = {"required": {"outcome": "ignored"}}
+
+
+def test_the_headline_counts_the_usual_parsers_on_the_default_backend():
+    records = [*server("0.35.0", default=True), *server("0.35.0", "guidance"), calls("hermes")]
+    records += [calls("mistral", IGNORED), calls("gemma4", IGNORED), calls("hermes", IGNORED, backend="guidance")]
+    table = support.headline(line(records))
+    assert dict(zip((it.title for it in table.columns), words(table.rows[0]), strict=True))["Forced tools"] == (
+        "1/2, ignored"
+    )
+    grids = uses.over_releases(line(records))
+    assert [row.name for row in grids["tools"].rows] == ["gemma4", "hermes", "mistral"]
+    assert [row.name for row in grids["backends"].rows] == ["hermes on guidance"]
+
+
+def test_only_cases_with_differing_verdicts_are_listed_by_tokenizer():
+    usual = [*server("0.35.0", default=True), conformance(["a", "b", "c"])]
+    other = conformance(["a"], {"b": "leaks", "c": "inconclusive"}, model="acme/wide")
+    table = features.by_tokenizer(subjects(merge([*usual, other])))
+    assert [column.title for column in table.columns] == ["default", "wide"]
+    assert {row.name: words(row) for row in table.rows[1:]} == {"b": ["pass", "leaks"]}
+    assert features.by_tokenizer(subjects(merge(usual))) is None

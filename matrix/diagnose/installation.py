@@ -62,7 +62,7 @@ class Installation:
         release = self.release or max(
             self.digest.releases.values(), key=lambda it: version_order(it.name), default=None
         )
-        return "\n".join(filter(None, (fix, release and release.cost_of(backend))))
+        return "\n".join(filter(None, (fix, release.cost_of(backend) if release else "")))
 
     @cached_property
     def neighbours(self) -> list[Release]:

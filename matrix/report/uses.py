@@ -24,7 +24,7 @@ def _parser(record: Record) -> str:
 def summary(server: Server, probe: str) -> Cell | None:
     """The main cases, counted by parser among the usual ones, or by way of speculating."""
     own = [it for it in _of(server, probe) if it.outcome.ran]
-    query = {"case": MAIN_CASES[probe]}
+    query: dict[str, tuple[str, ...]] = {"case": MAIN_CASES[probe]}
     if probe in _PARSER:
         own = [it for it in own if _parser(it) in USUAL_PARSERS[probe] and not it.variant]
         query |= {_PARSER[probe]: USUAL_PARSERS[probe], "variant": ("",)}

@@ -150,8 +150,8 @@ class CellRun:
                 one.run_offline(self.agent)
             if busy:
                 recorder.progress.end_server(number, len(servers))
-        if started := [one.setup for one in servers if one.has_started()]:
-            Deployments(recorder, started, facts["uses"], self.plan).run(self.agent)
+        if working := [one.setup for one in servers if one.has_started()]:
+            Deployments(recorder, working, facts["uses"], self.plan).run(self.agent)
         if not setups:
             recorder.progress.say(f"{recorder.place}: this release has no such engine and backend")
         self._stack.close()

@@ -115,7 +115,8 @@ def _judged(deployment: Deployment, agent: Callable[[], Agent], recorder: Record
     results = {name: kept(verdict, deployment.setup.backend) for name, verdict in verdicts.items()}
     outcome, detail, data = summed(results, "full", len(results))
     first = next(iter(verdicts.values())).data
-    data |= {"flags": started.data["flags"], **{name: first[name] for name in ("grammar", "drafts") if name in first}}
+    data["flags"] = started.data["flags"]
+    data.update((name, first[name]) for name in ("grammar", "drafts") if name in first)
     log = next((verdict.log for verdict in verdicts.values() if verdict.outcome == Outcome.CRASH), None)
     return Verdict(outcome, detail, data | ({"added_tokens": added} if added else {}), log)
 

@@ -24,6 +24,13 @@ _PAIRS = (
 )
 """The attributes in which reasoning parsers have kept their markers."""
 _USUAL_PAIR = ("<think>", "</think>")
+_OTHER_PAIRS = (
+    ("Here is my thought process:", "Here is my response:"),
+    (" to=self<|message|>", "<|eom|><|start|>assistant to=user<|message|>"),
+)
+"""What to try on a parser that does not name its markers."""
+_WITHHELD = ("[ARGS]",)
+"""With this the Mistral parser expects what only Mistral's own tokenizer class makes vLLM constrain."""
 _TEMPLATE = (
     "{% for message in messages %}{% if message.content is string %}{{ message.content }}{% else %}"
     "{% for part in message.content or [] %}{{ part.text }}{% endfor %}{% endif %}\n{% endfor %}"
@@ -41,7 +48,8 @@ class _Obliging(dict):  # type: ignore[type-arg]
         return self.get(token) is not None
 
     def get(self, token: Any, default: Any = None) -> Any:
-        return self[token] if isinstance(token, str) and token.strip() else super().get(token, default)
+        gains = isinstance(token, str) and token.strip() and token not in _WITHHELD
+        return self[token] if gains else super().get(token, default)
 
 
 def _oblige(tokenizer: Any) -> _Obliging:
@@ -72,7 +80,7 @@ def _thinking_pairs(parser: Any) -> list[tuple[str, str]]:
         with suppress(Exception):
             start, end = (getattr(parser, name) for name in names)
             pairs += [(start or "", end)] if isinstance(start or "", str) and isinstance(end, str) else []
-    return list(dict.fromkeys([*pairs, _USUAL_PAIR]))
+    return list(dict.fromkeys([*pairs, _USUAL_PAIR, *(() if pairs else _OTHER_PAIRS)]))
 
 
 def _write_model(source: Path, target: Path, markers: list[str], closed: str) -> None:

@@ -8,7 +8,7 @@ from ..constraints.spelling import SPACED, STYLES, Style
 from ..constraints.syntax import Call, Syntax
 from ..outcomes import Outcome
 from ..util.json_data import loads
-from .dialect import PROSE, Dialect, dialect
+from .dialect import PROSE, Dialect, blame, dialect
 from .protocol import Order
 from .server import Server
 from .writing import Delivery, Output, write_together
@@ -232,5 +232,5 @@ def steer_calls(
         calling.run()
         verdict = calling.verdict()
     except _Failed as failed:
-        verdict = failed.verdict
+        verdict = blame(server, request, failed.verdict, lead, seconds)
     return verdict.noting(tried=calling.tried, grammar=found.grammar or "none")

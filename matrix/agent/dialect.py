@@ -5,7 +5,17 @@ from dataclasses import dataclass, replace
 
 from ..constraints import Constraint, Kind, Request, Route, ToolChoice, Verdict, rule
 from ..constraints.spelling import SPACED, STYLES
-from ..constraints.syntax import BARE_ARGUMENTS, COMMON, JSON_LIST, NAME, PLAIN_CALL, Syntax, from_example, from_tag
+from ..constraints.syntax import (
+    BARE_ARGUMENTS,
+    COMMON,
+    JSON_LIST,
+    MISTRAL_LIST,
+    NAME,
+    PLAIN_CALL,
+    Syntax,
+    from_example,
+    from_tag,
+)
 from ..outcomes import Outcome
 from .protocol import Order
 from .server import GREETING, Server
@@ -30,13 +40,16 @@ def leads(server: Server, request: Request, seconds: float, thought: str = THOUG
     pairs = server.parsers.thinking
     wanted = [*(start + thought + end for start, end in pairs), *(thought + end for _, end in pairs), ""]
     free = Delivery(request.unconstrained())
-    orders = [Order(text=lead + GREETING, lead=len(lead.encode())) for lead in wanted]
-    answers = (output.answers[0] for output in write_together(server, free, orders, seconds))
-    return [
-        lead
-        for lead, answer in zip(wanted, answers, strict=True)
-        if answer.text == GREETING and answer.reasoning.strip() == (thought if lead else "")
-    ]
+    key = repr((free.request, thought))
+    if not server.learnt.get(key):
+        orders = [Order(text=lead + GREETING, lead=len(lead.encode())) for lead in wanted]
+        answers = (output.answers[0] for output in write_together(server, free, orders, seconds))
+        server.learnt[key] = [
+            lead
+            for lead, answer in zip(wanted, answers, strict=True)
+            if answer.text == GREETING and answer.reasoning.strip() == (thought if lead else "")
+        ]
+    return list(server.learnt[key])
 
 
 def lead_for(server: Server, request: Request, seconds: float) -> str | Verdict:
@@ -84,15 +97,27 @@ def _came_back(request: Request, output: Output) -> bool:
     )
 
 
-def _first_read(server: Server, delivery: Delivery, among: Sequence[Syntax], seconds: float) -> Syntax | None:
-    """The first syntax in which a plain call comes back whole."""
+def _first_read(
+    server: Server, delivery: Delivery, among: Sequence[Syntax], seconds: float, *, or_lost: bool = False
+) -> Syntax | None:
+    """The first syntax in which a plain call comes back whole. With ``or_lost``, it need only get through the mask."""
     for styles in ([SPACED], STYLES[:1]):
         tried = [(it, text) for it in among for style in styles for text in it.spellings([PLAIN_CALL], style)]
         outputs = write_together(server, delivery, [delivery.call(text) for _, text in tried], seconds)
         for (syntax, _), output in zip(tried, outputs, strict=True):
-            if _came_back(delivery.request, output):
+            if output.notes.completed if or_lost else _came_back(delivery.request, output):
                 return syntax
     return None
+
+
+def blame(server: Server, request: Request, failure: Verdict, lead: str, seconds: float) -> Verdict:
+    """An error counts against constrained calls only if the parser can answer at all with this model."""
+    if failure.outcome != Outcome.ERROR:
+        return failure
+    free = Delivery(_offering(request, ToolChoice.AUTO, False), lead=lead)
+    if not write_together(server, free, [free.call(PROSE)], seconds)[0].failure:
+        return failure
+    return replace(failure, outcome=Outcome.INCONCLUSIVE, detail=f"it fails with no constraint too: {failure.detail}")
 
 
 def _learn(
@@ -101,12 +126,12 @@ def _learn(
     own, free = (Delivery(_offering(request, *how), lead=lead) for how in ((choice, strict), (ToolChoice.AUTO, False)))
     (seen,) = write_together(server, own, [own.call(PROSE)], seconds)
     if seen.failure:
-        return seen.failure
+        return blame(server, request, seen.failure, lead, seconds)
     guesses = [*from_example(server.parsers.templated), *COMMON]
     if seen.notes.tag:
         grammar, among = "structural tag", [read] if (read := from_tag(seen.notes.tag)) else guesses
     elif seen.notes.masked and not seen.notes.grammar:
-        grammar, among = "plain JSON", [BARE_ARGUMENTS if choice == ToolChoice.NAMED else JSON_LIST]
+        grammar, among = "plain JSON", [BARE_ARGUMENTS if choice == ToolChoice.NAMED else JSON_LIST, MISTRAL_LIST]
     else:
         grammar, among = "grammar" * seen.notes.grammar, guesses
         if choice in _FREE and not grammar:  # a forced call's tag is the best witness of the parser's syntax
@@ -119,8 +144,12 @@ def _learn(
     if not grammar and choice not in _FREE:
         return Dialect(grammar, None, False)
     read = _first_read(server, own, among, seconds) if choice != ToolChoice.NONE else None
-    read = read or _first_read(server, free, [it for it in among if not it.is_json], seconds)
-    return Dialect(grammar, read or (among[0] if len(among) == 1 else None), read is not None)
+    if not read and grammar == "plain JSON":  # a parser that reads its own syntax must read what vLLM forces too
+        works = _first_read(server, free, guesses, seconds)
+        read = works and _first_read(server, own, among, seconds, or_lost=True)
+    elif not read:
+        read = _first_read(server, free, among, seconds)
+    return Dialect(grammar, read or (None if among is guesses else among[0]), read is not None)
 
 
 def dialect(

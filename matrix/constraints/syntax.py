@@ -12,7 +12,7 @@ from .spelling import SPACED, STYLES, Raw, Style
 NAME = "gcx_tool"
 """The tool whose call stands for all."""
 _CALL, _ARGUMENTS, _END, _TAIL = "\x01\x02\x03\x04"
-_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
+_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
 _LISTS = ("triggered_tags", "token_triggered_tags", "tags_with_separator")
 
 
@@ -125,6 +125,7 @@ JSON_LIST = Syntax(
     f'{{"name": "{NAME}", "parameters": ', "}", head="[", separator=", ", tail="]", several=True, is_json=True
 )
 _OBJECT = f'{{"name": "{NAME}", "arguments": '
+MISTRAL_LIST = replace(JSON_LIST, opening=_OBJECT)
 COMMON = (
     Syntax(f"<tool_call>\n{_OBJECT}", "}\n</tool_call>", separator="\n"),
     Syntax(f"<tool_call>\n<function={NAME}>\n", "</function>\n</tool_call>", "qwen_xml", separator="\n"),
@@ -163,6 +164,15 @@ def from_example(text: str) -> list[Syntax]:
     ]
 
 
+def _notation_opened_by(begin: object) -> str | None:
+    """Some tags have a part for each parameter, in place of one schema. Its beginning then shows the notation."""
+    for name, (spell, *_) in NOTATIONS.items():
+        for key, value in PLAIN_CALL.value.items():
+            if isinstance(begin, str) and key in begin and spell({key: value}, SPACED).startswith(begin):
+                return name
+    return None
+
+
 class _Unreadable(Exception):
     """A part of the tag for which no text is known."""
 
@@ -193,6 +203,9 @@ class _Reading:
                 return "".join(map(self.text, node["elements"]))
             case "or":
                 return self.one_of(node["elements"])
+            case "tag" if notation := _notation_opened_by(node["begin"]):
+                self.arguments = {"style": notation, "json_schema": None}
+                return _ARGUMENTS
             case "tag":
                 return "".join(self.text(node[part]) for part in ("begin", "content", "end"))
             case "optional" | "star" | "plus" | "repeat":

@@ -17,6 +17,7 @@ from .tool_cases import SECONDS
 _NO_SYNTAX = Verdict(
     Outcome.INCONCLUSIVE, "with no constraint, the parser did not hand back reasoning and answer apart"
 )
+_THINKING = {"chat_template_kwargs": {**thinking(True)["chat_template_kwargs"], "reasoning_effort": "high"}}
 # Long enough for a draft to be accepted, and for another to be rolled back.
 _REGEX = Case(
     Constraint(Kind.REGEX, r"[a-z]+( [a-z]+){6}\."),
@@ -36,7 +37,7 @@ _JSON = Case(
 
 
 def _request(server: Server, case: Case, **fields: Any) -> Request:
-    return server.request(case.constraint, Route.CHAT).setting(**{**thinking(True), **fields})
+    return server.request(case.constraint, Route.CHAT).setting(**{**_THINKING, **fields})
 
 
 def _after(case: Case, server: Server, thought: str = THOUGHT, **fields: Any) -> Verdict:

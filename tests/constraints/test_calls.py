@@ -46,6 +46,19 @@ def test_arguments_outside_json_keep_strings_bare():
     assert [syntax.can_spell(value) for value in ({"a": "x y"}, {"a": " x"}, [1])] == [True, False, False]
 
 
+def test_a_tag_with_a_part_for_each_parameter_shows_its_notation():
+    def part(key, kind):
+        begin = f'<|open|>argument key="{key}" type="{kind}"<|sep|>'
+        return {"type": "tag", "begin": begin, "content": {"type": "json_schema", "json_schema": {}}, "end": "."}
+
+    parts = {"type": "plus", "content": {"type": "or", "elements": [part("city", "string"), part("days", "number")]}}
+    syntax = from_tag(json.dumps({"format": {"type": "tag", "begin": f"<{NAME}>", "content": parts, "end": "</>"}}))
+    assert syntax.spellings([Call("f", {"a": 1})], SPACED) == [
+        '<f><|open|>argument key="a" type="number"<|sep|>1<|close|>argument<|sep|></>'
+    ]
+    assert not syntax.free
+
+
 @pytest.mark.parametrize("text", [tag("not-yet-invented"), '{"format": {"type": "new"}}', "{}", "["])
 def test_a_tag_that_cannot_be_written_gives_no_syntax(text):
     assert from_tag(text) is None

@@ -20,20 +20,20 @@ def calling(arguments):
 @pytest.mark.parametrize(
     ("behaviour", "outcome", "code"),
     [
-        ({}, "pass", 0),
-        ({"intercept": lambda body: completion("Hello.")}, "ignored", 1),
-        ({"intercept": calling('{"unknown": 1}')}, "leaks", 1),
-        ({"intercept": lambda body: (400, {"message": "'triggers'"})}, "refused", 1),
-        ({"intercept": lambda body: (400, {"message": "requires --tool-call-parser to be set"})}, "absent", 2),
+        (lambda body: None, "pass", 0),
+        (lambda body: completion("Hello."), "ignored", 1),
+        (calling('{"unknown": 1}'), "leaks", 1),
+        (lambda body: (400, {"message": "'triggers'"}), "refused", 1),
+        (lambda body: (400, {"message": "requires --tool-call-parser to be set"}), "absent", 2),
     ],
 )
 def test_forced_calls(serve, check, behaviour, outcome, code):
-    run = check(serve(**behaviour).url, "--field", "tools")
+    run = check(serve(intercept=lambda body: "tools" in body and behaviour(body)).url, "--field", "tools")
     assert (of(run, "tools"), run.code) == ({"named": outcome, "required": outcome}, code)
 
 
 def test_a_model_that_calls_the_tool_unaided_proves_nothing(serve, check):
-    server = serve(intercept=lambda body: body["tool_choice"] == "auto" and calling("{}")(body))
+    server = serve(intercept=lambda body: body.get("tool_choice") == "auto" and calling("{}")(body))
     assert set(of(check(server.url, "--field", "tools"), "tools").values()) == {"inconclusive"}
 
 

@@ -99,3 +99,18 @@ def test_flags_that_only_the_gpu_worker_reads_are_named():
 def test_the_backend_is_read_from_the_flags(flags):
     assert backend_in(["--attention-backend", "x", *flags]) == "guidance"
     assert backend_in(["--attention-backend", "x"]) is None
+
+
+def test_an_error_needs_a_parser_that_works_with_no_constraint():
+    class Failing(ToolCell):
+        def __init__(self, choices):
+            super().__init__()
+            self.choices = choices
+
+        def reply(self, body, orders, notes, seconds):
+            answer = super().reply(body, orders, notes, seconds)
+            is_ours = "gcx_tool" in str(body)
+            return {"status": 500, "body": "{}"} if is_ours and body["tool_choice"] in self.choices else answer
+
+    assert tried(Failing(["required"]), ENUM).outcome == "error"
+    assert tried(Failing(["required", "auto"]), ENUM).outcome == "inconclusive"

@@ -44,6 +44,7 @@ class ToolCell(FakeCell):
         forced = choice not in ("auto", "none")
         guided = self.admits and (forced or (choice == "auto" and any(it.get("strict") for it in functions)))
         if guided and self.refusal:
+            notes[name] = {}
             return {"status": 400, "body": json.dumps({"message": self.refusal})}
         text, written = orders[name]["text"], careful(orders[name]["text"])
         allowed = (

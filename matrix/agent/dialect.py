@@ -24,6 +24,8 @@ from .writing import Delivery, Output, write_together
 THOUGHT = "Let me see: {1 + 1}."
 PROSE = "Sure."
 _FREE = (ToolChoice.AUTO, ToolChoice.NONE)
+_SHORTEST_FIRST = sorted(COMMON, key=lambda syntax: len(syntax.spellings([PLAIN_CALL], SPACED)[0]))
+"""A parser that finds its call inside any text would read a longer syntax too, which is not its own."""
 _PARAMETERS = {
     "type": "object",
     "properties": {"city": {"type": "string"}, "days": {"type": "integer"}},
@@ -39,7 +41,7 @@ def leads(server: Server, request: Request, seconds: float, thought: str = THOUG
     """
     pairs = server.parsers.thinking
     wanted = [*(start + thought + end for start, end in pairs), *(thought + end for _, end in pairs), ""]
-    free = Delivery(request.unconstrained())
+    free = Delivery(request.unconstrained().without("stream", "stream_options"))
     key = repr((free.request, thought))
     if not server.learnt.get(key):
         orders = [Order(text=lead + GREETING, lead=len(lead.encode())) for lead in wanted]
@@ -81,6 +83,7 @@ class Dialect:
     syntax: Syntax | None
     proven: bool
     """Whether a plain call in that syntax came back whole. If not, we may have the syntax wrong."""
+    guessed: bool = False
 
 
 def _offering(request: Request, choice: ToolChoice, strict: bool) -> Request:
@@ -127,7 +130,7 @@ def _learn(
     (seen,) = write_together(server, own, [own.call(PROSE)], seconds)
     if seen.failure:
         return blame(server, request, seen.failure, lead, seconds)
-    guesses = [*from_example(server.parsers.templated), *COMMON]
+    guesses = [*from_example(server.parsers.templated), *_SHORTEST_FIRST]
     if seen.notes.tag:
         grammar, among = "structural tag", [read] if (read := from_tag(seen.notes.tag)) else guesses
     elif seen.notes.masked and not seen.notes.grammar:
@@ -149,7 +152,7 @@ def _learn(
         read = works and _first_read(server, own, among, seconds, or_lost=True)
     elif not read:
         read = _first_read(server, free, among, seconds)
-    return Dialect(grammar, read or (None if among is guesses else among[0]), read is not None)
+    return Dialect(grammar, read or (None if among is guesses else among[0]), read is not None, among is guesses)
 
 
 def dialect(
@@ -162,4 +165,7 @@ def dialect(
     found: Dialect | Verdict = server.learnt[key]
     if isinstance(found, Verdict):
         del server.learnt[key]
+    elif found.guessed and found.syntax and request.body.get("stream"):  # a parser may be less lenient in a stream
+        streamed = Delivery(_offering(request, ToolChoice.AUTO, False).setting(stream=True), lead=lead)
+        return replace(found, proven=_first_read(server, streamed, [found.syntax], seconds) is not None)
     return found

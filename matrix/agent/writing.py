@@ -127,8 +127,11 @@ def write_together(
         replies, notes = server.send(sent, seconds, placed)
         for (name, order), answers in zip(placed.items(), replies, strict=True):
             failure, met = answers[0].failure, notes[name]
-            if failure and failure.outcome in (Outcome.REFUSED, Outcome.ERROR) and met.masked and not met.stopped:
-                answers = [Answer(finish="length")]  # some releases fail a call that our token limit cut short
+            if failure and failure.outcome in (Outcome.REFUSED, Outcome.ERROR) and met.engine:
+                cut = (met.blocked_at is not None or order.mode == "wander") and not met.stopped
+                # Some releases fail a call that our token limit cut short. Any other failure came too late to be clean.
+                late = Verdict(Outcome.ERROR, f"once the model had begun: {failure.detail}", log=failure.log)
+                answers = [Answer(finish="length") if cut else Answer(answers[0].status, failure=late)]
             outputs.append(Output(order.text.removeprefix(delivery.lead), answers, met))
     return outputs
 

@@ -126,5 +126,5 @@ def _not_started(deployment: Deployment, started: Verdict) -> Verdict:
     if not started.outcome.is_fault:
         return started
     if deployment.variant == NO_MARKERS:
-        return Verdict(Outcome.PASS, f"the server does not start without the markers: {started.detail}")
+        return Verdict(Outcome.REFUSED, f"the server does not start without the markers: {started.detail}")
     return replace(started, outcome=Outcome.INCONCLUSIVE, detail=f"it does not start on this model: {started.detail}")

@@ -43,7 +43,7 @@ def _request(server: Server, case: Case, **fields: Any) -> Request:
 def _after(case: Case, server: Server, thought: str = THOUGHT, **fields: Any) -> Verdict:
     """The constraint must leave the reasoning alone, and hold from its end."""
     request = _request(server, case, **fields)
-    lead = next(filter(None, leads(server, request.without("stream"), SECONDS, thought)), None)
+    lead = next(filter(None, leads(server, request, SECONDS, thought)), None)
     if lead is None:
         return _NO_SYNTAX
     verdict = steer(server, case, SECONDS, Delivery(request, lead=lead))

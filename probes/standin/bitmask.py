@@ -76,16 +76,20 @@ class Masker:
     def __init__(self, drafts: int = 0) -> None:
         self._stride = drafts + 1 if "mask_stride" in release.source("v1/structured_output/__init__.py") else None
         self._own: tuple[str, Apply] | None = None
-        if release.has("v1/worker/cpu/structured_outputs.py"):
+        self._is_cpu_runner = release.has("v1/worker/cpu/structured_outputs.py")
+        if self._is_cpu_runner:
             self._own = "vllm.CPUStructuredOutputsWorker", partial(_cpu_runner, drafts + 1)
         elif "def apply_grammar_bitmask" in release.source("v1/structured_output/utils.py"):
             self._own = "vllm.apply_grammar_bitmask", _shared_function
         elif "def apply_grammar_bitmask" in release.source("v1/worker/gpu_model_runner.py"):
             self._own = "vllm.GPUModelRunner.apply_grammar_bitmask", _runner_method
 
-    def apply(self, step: Any, grammar: Any, ids: list[str], logits: Any) -> str:
-        """Mask the logits in place, and name the code that did."""
-        if self._own is not None:
+    def apply(self, step: Any, grammar: Any, ids: list[str], logits: Any, *, for_parser: bool = False) -> str:
+        """Mask the logits in place, and name the code that did.
+
+        The CPU runner's function is slow and no GPU runs it, so a probe that is ``for_parser`` goes without it.
+        """
+        if self._own is not None and not (for_parser and self._is_cpu_runner):
             try:
                 self._own[1](step, grammar, ids, logits)
                 return self._own[0]

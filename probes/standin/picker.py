@@ -21,6 +21,7 @@ _PRINTABLE = tuple(bytes([byte]) for byte in range(33, 127))
 _WANDER_SPAN = 24
 """The number of tokens after which a wandering sequence closes whenever it can."""
 _STRAY_SECONDS = 1
+_STUCK_TOKENS = 10
 
 
 class TokenPicker:
@@ -32,6 +33,8 @@ class TokenPicker:
         self._name, self.order = exchange.find(vocabulary.decode(prompt).decode(errors="replace"))
         self._target: bytes = self.order.get("text", "").encode(errors="surrogatepass")
         self._stop: int = vocabulary.stop if self.order.get("stop") is None else self.order["stop"]
+        self.for_parser = bool(self.order.get("call") or self.order.get("lead"))
+        """Whether it writes a tool call or reasoning, which may hold markers."""
         self._noted: dict[str, object] = {}
         self._reader: Reader | None = None
         self._counts: Counter[str] = Counter()
@@ -51,6 +54,11 @@ class TokenPicker:
     def has_strayed_too_long(self) -> bool:
         """Whether to stop waiting for a blocked output to finish. Some backends take seconds for each token."""
         return self._blocked is not None and time.monotonic() - self._blocked > _STRAY_SECONDS
+
+    def is_stuck(self, output: Sequence[int]) -> bool:
+        """Whether a blocked call has fallen into free text, where closing only repeats one token for ever."""
+        repeats = len(output) >= _STUCK_TOKENS and len(set(output[-_STUCK_TOKENS:])) == 1
+        return repeats and self._blocked is not None and bool(self.order.get("call"))
 
     def scores(self, output: Sequence[int]) -> Any:
         """The logits before any mask, or None where every token is as good as another."""
@@ -90,8 +98,7 @@ class TokenPicker:
         return self._counts[key] - 1
 
     def _written(self, output: Sequence[int]) -> bytes:
-        spells_markers = self.order.get("call") or self.order.get("lead")
-        return self.vocabulary.spell(output) if spells_markers else self.vocabulary.decode(output)
+        return self.vocabulary.spell(output) if self.for_parser else self.vocabulary.decode(output)
 
     def wishes(self, output: Sequence[int]) -> list[int]:
         """The tokens that would go on with the order's text, best first."""

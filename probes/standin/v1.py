@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import importlib
+import threading
 from functools import cached_property
 from typing import Any
 
@@ -20,11 +21,27 @@ from .picker import TokenPicker
 from .processors import Request
 from .worker import BLOCK_SIZE, StandIn, backend_of
 
+_LAST_STEP_SECONDS = 0.1
+
 
 def _build(kind: Any, **values: object) -> Any:
     """An instance of one of vLLM's dataclasses, from those of the values that it has in this release."""
     names = {item.name for item in dataclasses.fields(kind)}
     return kind(**{name: value for name, value in values.items() if name in names})
+
+
+def _in_flight(output: Any, next_step: threading.Event) -> Any:
+    """An output that is not ready until the next step has been scheduled, as a GPU's is not.
+
+    Some asynchronous schedulers ask for the drafts only then, and would otherwise leave them unmasked.
+    """
+
+    def get_output(_: object) -> Any:
+        next_step.wait(_LAST_STEP_SECONDS)
+        return output
+
+    base = importlib.import_module("vllm.v1.outputs").AsyncModelRunnerOutput
+    return type("InFlight", (base,), {"get_output": get_output})()
 
 
 def _progress(step: Any) -> dict[str, int]:
@@ -62,6 +79,7 @@ class Worker(StandIn):
         self._requests: dict[str, Request] = {}
         self._batch: list[Request] = []
         self._step: Any = None
+        self._next_step = threading.Event()
         with self.own_code():
             self._samples_later = "def sample_tokens" in release.source("v1/executor/abstract.py")
             self._wants_arrays = "sampled_token_ids: list[np.ndarray]" in release.source("v1/outputs.py")
@@ -109,6 +127,7 @@ class Worker(StandIn):
     def execute_model(self, scheduler_output: Any) -> Any:
         """Take in a step, and sample too unless the release asks for that separately."""
         step = self._step = scheduler_output
+        self._next_step.set()
         with self.own_code():
             for name in step.finished_req_ids:
                 self._requests.pop(name, None)
@@ -142,8 +161,10 @@ class Worker(StandIn):
             for item, due, guessed, rows in zip(batch, ready, guesses, logits.split([1 + len(it) for it in guesses])):
                 sampled.append(drafts.verify(item.picker, item.output, guessed, rows.numpy()) if due else [])
                 item.output += sampled[-1]
+                if item.picker.is_stuck(item.output):
+                    self._watch.cut_short(item.id, len(item.output))
                 item.proposed = drafts.propose(item.picker, item.output, self._drafts) if due and self._drafts else []
-            return _build(
+            output = _build(
                 ModelRunnerOutput,
                 req_ids=[item.id for item in batch],
                 req_id_to_index={item.id: row for row, item in enumerate(batch)},
@@ -153,6 +174,8 @@ class Worker(StandIn):
                 prompt_logprobs_dict={},
                 pooler_output=[],
             )
+            self._next_step = threading.Event()
+            return _in_flight(output, self._next_step) if self._drafts and self._placeholders and batch else output
 
     def take_draft_token_ids(self) -> Any:
         """The drafts for the next step."""
@@ -165,7 +188,9 @@ class Worker(StandIn):
 
     def _constrain(self, grammar: Any, logits: Any) -> Any:
         if getattr(grammar, "grammar_bitmask", None) is not None:
-            mask_by = self._masker.apply(self._step, grammar, [item.id for item in self._batch], logits)
+            for_parser = not self._drafts and all(item.picker.for_parser for item in self._batch)
+            ids = [item.id for item in self._batch]
+            mask_by = self._masker.apply(self._step, grammar, ids, logits, for_parser=for_parser)
             for item in self._batch:
                 if item.id in grammar.structured_output_request_ids:
                     item.picker.note("mask_by", mask_by)

@@ -109,8 +109,18 @@ def test_an_error_needs_a_parser_that_works_with_no_constraint():
 
         def reply(self, body, orders, notes, seconds):
             answer = super().reply(body, orders, notes, seconds)
-            is_ours = "gcx_tool" in str(body)
-            return {"status": 500, "body": "{}"} if is_ours and body["tool_choice"] in self.choices else answer
+            fails = body.get("tool_choice") in self.choices and (body["tool_choice"] == "auto" or '"y"' in str(orders))
+            return {"status": 500, "body": "{}"} if fails else answer
 
     assert tried(Failing(["required"]), ENUM).outcome == "error"
     assert tried(Failing(["required", "auto"]), ENUM).outcome == "inconclusive"
+
+
+def test_a_4xx_after_the_model_wrote_is_no_clean_refusal():
+    class Choking(ToolCell):
+        def reply(self, body, orders, notes, seconds):
+            answer = super().reply(body, orders, notes, seconds)
+            return {"status": 400, "body": '{"message": "bad index"}'} if "007" in answer["body"] else answer
+
+    verdict = tried(Choking(), TEXT)
+    assert (verdict.outcome, verdict.detail) == ("error", "once the model had begun: HTTP 400: bad index")

@@ -74,12 +74,23 @@ def _built(kind: str, name: str, tokenizer: Any) -> Any:
         return parser(tokenizer)
 
 
-def _thinking_pairs(parser: Any) -> list[tuple[str, str]]:
+def _endings(parser: Any, start: str, end: str, markers: dict[str, int]) -> list[str]:
+    """The ways to end reasoning. Some parsers hold the mask back until a further marker has opened the answer."""
+    further = []
+    with suppress(Exception):
+        written = [markers[start], markers[end]]
+        if not parser.is_reasoning_end(written):
+            further = [end + text for text, token in markers.items() if parser.is_reasoning_end([*written, token])]
+    return further or [end.rstrip(), end]  # the mask begins before any white space
+
+
+def _thinking_pairs(parser: Any, markers: dict[str, int]) -> list[tuple[str, str]]:
     pairs = []
     for names in _PAIRS:
         with suppress(Exception):
-            start, end = (getattr(parser, name) for name in names)
-            pairs += [(start or "", end)] if isinstance(start or "", str) and isinstance(end, str) else []
+            start, end = getattr(parser, names[0]) or "", getattr(parser, names[1])
+            if isinstance(start, str) and isinstance(end, str):
+                pairs += [(start, ending) for ending in _endings(parser, start, end, markers)]
     return list(dict.fromkeys([*pairs, _USUAL_PAIR, *(() if pairs else _OTHER_PAIRS)]))
 
 
@@ -120,11 +131,12 @@ def main(model: str, tool: str, reasoning: str, call: str, folder: str = "") -> 
     known = len(vocabulary)
     if tool:
         _built("tool", tool, tokenizer)
-    pairs = _thinking_pairs(_built("reasoning", reasoning, tokenizer)) if reasoning else []
+    reasoner = _built("reasoning", reasoning, tokenizer) if reasoning else None
+    pairs = _thinking_pairs(reasoner, dict(list(vocabulary.items())[known:])) if reasoning else []
     missing = list(vocabulary)[known:]
     can_write = folder and (missing or pairs) and Path(model, "tokenizer.json").exists()
     if can_write:
-        _write_model(Path(model), Path(folder), missing, "".join(pairs[0]) if pairs else "")
+        _write_model(Path(model), Path(folder), missing, "\n".join(pairs[0]) if pairs else "")
     result = {"missing": missing, "thinking": pairs, "templated": templated, "model": folder if can_write else None}
     (Exchange().folder / RESULT).write_text(json.dumps(result))
 

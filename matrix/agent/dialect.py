@@ -17,12 +17,13 @@ from ..constraints.syntax import (
     from_tag,
 )
 from ..outcomes import Outcome
-from .protocol import Order
+from .protocol import Notes, Order
 from .server import GREETING, Server
 from .writing import Delivery, Output, write_together
 
 THOUGHT = "Let me see: {1 + 1}."
 PROSE = "Sure."
+_PLAIN_JSON = "plain JSON"
 _FREE = (ToolChoice.AUTO, ToolChoice.NONE)
 _SHORTEST_FIRST = sorted(COMMON, key=lambda syntax: len(syntax.spellings([PLAIN_CALL], SPACED)[0]))
 """A parser that finds its call inside any text would read a longer syntax too, which is not its own."""
@@ -49,7 +50,7 @@ def leads(server: Server, request: Request, seconds: float, thought: str = THOUG
         server.learnt[key] = [
             lead
             for lead, answer in zip(wanted, answers, strict=True)
-            if answer.text == GREETING and answer.reasoning.strip() == (thought if lead else "")
+            if answer.text == GREETING and answer.reasoning.strip() == (thought.strip() if lead else "")
         ]
     return list(server.learnt[key])
 
@@ -91,6 +92,10 @@ def _offering(request: Request, choice: ToolChoice, strict: bool) -> Request:
     return request.unconstrained().without("stream", "stream_options").offering(tools)
 
 
+def _free(request: Request, lead: str) -> Delivery:
+    return Delivery(_offering(request.without("parallel_tool_calls"), ToolChoice.AUTO, False), lead=lead)
+
+
 def _came_back(request: Request, output: Output) -> bool:
     return (
         output.notes.completed
@@ -105,7 +110,12 @@ def _first_read(
 ) -> Syntax | None:
     """The first syntax in which a plain call comes back whole. With ``or_lost``, it need only get through the mask."""
     for styles in ([SPACED], STYLES[:1]):
-        tried = [(it, text) for it in among for style in styles for text in it.spellings([PLAIN_CALL], style)]
+        tried = [
+            (replace(it, layout=layout), text)
+            for it in among
+            for style in styles
+            for layout, text in enumerate(it.spellings([PLAIN_CALL], style), it.layout)
+        ]
         outputs = write_together(server, delivery, [delivery.call(text) for _, text in tried], seconds)
         for (syntax, _), output in zip(tried, outputs, strict=True):
             if output.notes.completed if or_lost else _came_back(delivery.request, output):
@@ -117,42 +127,51 @@ def blame(server: Server, request: Request, failure: Verdict, lead: str, seconds
     """An error counts against constrained calls only if the parser can answer at all with this model."""
     if failure.outcome != Outcome.ERROR:
         return failure
-    free = Delivery(_offering(request, ToolChoice.AUTO, False), lead=lead)
+    free = _free(request, lead)
     if not write_together(server, free, [free.call(PROSE)], seconds)[0].failure:
         return failure
     return replace(failure, outcome=Outcome.INCONCLUSIVE, detail=f"it fails with no constraint too: {failure.detail}")
 
 
+def _grammar(notes: Notes) -> str:
+    return "structural tag" if notes.tag else "grammar" if notes.grammar else _PLAIN_JSON * notes.masked
+
+
+def _known(server: Server, own: Delivery, notes: Notes, seconds: float) -> list[Syntax]:
+    """The syntaxes that the server's own grammar shows, if it shows any."""
+    tools = own.request.tools
+    assert tools
+    if notes.tag and (read := from_tag(notes.tag)):
+        return [read]
+    if _grammar(notes) == _PLAIN_JSON:
+        return [BARE_ARGUMENTS if tools.tool_choice == ToolChoice.NAMED else JSON_LIST, MISTRAL_LIST]
+    if tools.tool_choice == ToolChoice.REQUIRED and tools.strict:
+        return []
+    # A strict, forced call's tag is the best witness of the parser's syntax.
+    forced = dialect(server, own.request, ToolChoice.REQUIRED, True, own.lead, seconds)
+    if isinstance(forced, Verdict) or forced.grammar == _PLAIN_JSON or forced.guessed or not forced.syntax:
+        return []
+    return [replace(forced.syntax, free=not tools.strict)]
+
+
 def _learn(
     server: Server, request: Request, choice: ToolChoice, strict: bool, lead: str, seconds: float
 ) -> Dialect | Verdict:
-    own, free = (Delivery(_offering(request, *how), lead=lead) for how in ((choice, strict), (ToolChoice.AUTO, False)))
+    own, free = Delivery(_offering(request, choice, strict), lead=lead), _free(request, lead)
     (seen,) = write_together(server, own, [own.call(PROSE)], seconds)
     if seen.failure:
         return blame(server, request, seen.failure, lead, seconds)
-    guesses = [*from_example(server.parsers.templated), *_SHORTEST_FIRST]
-    if seen.notes.tag:
-        grammar, among = "structural tag", [read] if (read := from_tag(seen.notes.tag)) else guesses
-    elif seen.notes.masked and not seen.notes.grammar:
-        grammar, among = "plain JSON", [BARE_ARGUMENTS if choice == ToolChoice.NAMED else JSON_LIST, MISTRAL_LIST]
-    else:
-        grammar, among = "grammar" * seen.notes.grammar, guesses
-        if choice in _FREE and not grammar:  # a forced call's tag is the best witness of the parser's syntax
-            forced = dialect(server, request, ToolChoice.REQUIRED, True, lead, seconds)
-            among = (
-                [forced.syntax]
-                if isinstance(forced, Dialect) and forced.syntax and not forced.syntax.is_json
-                else among
-            )
+    grammar = _grammar(seen.notes)
     if not grammar and choice not in _FREE:
         return Dialect(grammar, None, False)
-    read = _first_read(server, own, among, seconds) if choice != ToolChoice.NONE else None
-    if not read and grammar == "plain JSON":  # a parser that reads its own syntax must read what vLLM forces too
-        works = _first_read(server, free, guesses, seconds)
-        read = works and _first_read(server, own, among, seconds, or_lost=True)
-    elif not read:
-        read = _first_read(server, free, among, seconds)
-    return Dialect(grammar, read or (None if among is guesses else among[0]), read is not None, among is guesses)
+    known = _known(server, own, seen.notes, seconds)
+    guesses = [*from_example(server.parsers.templated), *_SHORTEST_FIRST]
+    read = _first_read(server, free if choice == ToolChoice.NONE else own, known or guesses, seconds)
+    if not read and grammar and choice != ToolChoice.NONE:
+        # A parser that reads a call with no constraint must read one that its grammar lets through, too.
+        works = _first_read(server, free, guesses if grammar == _PLAIN_JSON or not known else known, seconds)
+        read = works and _first_read(server, own, known or [works], seconds, or_lost=True)
+    return Dialect(grammar, read or next(iter(known), None), read is not None, not known)
 
 
 def dialect(
@@ -166,6 +185,6 @@ def dialect(
     if isinstance(found, Verdict):
         del server.learnt[key]
     elif found.guessed and found.syntax and request.body.get("stream"):  # a parser may be less lenient in a stream
-        streamed = Delivery(_offering(request, ToolChoice.AUTO, False).setting(stream=True), lead=lead)
+        streamed = Delivery(_free(request, lead).request.setting(stream=True), lead=lead)
         return replace(found, proven=_first_read(server, streamed, [found.syntax], seconds) is not None)
     return found

@@ -133,7 +133,8 @@ class _Steering:
             return replace(
                 self.failure, detail=self.failure.detail + " (after a step with every token masked)" * dead_end
             )
-        if answered and not any(notes.masked or (notes.mask_by and not self.delivery.lead) for notes in answered):
+        may_be_held = self.server.setup.reasoning_parser  # while it waits, the bitmask allows everything
+        if answered and not any(notes.masked or (notes.mask_by and not may_be_held) for notes in answered):
             ignored = Outcome.IGNORED, "HTTP 200, but no constraint reached the sampler"
             return Verdict.shown_by(leaked[0], *ignored) if leaked else Verdict(*ignored)
         if leaked:

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
 from .answer import ToolCall
@@ -89,6 +90,8 @@ class Syntax:
     """It is known to take more than one call."""
     free: bool = False
     """The grammar that it was read from takes any arguments."""
+    layout: int = 0
+    """The first of the notation's layouts that the parser reads."""
     is_json: bool = False
     """The whole is one JSON value, which the server reads with no parser."""
 
@@ -116,7 +119,7 @@ class Syntax:
                 for call in calls
             )
             + own.tail
-            for spell in NOTATIONS[own.notation]
+            for spell in NOTATIONS[own.notation][own.layout :]
         ]
 
 
@@ -164,8 +167,10 @@ def from_example(text: str) -> list[Syntax]:
     ]
 
 
-def _notation_opened_by(begin: object) -> str | None:
-    """Some tags have a part for each parameter, in place of one schema. Its beginning then shows the notation."""
+def _notation_of(node: Any) -> str | None:
+    """Some tags have a part for each parameter, in place of one schema. How that part begins shows the notation."""
+    fixed = takewhile(lambda part: part["type"] == "const_string", node.get("elements", ()))
+    begin = node.get("begin") or "".join(part["value"] for part in fixed)
     for name, (spell, *_) in NOTATIONS.items():
         for key, value in PLAIN_CALL.value.items():
             if isinstance(begin, str) and key in begin and spell({key: value}, SPACED).startswith(begin):
@@ -199,13 +204,13 @@ class _Reading:
                 return ""
             case "regex":
                 return self.matching(node["pattern"])
+            case "sequence" | "tag" if notation := _notation_of(node):
+                self.arguments = {"style": notation, "json_schema": None}
+                return _ARGUMENTS
             case "sequence":
                 return "".join(map(self.text, node["elements"]))
             case "or":
                 return self.one_of(node["elements"])
-            case "tag" if notation := _notation_opened_by(node["begin"]):
-                self.arguments = {"style": notation, "json_schema": None}
-                return _ARGUMENTS
             case "tag":
                 return "".join(self.text(node[part]) for part in ("begin", "content", "end"))
             case "optional" | "star" | "plus" | "repeat":
@@ -248,7 +253,7 @@ def from_tag(tag: str) -> Syntax | None:
     """The syntax in a structural tag whose only tool is ``NAME``, unless it has a part that we cannot write."""
     reading = _Reading()
     try:
-        text = reading.text(json.loads(tag)["format"])
+        text = re.sub(f"{_ARGUMENTS}+", _ARGUMENTS, reading.text(json.loads(tag)["format"]))
     except (_Unreadable, LookupError, TypeError, ValueError, re.error):
         return None
     several = _CALL in text and not reading.single

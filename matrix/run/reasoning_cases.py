@@ -50,7 +50,17 @@ def _after(case: Case, server: Server, thought: str = THOUGHT, **fields: Any) ->
     return replace(verdict, faults=tuple(replace(fault, written=lead + fault.text) for fault in verdict.faults))
 
 
+def _empty(server: Server) -> Verdict:
+    """Markers of several tokens are kept apart, or one token would span both."""
+    are_tokens = all(end in server.parsers.missing for _, end in server.parsers.thinking[:1])
+    return _after(_REGEX, server, "" if are_tokens else "\n")
+
+
 def _off(server: Server) -> Verdict:
+    """Our chat template switches thinking off by closing it in the prompt, with the first pair of markers."""
+    closings = [end for _, end in server.parsers.thinking[:1]]
+    if not any(lead.endswith(end) for lead in leads(server, _request(server, _REGEX), SECONDS) for end in closings):
+        return Verdict(Outcome.INCONCLUSIVE, "we know no way to switch this parser's thinking off")
     request = _request(server, _REGEX, **thinking(False))
     if "" not in leads(server, request, SECONDS):
         return Verdict(Outcome.ABSENT, "the parser takes the answer for reasoning even when thinking is off")
@@ -85,7 +95,7 @@ CASES: Cases = {
     "regex": partial(_after, _REGEX),
     "json": partial(_after, _JSON),
     "stream": partial(_after, _REGEX, stream=True),
-    "empty": partial(_after, _REGEX, thought=""),
+    "empty": _empty,
     "off": _off,
     "unclosed": partial(_never_closed, True),
     "skipped": partial(_never_closed, False),

@@ -57,6 +57,10 @@ def test_a_tag_with_a_part_for_each_parameter_shows_its_notation():
         '<f><|open|>argument key="a" type="number"<|sep|>1<|close|>argument<|sep|></>'
     ]
     assert not syntax.free
+    pairs = [
+        sequence(const("<arg_key>"), const(key), const("</arg_key>"), {"type": "any_text"}) for key in ("city", "days")
+    ]
+    assert from_tag(json.dumps({"format": sequence(const(NAME), sequence(*pairs))})).notation == "glm_xml"
 
 
 @pytest.mark.parametrize("text", [tag("not-yet-invented"), '{"format": {"type": "new"}}', "{}", "["])

@@ -124,3 +124,7 @@ def test_a_4xx_after_the_model_wrote_is_no_clean_refusal():
 
     verdict = tried(Choking(), TEXT)
     assert (verdict.outcome, verdict.detail) == ("error", "once the model had begun: HTTP 400: bad index")
+
+
+def test_a_grammar_that_blocks_even_a_plain_call_may_have_been_misread():
+    assert tried(ToolCell(lambda schema, given: False), ENUM).outcome == "inconclusive"

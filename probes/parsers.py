@@ -78,7 +78,7 @@ def _endings(parser: Any, start: str, end: str, markers: dict[str, int]) -> list
     """The ways to end reasoning. Some parsers hold the mask back until a further marker has opened the answer."""
     further = []
     with suppress(Exception):
-        written = [markers[start], markers[end]]
+        written = [markers[text] for text in (start, end) if text in markers]
         if not parser.is_reasoning_end(written):
             further = [end + text for text, token in markers.items() if parser.is_reasoning_end([*written, token])]
     return further or [end.rstrip(), end]  # the mask begins before any white space
@@ -131,7 +131,9 @@ def main(model: str, tool: str, reasoning: str, call: str, folder: str = "") -> 
     known = len(vocabulary)
     if tool:
         _built("tool", tool, tokenizer)
-    reasoner = _built("reasoning", reasoning, tokenizer) if reasoning else None
+    reasoner: Any = _built("reasoning", reasoning, tokenizer) if reasoning else None
+    with suppress(Exception):
+        reasoner.is_reasoning_end([0])  # some look their markers up only now
     pairs = _thinking_pairs(reasoner, dict(list(vocabulary.items())[known:])) if reasoning else []
     missing = list(vocabulary)[known:]
     can_write = folder and (missing or pairs) and Path(model, "tokenizer.json").exists()

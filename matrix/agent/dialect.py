@@ -141,7 +141,7 @@ def _known(server: Server, own: Delivery, notes: Notes, seconds: float) -> list[
     """The syntaxes that the server's own grammar shows, if it shows any."""
     tools = own.request.tools
     assert tools
-    if notes.tag and (read := from_tag(notes.tag)):
+    if notes.tag and (read := from_tag(notes.tag, strict=bool(tools.strict))):
         return [read]
     if _grammar(notes) == _PLAIN_JSON:
         return [BARE_ARGUMENTS if tools.tool_choice == ToolChoice.NAMED else JSON_LIST, MISTRAL_LIST]

@@ -106,6 +106,8 @@ class _Steering:
             return f"the server changed the valid {quote(text)} on its way out"
         if notes.blocked_at == len(whole):
             return f"cannot stop after the valid {quote(text)}"
+        if notes.blocked_at is not None and notes.blocked_at < len(self.delivery.lead.encode()):
+            return "the constraint is applied to the reasoning, so the model cannot reason"
         if notes.blocked_at is not None:
             return (
                 f"the valid {quote(text)} is blocked after {quote(whole[: notes.blocked_at].decode(errors='ignore'))}"

@@ -89,7 +89,7 @@ class Syntax:
     several: bool = False
     """It is known to take more than one call."""
     free: bool = False
-    """The grammar that it was read from takes any arguments."""
+    """The grammar that it was read from promises nothing of the arguments."""
     layout: int = 0
     """The first of the notation's layouts that the parser reads."""
     is_json: bool = False
@@ -249,7 +249,7 @@ class _Reading:
         return f"{_CALL}{text}{_END}{separator}{_TAIL}" if is_call else text
 
 
-def from_tag(tag: str) -> Syntax | None:
+def from_tag(tag: str, *, strict: bool = True) -> Syntax | None:
     """The syntax in a structural tag whose only tool is ``NAME``, unless it has a part that we cannot write."""
     reading = _Reading()
     try:
@@ -262,6 +262,6 @@ def from_tag(tag: str) -> Syntax | None:
     if len(parts) != 5 or notation not in NOTATIONS:
         return None
     head, opening, closing, separator, tail = parts
-    return Syntax(
-        opening, closing, notation, head, separator, tail, several, reading.arguments["json_schema"] in (True, {})
-    )
+    schema = reading.arguments["json_schema"]
+    free = not strict if schema is None else schema in (True, {})
+    return Syntax(opening, closing, notation, head, separator, tail, several, free)

@@ -123,6 +123,9 @@ def _uses(feature: str, need: Need) -> list[str]:
 def _passing(server: Server, feature: str, need: Need) -> list[str]:
     if feature in uses.PROBES:
         names = _uses(feature, need)
+        names += [
+            other for name in names if (other := name.replace("/sync", "/async")) != name and other in server.uses
+        ]
         return names if all(server.uses.get(name) == Outcome.PASS for name in names) else []
     return [probe for probe in FEATURES[feature] if set(server.of(probe)) == {Outcome.PASS}]
 

@@ -74,7 +74,8 @@ def rule(
         return _leak(Fault(Outcome.LEAKS, answer.output, "tool_choice", reason="only one call was allowed"))
     if answer.calls and constraint.kind != Kind.TOOLS:
         return Doubt.UNCOVERED.verdict("the model called a tool, which the constraint does not cover")
-    silent = answer.content is None or (not answer.text and (answer.reasoning or not answer.finished))
+    may_be_empty = answer.finished and not answer.reasoning and constraint.kind != Kind.TOOLS
+    silent = answer.content is None or not (answer.text or may_be_empty)
     if not answer.calls and silent and not (steered and answer.finished and constraint.kind == Kind.TOOLS):
         return Doubt.about_silence(answer).verdict()
     if constraint.kind != Kind.TOOLS:

@@ -80,7 +80,8 @@ class Deployments:
 
     def _speculation(self) -> Iterator[Deployment]:
         methods = self.offers.get(SPECULATION, ())
-        scheduling = [("sync", _speculation_flags(name)) for name in methods[:1]]
+        not_async = ("--no-async-scheduling",) * (len(methods) > 1)  # newer releases turn it on by themselves
+        scheduling = [("sync", (*_speculation_flags(name), *not_async)) for name in methods[:1]]
         scheduling += [("async", (*_speculation_flags(name), "--async-scheduling")) for name in methods[1:]]
         reasoning = [("", ()), ("/reasoning", ("--reasoning-parser", USUAL_PARSERS[REASONING][0]))]
         ways = list(product(scheduling, reasoning))[: 1 if self._is_plain else None]

@@ -41,7 +41,8 @@ def _in_flight(output: Any, next_step: threading.Event) -> Any:
         return output
 
     base = importlib.import_module("vllm.v1.outputs").AsyncModelRunnerOutput
-    return type("InFlight", (base,), {"get_output": get_output})()
+    unused = dict.fromkeys(base.__abstractmethods__, lambda _: None)
+    return type("InFlight", (base,), {**unused, "get_output": get_output})()
 
 
 def _progress(step: Any) -> dict[str, int]:

@@ -120,7 +120,7 @@ def test_each_sequence_meets_its_own_processor_or_none(engine):
     masked = {"engine": "V0", "masked": True, "answered_by": "xgrammar", "mask_by": "vllm._apply_logits_processors"}
     assert valid == {**masked, "completed": True}
     assert free == {"engine": "V0", "completed": True}
-    assert invalid == {**masked, "blocked_at": 2}
+    assert invalid == {**masked, "blocked_at": 2, "masked_out": True}
 
 
 def test_a_prompt_forks_into_n_sequences(engine):

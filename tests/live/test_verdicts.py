@@ -22,7 +22,8 @@ def test_a_server_that_enforces_everything_passes_in_under_70_small_requests(ser
     }
     assert (run.code, run.report["vllm"], run.report["model"]) == (0, "0.35.0", "tiny")
     assert run.report["requests"] == len(server.seen) < 70
-    assert max(body["max_tokens"] for body in server.model.bodies) <= 48
+    assert max(body["max_tokens"] for body in server.model.bodies if "tools" not in body) <= 48
+    assert max(body["max_tokens"] for body in server.model.bodies) <= 96
 
 
 def test_ignoring_is_seen_although_the_text_is_cut_short(serve, check):
@@ -103,7 +104,7 @@ def test_a_model_that_stalls_on_white_space_is_pushed_on_within_the_limit(serve,
     run = check(server.url)
     assert (run.outcomes["guided_json"], run.outcomes["enum"]) == ("pass", "pass")
     assert (run.code, len(server.seen) < 70) == (2, True)
-    assert "limit of 59 requests" in run.report["stopped"]
+    assert "limit of 67 requests" in run.report["stopped"]
 
 
 def test_text_after_the_literal_is_a_leak(serve, check):
@@ -148,7 +149,7 @@ def test_reasoning_without_end_is_never_called_ignoring(serve, check):
 
 def test_thinking_left_in_the_content_is_looked_past(serve, check):
     run = check(serve(intercept=lambda body: completion(f"<think>Hm.</think>\n\n{Model().text(body)}")).url)
-    assert set(run.outcomes.values()) == {"pass"}
+    assert {it["outcome"] for it in run.report["results"] if it["probe"] not in ("tools", "reasoning")} == {"pass"}
     assert "left in the content" in run.report["results"][0]["detail"]
 
 

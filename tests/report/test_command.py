@@ -34,7 +34,7 @@ def built(tmp_path):
 
 def test_the_page_on_github_has_the_support_table_and_the_features(built):
     text = (built / "README.md").read_text()
-    assert "| 0.35.0 | ✓ plain | V1 auto | ✓ | ✓ | ✓ | structured_outputs | ✗ guided\\_\\* ignored |" in text
+    assert "| 0.35.0 | ✓ plain | V1 auto | ✓ | ✓ | ✓ | ✓ | structured_outputs | ✗ guided\\_\\* ignored |" in text
     assert "| type | ◐ 1/2, leaks |" in text
 
 

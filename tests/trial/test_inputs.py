@@ -52,7 +52,7 @@ def test_request_logs(tmp_path):
     ]
     subjects = load(tmp_path, "log.jsonl", "\n\n".join(map(json.dumps, lines)))
     assert [(subject.place, subject.constraint and subject.constraint.kind) for subject in subjects] == [
-        (":1", "regex"), (":3", None), (":5", "choice"), (":7 (parameters of f)", "json"),
+        (":1", "regex"), (":3", None), (":5", "choice"), (":7", "tools"),
     ]  # fmt: skip
     assert (subjects[0].request.route.path, subjects[0].request.body) == ("/v1/completions", first)
 

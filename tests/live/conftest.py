@@ -23,7 +23,7 @@ class Run:
         return {
             (item.get("variant") if item["probe"] == "json" else None) or item["field"]: item["outcome"]
             for item in results
-            if item["endpoint"] == results[0]["endpoint"]
+            if item["endpoint"] == results[0]["endpoint"] and item["probe"] != "reasoning"
         }
 
 

@@ -149,7 +149,7 @@ def test_reasoning_without_end_is_never_called_ignoring(serve, check):
 
 def test_thinking_left_in_the_content_is_looked_past(serve, check):
     run = check(serve(intercept=lambda body: completion(f"<think>Hm.</think>\n\n{Model().text(body)}")).url)
-    assert {it["outcome"] for it in run.report["results"] if it["probe"] not in ("tools", "reasoning")} == {"pass"}
+    assert {it for name, it in run.outcomes.items() if name != "tool_choice"} == {"pass"}
     assert "left in the content" in run.report["results"][0]["detail"]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from ..constraints.fields import family_label
 from ..outcomes import Evidence
@@ -65,7 +65,26 @@ def headline(line: Sequence[Subject]) -> Grid:
         )
         rest = (_other_fields(server), evidence_label(server.evidence))
         rows.append(Row((subject.vllm,), (*cells, *rest), {**subject.query, **server.query}))
-    return Grid(line[0].platform.label if line else "", "vLLM", columns, fold(rows))
+    return Grid(line[0].platform.label if line else "", "vLLM", columns, _fold_across_gaps(rows, len(used)))
+
+
+def _fold_across_gaps(rows: Sequence[Row], used: int) -> list[Row]:
+    """Fold the headline. A release with none of the ``used`` columns joins a range if it lies between equal ones."""
+    own = slice(2 + len(MAIN_NEEDS), 2 + len(MAIN_NEEDS) + used)
+    tested = [place for place, row in enumerate(rows) if any(row.cells[own])]
+    filled = list(rows)
+    for newer, older in pairwise(tested):
+        if rows[newer].cells == rows[older].cells:
+            between = (
+                row.cells[: own.start] + rows[newer].cells[own] + row.cells[own.stop :] for row in rows[newer:older]
+            )
+            if all(cells == rows[newer].cells for cells in between):
+                filled[newer:older] = (replace(row, cells=rows[newer].cells) for row in rows[newer:older])
+    names = {rows[place].releases[0] for place in tested}
+    counts = ((row, len(names.intersection(row.releases))) for row in fold(filled))
+    return [
+        replace(row, note=f"{count} with parsers") if 0 < count < len(row.releases) else row for row, count in counts
+    ]
 
 
 def _fold_blocks(blocks: Sequence[list[Row]]) -> list[list[Row]]:

@@ -29,3 +29,12 @@ def test_only_cases_with_differing_verdicts_are_listed_by_tokenizer():
     assert [column.title for column in table.columns] == ["default", "wide"]
     assert {row.name: words(row) for row in table.rows[1:]} == {"b": ["pass", "leaks"]}
     assert features.by_tokenizer(subjects(merge(usual))) is None
+
+
+def test_a_release_with_no_parser_run_joins_a_range_only_between_equal_ones():
+    names = [f"0.{minor}.0" for minor in range(35, 29, -1)]
+    records = [record for name in names for record in server(name, default=True)]
+    records += [calls("hermes", vllm="0.35.0"), calls("hermes", vllm="0.33.0"), calls("hermes", IGNORED, vllm="0.31.0")]
+    assert [(row.title, row.remark) for row in support.headline(line(records)).rows] == [
+        ("0.33.0 to 0.35.0", "3 tested, 2 with parsers"), ("0.32.0", ""), ("0.31.0", ""), ("0.30.0", ""),
+    ]  # fmt: skip

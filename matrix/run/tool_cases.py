@@ -27,6 +27,8 @@ _MISSES = ({**_PARIS, "unit": "miles"}, {**_PARIS, "days": "two"}, {"days": 2, "
 _SEARCHED = replace(_PLAIN, invalid=[Call(_TOOL, value) for value in _MISSES])
 _TWO = replace(_PLAIN, valid=[[Call(_TOOL, _PARIS), Call(_TOOL, {**_PARIS, "city": "Oslo"})]], only_valid=True)
 _STREAMED = replace(_PLAIN, valid=[[Call(_TOOL, {**_PARIS, "city": 'a} "b" {c'})]])
+_UNBALANCED = replace(_PLAIN, valid=[[Call(_TOOL, {**_PARIS, "city": "a } b"})]], only_valid=True)
+_ANY_OBJECT = {"type": "json_object"}
 
 
 def _request(choice: ToolChoice, schema: Any, strict: bool, route: Route) -> Request:
@@ -93,10 +95,12 @@ CASES: dict[str, Callable[[Server], Verdict]] = {
     "stream": partial(_case, _STREAMED, stream=True),
     "stream-characters": partial(_case, replace(_STREAMED, shortest=True, only_valid=True), stream=True),
     "stream-4-tokens": partial(_case, replace(_STREAMED, only_valid=True), stream=True, stream_interval=4),
+    "stream-brace": partial(_case, _UNBALANCED, stream=True),
     "stream-auto": partial(_case, _STREAMED, choice=ToolChoice.AUTO, strict=False, stream=True),
     "responses": partial(_case, _PLAIN, route=Route.RESPONSES),
     "messages": partial(_case, _PLAIN, route=Route.MESSAGES),
-    "beside-format": partial(_case, _PLAIN, response_format={"type": "json_object"}),
+    "beside-format": partial(_case, _PLAIN, response_format=_ANY_OBJECT),
+    "auto-beside-format": partial(_case, _PLAIN, choice=ToolChoice.AUTO, strict=False, response_format=_ANY_OBJECT),
     "pattern-and-length": partial(_case, _CODE, schema=_taking(a={**_TEXT, "pattern": "^[A-Z]+$", "maxLength": 2})),
     "value-markers": partial(_read_back, _MARKED, schema=_taking(a=_TEXT)),
     "value-quotes": _values(_TEXT, 'say "hi"', "it's", "back\\slash"),

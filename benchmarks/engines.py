@@ -19,6 +19,8 @@ class Run(NamedTuple):
 
     fill: Callable[[], object]
     advance: Callable[[int], object]
+    is_complete: Callable[[], bool] | None = None
+    """For an engine whose masks leave the stop token out."""
 
 
 class Engine(Protocol):
@@ -124,9 +126,34 @@ class OutlinesCore:
         return start
 
 
+class Glrmask:
+    """With `FAST_MASKS`, which works out at compile time what the others do on demand. It takes no regexes or GBNF."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        self._library = importlib.import_module("glrmask")
+        vocabulary = guiderail.Vocabulary.from_tokenizer(tokenizer)
+        spelled = {index: token for index, token in enumerate(vocabulary.tokens) if token}
+        self._vocabulary = self._library.Vocab.from_id_to_bytes(spelled)
+        self.mask = vocabulary.new_mask()
+
+    def compile(self, case: Case) -> Callable[[], Run]:
+        """Return a function that starts an output."""
+        if case.kind == "regex":
+            raise ValueError("GLRMask takes no regexes")
+        read = self._library.Grammar.from_json_schema if case.kind == "schema" else self._library.Grammar.from_lark
+        compiled = read(case.source).compile(self._vocabulary, mask_strategy=self._library.MaskStrategy.FAST_MASKS)
+
+        def start() -> Run:
+            state = compiled.start()
+            return Run(partial(state.fill_mask, self.mask), state.commit_token, state.is_accepting)
+
+        return start
+
+
 ENGINES: dict[str, Callable[[Any], Engine]] = {
     "guiderail": Guiderail,
     "llguidance": Llguidance,
+    "glrmask": Glrmask,
     "xgrammar": Xgrammar,
     "outlines-core": OutlinesCore,
 }

@@ -52,13 +52,15 @@ def measure(engine: Engine, case: Case, replays: list[Replay], stop: int) -> Res
         return Result("refused")
     result = Result("exact", clock() - began)
     for tokens, valid in sorted(replays, key=lambda replay: not replay[1]):
-        fill, advance = start()
+        fill, advance, is_complete = start()
         passed = True
         for token in (*tokens, stop):
             began = clock()
             fill()
             spent = clock() - began
             passed = bool(int(mask[token >> 5]) >> (token & 31) & 1)
+            if token == stop and is_complete:
+                passed = is_complete()
             if not passed or token == stop:
                 break
             began = clock()

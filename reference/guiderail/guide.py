@@ -11,28 +11,33 @@ import numpy as np
 from .constraint import Constraint
 from .engine import layout as at
 from .engine import machine
-from .engine.jit import Array, kernels
-from .limits import ConstraintError
+from .engine.jit import Array, Kernel, kernels
+from .limits import MAX_STEPS, ConstraintError
 from .vocabulary import Vocabulary
+
+
+def _too_much_work() -> ConstraintError:
+    return ConstraintError(f"the constraint is too ambiguous: a mask or a token here takes over {MAX_STEPS:,} steps")
 
 
 class _Cache:
     """One generation of a guide's states and masks. The array is replaced as it grows; addresses stay valid."""
 
     def __init__(self, code: Array, mask_words: int) -> None:
-        self.lock = threading.Lock()
         self.size = machine.FIRST_SIZE
         self._mask_words = mask_words
         self.array = machine.new_machine(code, self.size, mask_words)
-        while (start := kernels().start(self.array)) == at.MACHINE_FULL:
+        while (start := kernels().start(self.array, MAX_STEPS)) == at.MACHINE_FULL:
             self.grow()
+        if start == at.OUT_OF_STEPS:
+            raise _too_much_work()
         self.start = start
 
     def grow(self) -> None:
         if self.size >= machine.LAST_SIZE:
             raise ConstraintError("the constraint is too ambiguous: following this output takes over 100 MB")
+        self.array = machine.enlarged(self.array, self.size * machine.GROWTH, self._mask_words)
         self.size *= machine.GROWTH
-        self.array = machine.enlarged(self.array, self.size, self._mask_words)
 
 
 class Guide:
@@ -47,6 +52,8 @@ class Guide:
         for note, index in program.notes:
             self._code[note + at.RUN_SLICE] = pieces[index]
         self._cache = _Cache(self._code, vocabulary.mask_words)
+        self._lock = threading.Lock()
+        """Held through each call of a matcher, with all that it takes to make room."""
 
     def matcher(self) -> Matcher:
         """Return a matcher at the start of an output."""
@@ -73,47 +80,54 @@ def _restore_guide(constraint: Constraint, vocabulary: Vocabulary) -> Guide:
 class Matcher:
     """The position of one output. Use each matcher from one thread at a time."""
 
-    __slots__ = ("_advance", "_cache", "_fill", "_history", "_log", "_moved_at", "_tokens", "guide")
+    __slots__ = ("_advance", "_cache", "_fill", "_history", "_lock", "_log", "_moved_at", "_tokens", "guide")
 
     def __init__(self, guide: Guide) -> None:
         self.guide = guide
-        self._tokens = guide._tokens
+        self._tokens, self._lock = guide._tokens, guide._lock
         self._advance, self._fill = kernels().advance, kernels().fill
         self._history: list[int] = []
         self._moved_at = -1
-        self._log = np.empty(1024 + 8 * int(self._tokens[at.LONGEST]), np.int32)
+        self._log = np.empty(4096, np.int32)
         self._restart(guide._cache)
 
     def fill_mask(self, mask: Array) -> None:
         """Set bit `t % 32` of `mask[t // 32]` for each allowed token `t`, and clear every other bit."""
         try:
-            with self._cache.lock:
+            with self._lock:
                 result = self._fill(self._cache.array, self._tokens, self._log, mask)
+                if result < 0:
+                    result = self._retry(self._fill, mask, result)
         except TypeError:
             raise TypeError("the mask must be a writable, contiguous, one-dimensional NumPy array of int32") from None
-        if result < 0:
-            self._make_room(result)
-            self.fill_mask(mask)
-        elif result == 0:
+        except ConstraintError:
+            mask[:] = 0  # half a mask may allow too much
+            raise
+        if result == 0:
             raise ValueError(f"the mask has {len(mask)} words; the vocabulary needs {self.guide.vocabulary.mask_words}")
 
     def advance(self, token_id: int) -> bool:
         """Append a token. If it is not allowed, return False and change nothing."""
         token_id = operator.index(token_id)
-        with self._cache.lock:
-            result = self._advance(self._cache.array, self._tokens, self._log, token_id)
-        if result == 1:
-            self._history.append(token_id)
-            return True
-        if result == 0:
+        if token_id >> 31:
             return False
-        self._make_room(result)
-        return self.advance(token_id)
+        with self._lock:
+            result = self._advance(self._cache.array, self._tokens, self._log, token_id)
+            if result < 0:
+                result = self._retry(self._advance, token_id, result)
+        if result:
+            self._history.append(token_id)
+        return result == 1
 
     @property
     def is_accepting(self) -> bool:
         """Whether the text so far is complete."""
-        return bool(self._cache.array[self._log[at.STATE] + at.KIND] == at.KIND_ACCEPTING)
+        return bool(self._cache.array[self._log[at.STATE] + at.ENDING] == at.COMPLETE)
+
+    @property
+    def steps(self) -> int:
+        """The work that the last `fill_mask` or `advance` took, in the steps that the limit counts."""
+        return int(self._log[at.LAST_STEPS])
 
     @property
     def is_stopped(self) -> bool:
@@ -129,6 +143,7 @@ class Matcher:
 
     def rollback(self, n: int) -> None:
         """Take back the last `n` tokens."""
+        n = operator.index(n)
         if not 0 <= n <= len(self._history):
             raise ValueError(f"cannot roll back {n} of {len(self._history)} tokens")
         kernels().undo(self._log, n)
@@ -148,39 +163,48 @@ class Matcher:
     def _restart(self, cache: _Cache) -> None:
         self._cache = cache
         self._log[: at.LOG_HEADER] = 0
-        self._log[at.STATE], self._log[at.LOG_TOP] = cache.start, at.LOG_HEADER
+        self._log[at.STATE], self._log[at.LOG_TOP], self._log[at.ALLOWANCE] = cache.start, at.LOG_HEADER, MAX_STEPS
 
-    def _make_room(self, shortage: int) -> None:
-        cache, guide = self._cache, self.guide
-        if shortage == at.LOG_FULL:
-            self._log = np.concatenate([self._log, np.empty_like(self._log)])
-        elif cache.size < machine.CACHE_SIZE or self._needs_it_all():
-            with cache.lock:
-                cache.grow()
-        else:
-            if guide._cache is cache:
-                guide._cache = _Cache(guide._code, guide.vocabulary.mask_words)
-            self._move_to(guide._cache)
-
-    def _needs_it_all(self) -> bool:
-        """Tell whether the cache filled so soon after the last move that moving again would gain little."""
-        if self._cache.size < machine.LAST_SIZE:
-            return len(self._history) <= self._moved_at * 1.1
-        return len(self._history) == self._moved_at
-
-    def _move_to(self, cache: _Cache) -> None:
-        """Leave a full cache, and rebuild in a newer one only the states that this output went through."""
-        before = self._cache, self._log.copy()
-        self._restart(cache)
+    def _retry(self, kernel: Kernel, argument: Any, result: int, may_move: bool = True) -> int:
+        """Make the room that a kernel asks for, and run it again until it has enough."""
         try:
-            with cache.lock:
-                for token_id in self._history:
-                    while self._advance(cache.array, self._tokens, self._log, token_id) == at.MACHINE_FULL:
-                        cache.grow()
-        except ConstraintError:
+            while result < 0:
+                if result == at.OUT_OF_STEPS:
+                    raise _too_much_work()
+                if result == at.LOG_FULL:
+                    self._log = np.concatenate([self._log, np.empty_like(self._log)])
+                elif may_move and self._should_move():
+                    may_move = not self._move()
+                else:
+                    self._cache.grow()
+                result = kernel(self._cache.array, self._tokens, self._log, argument)
+        finally:
+            self._log[at.SPENT] = 0
+        return result
+
+    def _should_move(self) -> bool:
+        """Tell whether to leave a full cache. One that fills soon after a move grows instead, while it can."""
+        size = self._cache.size
+        return size >= machine.LAST_SIZE or (size >= machine.CACHE_SIZE and len(self._history) > self._moved_at * 1.1)
+
+    def _move(self) -> bool:
+        """Rebuild in a newer cache only the states that this output went through. Return whether it is alone there."""
+        guide, before = self.guide, (self._cache, self._log)
+        alone = guide._cache.size >= machine.CACHE_SIZE
+        if alone:
+            guide._cache = _Cache(guide._code, guide.vocabulary.mask_words)
+        self._log = np.empty_like(self._log)
+        self._restart(guide._cache)
+        try:
+            for token_id in self._history:
+                result = self._advance(self._cache.array, self._tokens, self._log, token_id)
+                if result < 0:
+                    self._retry(self._advance, token_id, result, may_move=False)
+        except BaseException:
             self._cache, self._log = before
             raise
-        self._moved_at = len(self._history)
+        self._log[at.SPENT], self._moved_at = before[1][at.SPENT], len(self._history)
+        return alone
 
 
 def _restore_matcher(guide: Guide, history: list[int]) -> Matcher:

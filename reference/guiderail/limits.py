@@ -15,6 +15,8 @@ MAX_DFA_STATES = 20_000
 MAX_CASES = 512
 MAX_PROGRAM_WORDS = 2_000_000
 COMPILE_SECONDS = 2.5
+MAX_STEPS = 10_000_000
+"""The work of one mask or one token. A step is a parser item handled or a trie node visited."""
 
 UNBOUNDED = 1 << 30
 """No output is this long, so a larger upper bound on a count is no bound."""

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from . import layout as at
 from .layout import Words
+from .walk import first_child
 
 
-def build_trie(v: Words, root: int, tokens: Words, spans: Words) -> int:
-    """Write the trie of `tokens`, which are sorted by their bytes, at `root`. Return its end.
+def build_trie(v: Words, root: int, tokens: Words, starts: Words, spans: Words) -> int:
+    """Write at `root` the trie of `tokens`, each from its place in `starts` on, and sorted by that. Return its end.
 
     Nodes are laid out breadth first. `spans` is scratch space, as large as the trie.
     """
@@ -23,11 +24,11 @@ def build_trie(v: Words, root: int, tokens: Words, spans: Words) -> int:
         v[node + at.CHILD] = end
         while first < last:
             token = tokens[first]
-            byte = v[v[offsets + token] + depth]
-            ends_here = v[offsets + token + 1] - v[offsets + token] == depth + 1
+            byte = v[starts[first] + depth]
+            ends_here = v[offsets + token + 1] - starts[first] == depth + 1
             after = first + 1
             while after < last:
-                other = v[offsets + tokens[after]]
+                other = starts[after]
                 # Tokens with equal bytes become siblings, and the last of them gets the children.
                 if v[other + depth] != byte or v[offsets + tokens[after] + 1] - other == depth + 1:
                     break
@@ -44,21 +45,33 @@ def build_trie(v: Words, root: int, tokens: Words, spans: Words) -> int:
     return end
 
 
-def count_characters(v: Words, decoder: Words, lengths: Words) -> int:
-    """Give each token the number of characters that it starts, or 0 if the decoder refuses one."""
+def measure_tokens(v: Words, decoder: Words, lengths: Words, exits: Words, mixed: Words) -> int:
+    """Read every token with the decoder of a slice.
+
+    A token in the slice gets in `lengths` the number of characters that it starts. Any other gets in `exits` the
+    number of bytes before its first character outside, and marks in `mixed` the trie nodes before its last.
+    """
     for token in range(v[at.TOKENS]):
-        sub, length = 0, 0
-        for place in range(v[v[at.OFFSETS] + token], v[v[at.OFFSETS] + token + 1]):
+        first, end = v[v[at.OFFSETS] + token], v[v[at.OFFSETS] + token + 1]
+        sub, length, boundary, last_refused = 0, 0, first, -1
+        for place in range(first, end):
             if sub == 0:
-                length += 1
-            span, end = sub + 1, sub + 1 + 3 * decoder[sub]
-            while span < end and decoder[span + 1] < v[place]:
+                length, boundary = length + 1, place
+            span, spans_end = sub + 1, sub + 1 + 3 * decoder[sub]
+            while span < spans_end and decoder[span + 1] < v[place]:
                 span += 3
-            if span == end or decoder[span] > v[place]:
-                length = 0
-                break
-            sub = decoder[span + 2]
-        lengths[token] = length
+            if span < spans_end and decoder[span] <= v[place]:
+                sub = decoder[span + 2]
+            else:
+                if last_refused < 0:
+                    exits[token] = boundary - first
+                sub, last_refused = 0, place
+        lengths[token] = length if last_refused < 0 else 0
+        node = v[at.TRIE]
+        for place in range(first, last_refused):
+            node = first_child(v, node, v[place] + 1) - at.TRIE_NODE
+            index = (node - v[at.TRIE]) // at.TRIE_NODE
+            mixed[index >> 5] |= v[at.BITS + (index & 31)]
     return 0
 
 
@@ -70,13 +83,13 @@ def reaches_end(m: Words, marks: Words, node: int, empty: int) -> int:
         reaches = onward and not empty
     elif operation == at.FORK:
         reaches = onward or marks[a // at.NODE_SIZE] != 0
-    elif operation == at.CALL:
+    elif operation in (at.CALL, at.PROVIDED):
         reaches = onward and marks[a // at.NODE_SIZE] != 0
     elif operation == at.LOOP:
         reaches = m[b] == 0 or marks[a // at.NODE_SIZE] != 0
     elif operation == at.GUARD:
         reaches = onward and (a <= 0 or not empty)
-    elif operation in (at.UNLESS, at.ESCORT):
+    elif operation == at.UNLESS or operation >= at.ESCORT:
         reaches = onward
     else:  # a COUNT ends a loop's body, or stands in an automaton that has no dead states
         reaches = operation != at.DEAD
@@ -89,7 +102,7 @@ def mark_nodes(m: Words, marks: Words, links: Words, empty: int) -> int:
     queue = top = 3 * nodes
     for index in range(at.PROGRAM // at.NODE_SIZE, nodes):
         node = index * at.NODE_SIZE
-        for side in range(2 if m[node] in (at.FORK, at.CALL, at.LOOP) else 1):
+        for side in range(2 if m[node] in (at.FORK, at.CALL, at.LOOP, at.PROVIDED) else 1):
             successor = m[node + (at.A if side else at.NEXT)] // at.NODE_SIZE
             links[nodes + 2 * index + side] = links[successor]
             links[successor] = 2 * index + side
@@ -110,4 +123,4 @@ def mark_nodes(m: Words, marks: Words, links: Words, empty: int) -> int:
     return 0
 
 
-KERNELS = (build_trie, count_characters, reaches_end, mark_nodes)
+KERNELS = (build_trie, measure_tokens, reaches_end, mark_nodes)

@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import building, cursor, layout, masks, states
+from . import building, closure, cursor, json_text, layout, masks, records, repeats, rolls, states, walk
 
 Array = NDArray[np.int32]
 Kernel = Callable[..., int]
 
-_MODULES = (states, masks, cursor, building)
-_CALLED_FROM_PYTHON = ("start", "rehash", "advance", "undo", "fill", "build_trie", "count_characters", "mark_nodes")
+_MODULES = (records, rolls, closure, states, walk, masks, json_text, repeats, cursor, building)
+_CALLED_FROM_PYTHON = ("start", "rehash", "advance", "undo", "fill", "build_trie", "measure_tokens", "mark_nodes")
 
 
 class Kernels:
@@ -32,7 +32,7 @@ class Kernels:
     undo: Kernel
     fill: Kernel
     build_trie: Kernel
-    count_characters: Kernel
+    measure_tokens: Kernel
     mark_nodes: Kernel
 
     def __init__(self, functions: dict[str, Kernel], compiled: bool) -> None:
@@ -61,7 +61,8 @@ def interpreted() -> Kernels:
 def _compile(numba: Any, cache: bool) -> Kernels:
     # numba notices a change only in the cached function's own file, so its name carries a digest of them all.
     sources = b"".join(Path(str(module.__file__)).read_bytes() for module in (layout, *_MODULES))
-    digest = hashlib.sha256(sources + Path(__file__).read_bytes()).hexdigest()[:12]
+    checked = b"with bounds checks" if numba.config.BOUNDSCHECK else b""
+    digest = hashlib.sha256(sources + Path(__file__).read_bytes() + checked).hexdigest()[:12]
     kinds = {"Words": numba.int32[::1], "int": numba.int64}
     done: dict[str, Any] = {}
     for module in _MODULES:

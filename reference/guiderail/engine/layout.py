@@ -11,32 +11,44 @@ from typing import Any
 Words = Any
 """An int32 array under numba, a memoryview of one without it."""
 
-# What a kernel returns when an array is too small. It has changed nothing that matters, and can be run again.
+# A kernel that fails returns a negative number and has changed nothing that matters. Given room, it can be run again.
 MACHINE_FULL = -1
 LOG_FULL = -2
+OUT_OF_STEPS = -3
 
 # The header of `m`.
 HEAP_TOP = 0
 HEAP_END = 1
-TABLE = 2  # hash table of every state and frame
+TABLE = 2  # hash table of every record
 TABLE_MASK = 3
 TABLE_ROOM = 4
-ITEMS = 5  # the closure being computed
-ITEMS_TOP = 6
-ITEMS_END = 7
-SEEN = 8  # hash table of those items
-SEEN_MASK = 9
-EPOCH = 10  # entries of SEEN below this are stale, so the table is never cleared
-OVERFLOW = 11
-STACK = 12  # the trie walk's
-STACK_END = 13
-FOUND = 14  # the tokens that the walk has found
-FOUND_TOP = 15
-FOUND_END = 16
-ENTRY = 17  # the program's first node
-KEY_CHECK = 18
-RETURN_NODE = 20
-PROGRAM = 20
+OPENED = 5  # the state whose closure the scratch space holds, or 0
+ITEMS = 6  # that closure
+ITEMS_TOP = 7
+ITEMS_END = 8
+WAITING = 9  # the first of its items that wait for a byte
+SEEN = 10  # hash table of its items
+SEEN_MASK = 11
+EPOCH = 12  # entries of SEEN below this are stale, so the table is never cleared
+CALLS = 13  # the rules that it calls
+CALLS_TOP = 14
+CALLS_END = 15
+SHIFTED = 16  # the items of the state being built
+OVERFLOW = 17
+STACK = 18  # the trie walk's
+STACK_END = 19
+FOUND = 20  # the tokens that the walk has found
+FOUND_TOP = 21
+FOUND_END = 22
+STEPS = 23  # the work that the present call may still do
+ENTRY = 24  # the program's first node
+KEY_CHECK = 25
+ITEM_CHECK = 26  # 1 if some array's items must be distinct
+FLOORS = 27  # for each node in a counted loop, the loop's lower bound; this also ends the nodes
+PROGRAM = 28
+RETURN_NODE = 28
+DEAD_NODE = 32
+ACCEPT_NODE = 36
 
 # Values of KEY_CHECK: what it takes to keep a JSON object's keys distinct.
 KEYS_FIXED = 0  # nothing, the program names them all
@@ -51,7 +63,7 @@ NODE_SIZE = 4
 DEAD = 0
 TEXT = 1  # read the B bytes at A
 CHAR = 2  # read one character with the decoder at A; B is a run note or 0
-FORK = 3  # go to both A and NEXT
+FORK = 3  # go to both A and NEXT. In a rule's first node, B is scratch space
 CALL = 4  # run the rule at A; B is one of the CALL_ values
 RETURN = 5
 ACCEPT = 6
@@ -61,43 +73,87 @@ GUARD = 9  # pass if A <= counter <= B
 UNLESS = 10  # pass unless the byte just read also led to node A
 VETO = 11  # such a node; it leads nowhere
 ESCORT = 12  # a FORK that is dead if NEXT is: the way to a VETO must not keep a state alive
+DISTINCT = 13  # pass unless the byte just read ended an item that its array already has
+PROVIDED = 14  # pass; it is dead if A is, which is never run
+# In an object whose keys come in any order, the counter is the address of a roll.
+ROLL = 15  # start with the roll at A. B is the MAY_TAKE of member 0, and the others' follow it
+MAY_TAKE = 16  # pass if member A may come next
+TAKE = 17  # note that member A has been written
+MAY_GO_ON = 18  # pass if some member may come next
+MAY_END = 19  # pass if no member must
 
 CALL_PLAIN = 0
 CALL_NULLABLE = 1
 CALL_NONEMPTY = 2
+
+# A roll says which members an object can still take. The one after the named members stands for all other keys.
+ROLL_NAMED = 0
+ROLL_ROOM = 1  # for members that are not owed
+ROLL_LACKING = 2  # to the least number of members
+ROLL_SPARE = 3  # other keys
+ROLL_BITS = 4  # pairs of words: the members that are free to come, and those that are owed
+ROLL_WIDTH = 30
 
 # A run note says that a CHAR node can go on reading the characters of a slice.
 RUN_SLICE = 0
 RUN_MIN = 1  # the loop's lower bound, or -1 if the node is not the whole body of a counted loop
 RUN_MAX = 2  # the counter's value at which the run must end
 
-# An item is (node, offset within its text or decoder, counter, frame to return to, rule being run).
+# An item is (node, offset within its text or decoder, frame to return to, rule being run, counter).
 SUB = 1
-COUNTER = 2
-FRAME = 3
-RULE = 4
+FRAME = 2
+RULE = 3
+COUNTER = 4
 ITEM_SIZE = 5
+UNCOUNTED = -1  # a counter that lets its loop go on or end at any time
+# In a closure, an item also links to the next that waits for a byte, or to the next that calls the same rule.
+LINK = 5
+LINKED_SIZE = 6
 
-# A state is a header and the items that wait for a byte. A frame is the same, with the items that wait for a rule.
+# A call is a rule that starts in the open closure. Its items have minus its address for their frame.
+CALLERS = 1
+RESOLVED = 2  # its frame, once one is needed
+ORDER = 3  # this and the rest are for finding the calls that form a cycle
+LOWEST = 4
+CURSOR = 5
+CALLEE = 6
+BELOW = 7
+CALL_SIZE = 8
+
+# A record is a header and some words, and equal records are stored once.
 HASH = 0
 LENGTH = 1
 KIND = 2
+RECORD_SIZE = 3
+KIND_STATE = 0
+KIND_WATCHED = 1  # a state just after a bracket or a comma of an array whose items must be distinct
+KIND_FRAME = 2  # the items that wait for a rule to end
+KIND_ROLL = 3
+KIND_MASK = 4
+
+# A state's header goes on with what is learnt about it. Its items are those that have just read a byte.
 ROW = 3  # ROW + byte is where the transition on that byte is kept
-LOW = 4
-HIGH = 5
-MASK = 6
-STATE_SIZE = 7
-KIND_OPEN = 0
-KIND_ACCEPTING = 1
-KIND_FRAME = 2
+LOW = 4  # the row's first byte; with no row, the one byte that has been read here
+HIGH = 5  # the row's last byte; with no row, the state after that one byte
+ENDING = 6
+MASK = 7
+ENDLESS = 8  # a slice whose every token the state can read, or 0
+LEAVERS = 9  # in a state that only loops: (CHAR node, count, the tokens that it reads and that leave its slice)
+STATE_SIZE = 10
+INCOMPLETE = 1  # values of ENDING, which is 0 until the state is first opened
+COMPLETE = 2
+NO_LEAVERS = -1
 
 # Entries of a row, beside 0 for no transition and the next state.
-VIABLE = -3
-DOUBTFUL = -4
+VIABLE = -4
+DOUBTFUL = -5
 
-# A cached mask is (slice, reach, number of further tokens or DENSE, the tokens or the words).
-MASK_HEADER = 3
-DENSE = -1
+# A cached mask is a slice, then a list of leavers, then (index, word) pairs to overwrite; or else every word.
+MASK_SLICE = 3
+MASK_REACH = 4
+MASK_LEAVERS = 5
+MASK_SIZE = 6
+DENSE = -1  # in MASK_SLICE
 
 # The header of `v`.
 TOKENS = 0
@@ -105,11 +161,14 @@ WORDS = 1
 LONGEST = 2
 OFFSETS = 3
 TRIE = 4
-STOPS = 5
-STOPS_END = 6
-QUOTE_TRIE = 7
-QUOTED = 8  # tokens that hold a quote, those with the most first
-QUOTED_END = 8  # + n: the end of those with at least n quotes, for n = 1, 2, 3
+TRIE_END = 5
+QUOTE_TRIE = 6
+# Each of these points to a count and that many tokens.
+STOPS = 7
+QUOTED = 7  # + n: those with at least n quotes, for n = 1, 2, 3
+COMMAS = 11
+QUOTE_COMMAS = 12  # with a quote, and later a comma
+BRACKET_COMMAS = 13  # with an opening bracket, and later a comma
 BITS = 16  # + n: bit n as a signed word
 VOCABULARY_HEADER = 48
 
@@ -124,15 +183,24 @@ SLICE_TOKENS = 1
 SLICE_MASKS = 2  # for tokens of at most 0, 1 ... SHORT characters, then for all
 SLICE_LONG = 3  # (length, token) of those over SHORT, longest first, then a 0
 SLICE_TRIE = 4  # every token outside the slice
-SLICE_FIRST = 5  # + n: how many bytes below n start one of the characters; 257 entries
-SLICE_HEADER = 262
+SLICE_EXITS = 5  # a trie of the tokens that start in the slice and leave it, from where they leave it
+SLICE_MIXED = 6  # a bit for each node of the main trie: whether a character outside the set lies below it
+SLICE_FIRST = 7  # + n: how many bytes below n start one of the characters; 257 entries
+SLICE_HEADER = 264
 SHORT = 16
 
-# The header of `k`. Each token pushes a copy of it, then the key nodes that the token adds.
+# The header of `k`. Each token pushes a copy of its first MARK_SIZE words, then the cells that the token adds.
 STATE = 0
 MODE = 1
 CONTAINER = 2
 KEY = 3
-MARK = 4
-LOG_TOP = 5
-LOG_HEADER = 6
+WATCHES = 4  # the open arrays whose items must be distinct, outermost first
+WATCHES_END = 5
+TRIED = 6  # how far a search for a way on has got here
+MARK = 7
+LOG_TOP = 8
+MARK_SIZE = 9
+ALLOWANCE = 9  # the steps of one call
+SPENT = 10  # those that it took before it ran out of room
+LAST_STEPS = 11  # those that the last call took in all
+LOG_HEADER = 12

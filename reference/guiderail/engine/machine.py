@@ -22,9 +22,11 @@ def new_machine(code: Array, size: int, mask_words: int) -> Array:
     regions = {
         at.TABLE: size // 16,
         at.SEEN: 2 * items,
-        at.ITEMS: at.ITEM_SIZE * items,
+        at.ITEMS: at.LINKED_SIZE * items,
+        at.CALLS: at.CALL_SIZE * items // 2,
+        at.SHIFTED: at.ITEM_SIZE * items,
         at.STACK: size // 16,
-        at.FOUND: mask_words // 2 + 1,
+        at.FOUND: mask_words + 256,
     }
     m = np.empty(heap + size + sum(regions.values()), np.int32)
     m[: len(code)] = code
@@ -35,9 +37,10 @@ def new_machine(code: Array, size: int, mask_words: int) -> Array:
         end += length
     m[header[at.TABLE] : header[at.ITEMS]] = 0
     header[at.TABLE_MASK], header[at.TABLE_ROOM] = regions[at.TABLE] - 1, regions[at.TABLE] * 3 // 4
-    header[at.SEEN_MASK], header[at.EPOCH], header[at.OVERFLOW] = regions[at.SEEN] - 1, 1, 0
-    header[at.ITEMS_TOP], header[at.ITEMS_END] = header[at.ITEMS], header[at.STACK]
-    header[at.STACK_END], header[at.FOUND_END] = header[at.FOUND], end
+    header[at.SEEN_MASK], header[at.EPOCH], header[at.OPENED] = regions[at.SEEN] - 1, 1, 0
+    header[at.ITEMS_TOP], header[at.ITEMS_END] = header[at.ITEMS], header[at.CALLS]
+    header[at.CALLS_END], header[at.STACK_END] = header[at.SHIFTED], header[at.FOUND]
+    header[at.FOUND_TOP], header[at.FOUND_END] = header[at.FOUND], end - 1  # the last word takes what does not fit
     m[list(header)] = list(header.values())
     return m
 

@@ -1,86 +1,20 @@
-"""Kernels that turn a parser state into a token mask."""
+"""Kernels that turn a parser state into a token mask, and cache it."""
 
 from __future__ import annotations
 
 from . import layout as at
+from .closure import frame_of, open_state
 from .layout import Words
-from .states import close, complete, make_row, push, read_token, step
-
-
-def first_child(v: Words, node: int, byte: int) -> int:
-    """Return the first child of a trie node whose byte is at least `byte`, or the end of its children."""
-    low, high = 0, v[node] >> 8
-    children = v[node + at.CHILD]
-    while low < high:
-        middle = (low + high) >> 1
-        if v[children + at.TRIE_NODE * middle] & 255 < byte:
-            low = middle + 1
-        else:
-            high = middle
-    return int(children + at.TRIE_NODE * low)
-
-
-def copy_words(target: Words, source: Words) -> int:
-    """Copy `source` to the start of `target`."""
-    for index in range(len(source)):
-        target[index] = source[index]
-    return 0
-
-
-def walk(m: Words, v: Words, mask: Words, state: int, root: int) -> int:
-    """Set the bit of each token under `root` that `state` can read, and list the first few in FOUND."""
-    bottom, found, found_end = m[at.STACK], m[at.FOUND_TOP], m[at.FOUND_END]
-    m[bottom] = root
-    m[bottom + 1] = state
-    top = bottom + 2
-    while top > bottom:
-        top -= 2
-        node, state = m[top], m[top + 1]
-        row = m[state + at.ROW]
-        if row == 0:
-            row = make_row(m, state)
-        children = v[node] >> 8
-        if row == at.MACHINE_FULL or top + 2 * children > m[at.STACK_END]:
-            return at.MACHINE_FULL
-        low, high = m[state + at.LOW], m[state + at.HIGH]
-        child = v[node + at.CHILD]
-        end = child + at.TRIE_NODE * children
-        if children > 8:
-            child = first_child(v, node, low)
-        while child < end:
-            label = v[child]
-            byte = label & 255
-            if byte > high:
-                break
-            target = m[row + byte] if byte >= low else 0
-            # A leaf needs to know only that its byte is viable, which saves building most states.
-            if target < 0 and (label > 255 or target == at.DOUBTFUL):
-                target = step(m, state, byte)
-                if target == at.MACHINE_FULL:
-                    return at.MACHINE_FULL
-            if target != 0:
-                token = v[child + at.TOKEN]
-                if token >= 0:
-                    mask[token >> 5] |= v[at.BITS + (token & 31)]
-                    if found < found_end:
-                        m[found] = token
-                        found += 1
-                if label > 255:
-                    m[top] = child
-                    m[top + 1] = target
-                    top += 2
-            child += at.TRIE_NODE
-    m[at.FOUND_TOP] = found
-    return 0
+from .records import copy_words, fill_words, intern, intern_items, put_item
+from .states import lone_state, read_token, run_note, run_reach
+from .walk import allow, starts_slice, walk
 
 
 def lay_slice(v: Words, mask: Words, piece: int, reach: int) -> int:
     """Make `mask` the tokens of a slice that have at most `reach` characters. Slice 0 is empty."""
     words = v[at.WORDS]
     if piece == 0:
-        for index in range(words):
-            mask[index] = 0
-        return 0
+        return fill_words(mask[:words], 0)
     source = v[piece + at.SLICE_MASKS] + words * min(reach, at.SHORT + 1)
     copy_words(mask, v[source : source + words])
     entry = v[piece + at.SLICE_LONG]
@@ -91,169 +25,223 @@ def lay_slice(v: Words, mask: Words, piece: int, reach: int) -> int:
     return 0
 
 
-def run_note(m: Words, item: int) -> int:
-    """Return the run note of an item that stands between two characters, or 0."""
-    node = m[item]
-    return int(m[node + at.B]) if m[node] == at.CHAR and m[item + at.SUB] == 0 else 0
+def lay_leavers(m: Words, v: Words, mask: Words, leavers: int) -> int:
+    """Set the bits of a list of leavers."""
+    for place in range(leavers + 2, leavers + 2 + m[leavers + 1]):
+        mask[m[place] >> 5] |= v[at.BITS + (m[place] & 31)]
+    return 0
 
 
-def run_reach(m: Words, v: Words, item: int) -> int:
-    """Return how many characters of its slice an item is sure to read, up to the slice's longest token."""
-    note = run_note(m, item)
-    return int(min(m[note + at.RUN_MAX] - m[item + at.COUNTER], v[m[note + at.RUN_SLICE] + at.SLICE_LONGEST]))
-
-
-def best_run(m: Words, v: Words, state: int) -> int:
-    """Return the item whose slice spares the walk the most, or 0."""
-    best, best_gain = 0, 0
-    for item in range(state + at.STATE_SIZE, state + m[state + at.LENGTH], at.ITEM_SIZE):
-        note = run_note(m, item)
-        if note != 0 and m[note + at.RUN_SLICE] != 0:
-            piece, gain = m[note + at.RUN_SLICE], run_reach(m, v, item)
+def best_run(m: Words, v: Words) -> int:
+    """Return the item of the open closure whose slice spares the walk the most, or 0."""
+    best, best_gain, item = 0, 0, m[at.WAITING]
+    while item != 0:
+        if run_note(m, item) != 0:
+            piece, gain = m[run_note(m, item) + at.RUN_SLICE], run_reach(m, v, item)
             if gain >= min(at.SHORT, v[piece + at.SLICE_LONGEST]):
                 gain += v[piece + at.SLICE_TOKENS]
             if gain > best_gain:
                 best, best_gain = item, gain
+        item = m[item + at.LINK]
     return best
 
 
-def enters_slice(m: Words, v: Words, state: int, piece: int, ignored: int) -> int:
-    """Return 1 if any item but `ignored` can read a byte that starts a character of the slice."""
-    below = piece + at.SLICE_FIRST
-    for item in range(state + at.STATE_SIZE, state + m[state + at.LENGTH], at.ITEM_SIZE):
-        place = m[m[item] + at.A] + m[item + at.SUB]
-        if item == ignored:
-            continue
+def entering_slice(m: Words, v: Words, state: int, piece: int) -> int:
+    """Return the one item of a state's closure that can start a character of the slice; 0 for none, 1 for more."""
+    failure = open_state(m, state)
+    if failure < 0:
+        return failure
+    found, item = 0, m[at.WAITING]
+    while item != 0:
+        place, enters = m[m[item] + at.A] + m[item + at.SUB], 0
         if m[m[item]] == at.TEXT:
-            if v[below + m[place] + 1] > v[below + m[place]]:
-                return 1
+            enters = starts_slice(v, piece, m[place], m[place])
         else:
             for span in range(place + 1, place + 1 + 3 * m[place], 3):
-                if v[below + m[span + 1] + 1] > v[below + m[span]]:
-                    return 1
-    return 0
+                enters |= starts_slice(v, piece, m[span], m[span + 1])
+        if enters and found != 0:
+            return 1
+        found = item if enters else found
+        item = m[item + at.LINK]
+    return int(found)
 
 
-def may_outrun(m: Words, v: Words, state: int, item: int) -> int:
-    """Return 0 if no token of the item's slice is allowed beyond the item's reach, 1 if one may be."""
-    note = run_note(m, item)
+def may_outrun(m: Words, v: Words, state: int, note: int, frame: int, rule: int) -> int:
+    """Return 0 if no token of a run's slice is allowed beyond the run's end, or above 0 if one may be."""
     piece = m[note + at.RUN_SLICE]
-    if run_reach(m, v, item) == v[piece + at.SLICE_LONGEST]:
+    entering = 1 if m[note + at.RUN_MIN] < 0 else entering_slice(m, v, state, piece)
+    if entering <= 1:
+        return entering
+    after = lone_state(m, at.RETURN_NODE, frame, rule, 0)
+    return after if after < 0 else entering_slice(m, v, after, piece)
+
+
+def loop_of(m: Words, v: Words, mask: Words, node: int, frame: int, rule: int, counter: int) -> int:
+    """Return the state that the CHAR `node` comes back to after every character of its slice, or 0 if there is none.
+
+    There it makes no difference how a token starts, so the tokens that leave the slice are found by how they go on.
+    A counted loop is taken without its bounds. `mask` is scratch space.
+    """
+    note, after = m[node + at.B], m[node + at.NEXT]
+    if m[note + at.RUN_MIN] >= 0:
+        after, counter = m[after + at.NEXT], at.UNCOUNTED
+    elif m[after] == at.COUNT:
         return 0
-    if m[note + at.RUN_MIN] < 0 or enters_slice(m, v, state, piece, item):
-        return 1
-    complete(m, m[item + at.FRAME], m[item + at.RULE])
-    after = close(m)
-    return after if after <= 0 else enters_slice(m, v, after, piece, 0)
+    loop, piece = lone_state(m, after, frame, rule, counter), m[note + at.RUN_SLICE]
+    if loop < 0:
+        return loop
+    if m[loop + at.LEAVERS] == 0:
+        item = entering_slice(m, v, loop, piece)
+        if item < 0:
+            return item
+        leavers = at.NO_LEAVERS
+        if item > 1 and m[item] == node and m[item + at.FRAME] == frame and m[item + at.COUNTER] == counter:
+            m[at.FOUND_TOP] = m[at.FOUND]
+            failure = walk(m, v, mask, loop, v[piece + at.SLICE_EXITS], 0)
+            if failure < 0:
+                return failure
+            if m[at.FOUND_TOP] < m[at.FOUND_END]:
+                leavers, tokens = m[at.HEAP_TOP], m[m[at.FOUND] : m[at.FOUND_TOP]]
+                end = leavers + 2 + len(tokens)
+                if end > m[at.HEAP_END]:
+                    return at.MACHINE_FULL
+                m[leavers], m[leavers + 1], m[at.HEAP_TOP] = node, len(tokens), end
+                copy_words(m[leavers + 2 : end], tokens)
+        m[loop + at.LEAVERS] = leavers
+    return loop if m[loop + at.LEAVERS] > 0 and m[m[loop + at.LEAVERS]] == node else 0
+
+
+def try_leavers(m: Words, v: Words, mask: Words, state: int, leavers: int, safe: int) -> int:
+    """Allow the leavers of at most `safe` bytes, and decide the others one by one."""
+    for place in range(leavers + 2, leavers + 2 + m[leavers + 1]):
+        token, after = m[place], 1
+        if v[v[at.OFFSETS] + token + 1] - v[v[at.OFFSETS] + token] > safe:
+            after = read_token(m, v, state, token)
+        if after < 0:
+            return after
+        if after != 0:
+            allow(m, v, mask, token)
+    return 0
 
 
 def try_long_tokens(m: Words, v: Words, mask: Words, state: int, piece: int, reach: int) -> int:
     """Decide one by one the few tokens of a slice that are longer than `reach`."""
     entry = v[piece + at.SLICE_LONG]
     while v[entry] > reach:
-        token = v[entry + 1]
-        after = read_token(m, v, state, token)
-        if after == at.MACHINE_FULL:
+        after = read_token(m, v, state, v[entry + 1])
+        if after < 0:
             return after
         if after != 0:
-            mask[token >> 5] |= v[at.BITS + (token & 31)]
-            if m[at.FOUND_TOP] < m[at.FOUND_END]:
-                m[m[at.FOUND_TOP]] = token
-                m[at.FOUND_TOP] += 1
+            allow(m, v, mask, v[entry + 1])
         entry += 2
     return 0
 
 
+def keep_mask(m: Words, v: Words, mask: Words, piece: int, reach: int, leavers: int) -> int:
+    """Return the record of a mask that differs from a slice and its leavers only in the words of the FOUND tokens."""
+    record, found = m[at.HEAP_TOP], m[at.FOUND_TOP] - m[at.FOUND]
+    dense = 2 * found > v[at.WORDS] + 64
+    body = record + at.MASK_SIZE
+    end = body + (v[at.WORDS] if dense else 2 * found)
+    if end > m[at.HEAP_END]:
+        return at.MACHINE_FULL
+    m[record + at.MASK_SLICE] = at.DENSE if dense else piece
+    m[record + at.MASK_REACH] = 0 if dense else reach
+    m[record + at.MASK_LEAVERS] = 0 if dense else leavers
+    if dense:
+        copy_words(m[body:end], mask[: v[at.WORDS]])
+    else:
+        for index in range(found):
+            word = m[m[at.FOUND] + index] >> 5
+            m[body + 2 * index], m[body + 2 * index + 1] = word, mask[word]
+    return intern(m, record + at.RECORD_SIZE, end, at.KIND_MASK)
+
+
+def compute_mask(m: Words, v: Words, mask: Words, state: int) -> int:
+    """Fill `mask` from the best slice and a walk over the other tokens. Return the record that caches it."""
+    failure = open_state(m, state)
+    if failure < 0:
+        return failure
+    piece, reach, outrun, loop, safe = 0, 0, 0, 0, v[at.LONGEST]
+    item = best_run(m, v)
+    if item != 0:
+        node, frame, rule, counter = m[item], frame_of(m, item), m[item + at.RULE], m[item + at.COUNTER]
+        note, reach = run_note(m, item), run_reach(m, v, item)
+        piece = m[note + at.RUN_SLICE]
+        if frame < 0:
+            return frame
+        if reach < v[piece + at.SLICE_LONGEST]:
+            outrun = may_outrun(m, v, state, note, frame, rule)
+        if outrun > 0 and reach < at.SHORT:
+            piece, reach = 0, 0
+        elif outrun >= 0:
+            loop = loop_of(m, v, mask, node, frame, rule, counter)
+        if outrun < 0 or loop < 0:
+            return min(outrun, loop)
+        if m[note + at.RUN_MIN] >= 0:
+            safe = m[note + at.RUN_MAX] - counter if counter + 1 >= m[note + at.RUN_MIN] else 0
+    lay_slice(v, mask, piece, reach)
+    m[at.FOUND_TOP] = m[at.FOUND]
+    leavers = m[loop + at.LEAVERS] if loop else 0
+    if leavers != 0 and safe >= v[at.LONGEST]:
+        lay_leavers(m, v, mask, leavers)
+    elif leavers != 0:
+        failure, leavers = try_leavers(m, v, mask, state, leavers, safe), 0
+    if failure == 0 and piece != 0 and outrun != 0:
+        failure = try_long_tokens(m, v, mask, state, piece, reach)
+    if failure == 0:
+        failure = walk(m, v, mask, state, v[piece + at.SLICE_TRIE] if piece else v[at.TRIE], loop)
+    return failure if failure < 0 else keep_mask(m, v, mask, piece, reach, leavers)
+
+
 def plain_counter(m: Words, v: Words, item: int) -> int:
     """Return the lowest value of an item's counter that no token can tell from its real one."""
-    note, counter = run_note(m, item), m[item + at.COUNTER]
-    if note != 0 and m[note + at.RUN_MIN] >= 0:
-        least, ahead = m[note + at.RUN_MIN], counter + v[at.LONGEST] + 1
+    node, counter = m[item], m[item + at.COUNTER]
+    if m[node] == at.LOOP:
+        least, most, ahead = m[m[node + at.B]], m[m[node + at.B] + 1], counter + v[at.LONGEST] + 1
         if ahead < least:
             return 0
-        if counter > least and ahead < m[note + at.RUN_MAX]:
+        if counter > least and ahead < most:
             return int(least)
     return int(counter)
 
 
 def twin(m: Words, v: Words, state: int) -> int:
     """Return a state with the same mask that other positions in a long counted run share."""
-    first, end = state + at.STATE_SIZE, state + m[state + at.LENGTH]
-    for candidate in range(first, end, at.ITEM_SIZE):
-        if plain_counter(m, v, candidate) != m[candidate + at.COUNTER]:
-            for item in range(first, end, at.ITEM_SIZE):
-                push(m, m[item], m[item + at.SUB], plain_counter(m, v, item), m[item + at.FRAME], m[item + at.RULE])
-            return close(m)
-    return state
-
-
-def compute_mask(m: Words, v: Words, mask: Words, state: int) -> int:
-    """Fill `mask` from the best slice and a walk over the other tokens. Return the record that caches it."""
-    piece, reach, outrun = 0, 0, 0
-    item = best_run(m, v, state)
-    if item != 0:
-        outrun = may_outrun(m, v, state, item)
-        if outrun == at.MACHINE_FULL:
-            return outrun
-        if outrun == 0 or run_reach(m, v, item) >= at.SHORT:
-            piece, reach = m[run_note(m, item) + at.RUN_SLICE], run_reach(m, v, item)
-    lay_slice(v, mask, piece, reach)
-    m[at.FOUND_TOP] = m[at.FOUND]
-    if piece != 0 and outrun != 0 and try_long_tokens(m, v, mask, state, piece, reach) == at.MACHINE_FULL:
-        return at.MACHINE_FULL
-    if walk(m, v, mask, state, v[piece + at.SLICE_TRIE] if piece else v[at.TRIE]) == at.MACHINE_FULL:
-        return at.MACHINE_FULL
-    dense = m[at.FOUND_TOP] == m[at.FOUND_END]
-    body = mask[: v[at.WORDS]] if dense else m[m[at.FOUND] : m[at.FOUND_TOP]]
-    record = m[at.HEAP_TOP]
-    end = record + at.MASK_HEADER + len(body)
-    if end > m[at.HEAP_END]:
-        return at.MACHINE_FULL
-    m[record] = piece
-    m[record + 1] = reach
-    m[record + 2] = at.DENSE if dense else len(body)
-    copy_words(m[record + at.MASK_HEADER : end], body)
-    m[at.HEAP_TOP] = end
-    return int(record)
+    changed, end = False, m[at.SHIFTED]
+    for item in range(state + at.STATE_SIZE, state + m[state + at.LENGTH], at.ITEM_SIZE):
+        counter = plain_counter(m, v, item)
+        changed |= counter != m[item + at.COUNTER]
+        end = put_item(m, end, m[item], m[item + at.SUB], m[item + at.FRAME], m[item + at.RULE], counter)
+    return intern_items(m, m[at.SHIFTED], end, at.KIND_STATE) if changed else state
 
 
 def state_mask(m: Words, v: Words, mask: Words, state: int) -> int:
     """Fill `mask` with the tokens whose bytes `state` can read."""
     if m[state + at.MASK] == 0:
         like = twin(m, v, state)
-        if like == at.MACHINE_FULL:
+        if like < 0:
             return like
         if m[like + at.MASK] == 0:
             record = compute_mask(m, v, mask, like)
-            if record == at.MACHINE_FULL:
+            if record < 0:
                 return record
-            m[like + at.MASK] = record
-            m[state + at.MASK] = record
+            m[like + at.MASK] = m[state + at.MASK] = record
             return 0
         m[state + at.MASK] = m[like + at.MASK]
     record = m[state + at.MASK]
-    body = record + at.MASK_HEADER
-    if m[record + 2] == at.DENSE:
-        return copy_words(mask, m[body : body + v[at.WORDS]])
-    lay_slice(v, mask, m[record], m[record + 1])
-    for place in range(body, body + m[record + 2]):
-        mask[m[place] >> 5] |= v[at.BITS + (m[place] & 31)]
+    body, end = record + at.MASK_SIZE, record + m[record + at.LENGTH]
+    if m[record + at.MASK_SLICE] == at.DENSE:
+        return copy_words(mask, m[body:end])
+    lay_slice(v, mask, m[record + at.MASK_SLICE], m[record + at.MASK_REACH])
+    if m[record + at.MASK_LEAVERS] != 0:
+        lay_leavers(m, v, mask, m[record + at.MASK_LEAVERS])
+    for place in range(body, end, 2):
+        mask[m[place]] = m[place + 1]
     return 0
 
 
 KERNELS = (
-    first_child,
-    copy_words,
-    walk,
-    lay_slice,
-    run_note,
-    run_reach,
-    best_run,
-    enters_slice,
-    may_outrun,
-    try_long_tokens,
-    plain_counter,
-    twin,
-    compute_mask,
-    state_mask,
+    *(lay_slice, lay_leavers, best_run, entering_slice, may_outrun, loop_of, try_leavers, try_long_tokens),
+    *(keep_mask, compute_mask, plain_counter, twin, state_mask),
 )

@@ -10,14 +10,29 @@ import numpy as np
 from ..limits import MAX_PROGRAM_WORDS, UNBOUNDED, ConstraintError, check_time
 from ..syntax import charset
 from ..syntax.charset import CharSet
-from ..syntax.expr import Alt, Automaton, Chars, Expr, Graph, OtherKey, Repeat, Rule, Seq, Spelled, Spelling, Text
+from ..syntax.expr import (
+    Alt,
+    AnyOrder,
+    Automaton,
+    Chars,
+    Distinct,
+    Expr,
+    Graph,
+    OtherKey,
+    Plan,
+    Repeat,
+    Rule,
+    Seq,
+    Spelled,
+    Spelling,
+    Text,
+)
 from . import layout as at
 from .decoders import decoder, unescaped
 from .jit import Array, kernels
 
 _MAX_SLICES = 12
 _UNROLLED = 3
-_DEAD_NODE = at.PROGRAM + at.NODE_SIZE
 _LOWERCASE = (ord("a"), ord("z") + 1)
 
 
@@ -33,11 +48,11 @@ class Program:
 def assemble(root: Expr, key_check: int = at.KEYS_FIXED) -> Program:
     """Return the program for `root`, with everything that leads to no complete output removed."""
     assembler = _Assembler()
-    entry = assembler.call(Rule(root), Spelling.UTF8, assembler.node(at.ACCEPT))
+    entry = assembler.call(Rule(root), Spelling.UTF8, at.ACCEPT_NODE)
     assembler.finish_rules()
     code, data_start = assembler.link()
     code[at.ENTRY], code[at.KEY_CHECK] = entry, key_check
-    _prune(code, data_start)
+    _prune(code)
     for (rule, _), start in assembler.entries.items():
         if rule.if_empty and code[start] == at.DEAD:
             raise ConstraintError(rule.if_empty)
@@ -46,8 +61,8 @@ def assemble(root: Expr, key_check: int = at.KEYS_FIXED) -> Program:
     return Program(code, tuple(assembler.slices), tuple((data_start + note, i) for note, i in assembler.notes))
 
 
-def _prune(code: Array, data_start: int) -> None:
-    nodes = code[:data_start].reshape(-1, at.NODE_SIZE)
+def _prune(code: Array) -> None:
+    nodes = code[: code[at.FLOORS]].reshape(-1, at.NODE_SIZE)
     live, nullable = marks = np.zeros((2, len(nodes)), np.int32)
     for empty in (0, 1):
         kernels().mark_nodes(code, marks[empty], np.zeros(4 * len(nodes), np.int32), empty)
@@ -59,6 +74,21 @@ def _prune(code: Array, data_start: int) -> None:
     loops = nodes[nodes[:, 0] == at.LOOP]
     code[loops[nullable[loops[:, at.A] // at.NODE_SIZE] == 1, at.B]] = 0
     nodes[live == 0, 0] = at.DEAD
+
+
+def _is_wordy(chars: CharSet) -> bool:
+    """Only a set with most of the letters covers enough tokens to be worth a slice."""
+    return charset.size(charset.intersect(chars, _LOWERCASE)) > 13
+
+
+def _roll(plan: Plan, named: int) -> list[int]:
+    """Return the words of the roll that a plan starts with."""
+    bits = [0] * (2 * (named // at.ROLL_WIDTH + 1))
+    for side, members in enumerate((plan.optional, plan.required)):
+        for member in members:
+            bits[2 * (member // at.ROLL_WIDTH) + side] |= 1 << member % at.ROLL_WIDTH
+    room = plan.most if plan.most == UNBOUNDED else plan.most - len(plan.required)
+    return [named, room, plan.least, plan.others, *bits]
 
 
 def _reads_something(expr: Expr) -> bool:
@@ -74,7 +104,7 @@ class _Assembler:
     """Emits nodes back to front: each method takes the node that follows and returns the node to start at."""
 
     def __init__(self) -> None:
-        self.nodes = [0] * at.PROGRAM + [at.RETURN, 0, 0, 0] + [at.DEAD, 0, 0, 0]
+        self.nodes = [0] * at.PROGRAM + [at.RETURN, 0, 0, 0] + [at.DEAD, 0, 0, 0] + [at.ACCEPT, 0, 0, 0]
         self.data = [0]
         self.entries: dict[tuple[Rule, Spelling], int] = {}
         self.slices: dict[CharSet, int] = {}
@@ -82,6 +112,8 @@ class _Assembler:
         self._pending: list[tuple[Rule, Spelling]] = []
         self._stored: dict[object, int] = {}
         self._rules: dict[Expr, Rule] = {}
+        self._loops: list[tuple[int, int, int]] = []  # the first node, the end and the least count of each
+        self._endless: dict[int, CharSet] = {}  # nodes that can read every string of these characters
 
     def node(self, operation: int, a: int = 0, b: int = 0, after: int = 0) -> int:
         address = len(self.nodes)
@@ -103,22 +135,27 @@ class _Assembler:
     def link(self) -> tuple[Array, int]:
         """Join the nodes and their data into one array."""
         self._check_size()
-        data_start = len(self.nodes)
-        code = np.array(self.nodes + self.data, np.int32)
-        nodes = code[at.PROGRAM : data_start].reshape(-1, at.NODE_SIZE)
+        end, count = len(self.nodes), len(self.nodes) // at.NODE_SIZE
+        data_start = end + count
+        code = np.empty(data_start + len(self.data), np.int32)
+        code[:end], code[end:data_start], code[data_start:] = self.nodes, UNBOUNDED, self.data
+        code[at.FLOORS] = end
+        for first, last, least in self._loops:
+            code[end + first // at.NODE_SIZE : end + last // at.NODE_SIZE] = least
+        nodes = code[at.PROGRAM : end].reshape(-1, at.NODE_SIZE)
         operations = nodes[:, 0]
-        nodes[(operations == at.TEXT) | (operations == at.CHAR), at.A] += data_start
+        nodes[(operations == at.TEXT) | (operations == at.CHAR) | (operations == at.ROLL), at.A] += data_start
         nodes[((operations == at.CHAR) | (operations == at.LOOP)) & (nodes[:, at.B] != 0), at.B] += data_start
         return code, data_start
 
     def _placeholder(self) -> int:
-        return self.node(at.FORK, _DEAD_NODE, 0, _DEAD_NODE)
+        return self.node(at.FORK, at.DEAD_NODE, 0, at.DEAD_NODE)
 
     def _redirect(self, placeholder: int, target: int) -> None:
         self.nodes[placeholder + at.NEXT] = target
 
     def _fork(self, targets: list[int]) -> int:
-        result = targets[-1] if targets else _DEAD_NODE
+        result = targets[-1] if targets else at.DEAD_NODE
         for target in reversed(targets[:-1]):
             result = self.node(at.FORK, target, 0, result)
         return result
@@ -164,6 +201,11 @@ class _Assembler:
             return self._automaton(expr, spelling, after)
         if isinstance(expr, OtherKey):
             return self._other_key(expr, after)
+        if isinstance(expr, AnyOrder):
+            return self._any_order(expr, spelling, after)
+        if isinstance(expr, Distinct):
+            self.nodes[at.ITEM_CHECK] = 1
+            return self.node(at.DISTINCT, 0, 0, after)
         raise TypeError(f"{type(expr).__name__} must be resolved before assembly")
 
     def _text(self, text: str, spelling: Spelling, after: int) -> int:
@@ -172,26 +214,28 @@ class _Assembler:
         try:
             raw = (text if spelling is Spelling.UTF8 else json.dumps(text, ensure_ascii=False)[1:-1]).encode()
         except UnicodeEncodeError:  # a lone surrogate, which no output holds
-            return _DEAD_NODE
+            return at.DEAD_NODE
         if raw not in self._stored:
             self._stored[raw] = self._store(*raw)
         return self.node(at.TEXT, self._stored[raw], len(raw), after)
 
     def _char(self, chars: CharSet, spelling: Spelling, after: int, note: int = 0) -> int:
         if not chars:
-            return _DEAD_NODE
+            return at.DEAD_NODE
         key = (chars, spelling)
         if key not in self._stored:
             self._stored[key] = self._store(*decoder(chars, spelling))
             self._check_size()
+        if not note and after in self._endless and _is_wordy(chars):  # such as a name's first letter
+            run = self._endless[len(self.nodes)] = charset.intersect(chars, self._endless[after])
+            note = self._note(run, spelling)
         return self.node(at.CHAR, self._stored[key], note, after)
 
     def _note(self, chars: CharSet, spelling: Spelling, least: int = -1, most: int = UNBOUNDED) -> int:
-        """Write a run note. Only a set with most of the letters covers enough tokens to be worth a slice."""
+        """Write a run note."""
         note = self._store(0, least, most)
         plain = unescaped(chars, spelling)
-        wordy = charset.size(charset.intersect(plain, _LOWERCASE)) > 13
-        if wordy and (plain in self.slices or len(self.slices) < _MAX_SLICES):
+        if _is_wordy(plain) and (plain in self.slices or len(self.slices) < _MAX_SLICES):
             self.notes.append((note, self.slices.setdefault(plain, len(self.slices))))
         return note
 
@@ -216,6 +260,8 @@ class _Assembler:
             ]
             self.nodes[start + at.A] = self._fork(rounds)
             self._redirect(start, after)
+            if isinstance(body, Chars):
+                self._endless[start] = self._endless[rounds[0]] = body.chars
             if least and isinstance(body, Chars):
                 return self._copies(body, least - 1, spelling, rounds[0])
         else:
@@ -238,6 +284,7 @@ class _Assembler:
         else:
             first = self.call(self._rule_for(body), spelling, count, at.CALL_NONEMPTY)
         self.nodes[loop + at.A] = first
+        self._loops.append((loop, len(self.nodes), least))
         return loop
 
     def _graph(self, graph: Graph, spelling: Spelling, after: int) -> int:
@@ -255,12 +302,12 @@ class _Assembler:
                 note = self._note(run, spelling) if run else 0
                 targets = [self._char(chars, spelling, states[to], note) for chars, to in edges]
                 self._redirect(state, self._fork([*targets, after] if final else targets))
-            return states[0] if states else _DEAD_NODE
+            return states[0] if states else at.DEAD_NODE
         if after != at.RETURN_NODE:
             return self.call(self._rule_for(expr), spelling, after)
         lengths = dfa.viable_lengths(expr.least, expr.most)
         if not lengths or not any(low == 0 for low, _ in lengths[0]):
-            return _DEAD_NODE
+            return at.DEAD_NODE
         ceiling = expr.least if expr.most == UNBOUNDED else expr.most
         counts = [self.node(at.COUNT, ceiling, 0, self._placeholder()) for _ in dfa.edges]
         for source, edges in enumerate(dfa.edges):
@@ -272,6 +319,25 @@ class _Assembler:
                 targets += [self.node(at.GUARD, low - 1, high - 1, read) for low, high in spans]
             self._redirect(self.nodes[counts[source] + at.NEXT], self._fork(targets))
         return self.nodes[counts[0] + at.NEXT]
+
+    def _any_order(self, expr: AnyOrder, spelling: Spelling, after: int) -> int:
+        if after != at.RETURN_NODE:  # the roll takes the rule's one counter
+            return self.call(self._rule_for(expr), spelling, after)
+        between = self._placeholder()
+        members = [self.emit(each, spelling, self.node(at.TAKE, i, 0, between)) for i, each in enumerate(expr.members)]
+        gates = [self.node(at.MAY_TAKE, index, 0, member) for index, member in enumerate(members)]
+        any_member = self._fork(gates)
+
+        def choice(before: Expr, closing: Expr) -> int:
+            onward = self.node(at.MAY_GO_ON, 0, 0, self.emit(before, spelling, any_member))
+            return self._fork([onward, self.node(at.MAY_END, 0, 0, self.emit(closing, spelling, after))])
+
+        self._redirect(between, choice(*expr.later))
+        first, starts = choice(*expr.first), []
+        for plan in expr.plans:
+            roll = self.node(at.ROLL, self._store(*_roll(plan, len(members) - 1)), gates[0], first)
+            starts.append(self.node(at.PROVIDED, self.emit(plan.witness, spelling, at.ACCEPT_NODE), 0, roll))
+        return self._fork(starts)
 
     def _other_key(self, expr: OtherKey, after: int) -> int:
         veto = self.node(at.VETO)

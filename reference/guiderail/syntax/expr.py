@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..limits import UNBOUNDED, ConstraintError
 from .charset import ANY, CharSet
@@ -103,6 +103,32 @@ class OtherKey(Expr):
     taken: tuple[str, ...]
 
 
+class Plan(NamedTuple):
+    """One way to fill an AnyOrder: which members must come, which may, and how many in all."""
+
+    required: frozenset[int]
+    optional: frozenset[int]
+    others: int  # how often the last member may come
+    least: int
+    most: int
+    witness: Expr
+    """Matches something exactly if the plan can be carried out. It is never read."""
+
+
+@dataclass(eq=False)
+class AnyOrder(Expr):
+    """Members in any order as one of the plans permits, each once at most, but for the last."""
+
+    members: tuple[Expr, ...]
+    plans: tuple[Plan, ...]
+    first: tuple[Expr, Expr]  # what stands before a member, and what closes, when no member has come
+    later: tuple[Expr, Expr]  # the same, after one
+
+
+class Distinct(Expr):
+    """Stands right after each bracket and comma of a JSON array whose items must be distinct."""
+
+
 @dataclass(eq=False)
 class Look(Expr):
     """A regex assertion on what comes before or after. `regex.resolved` replaces these with an automaton."""
@@ -122,6 +148,7 @@ class Anchor(Expr):
 
 
 EMPTY = Seq(())
+DISTINCT = Distinct()
 NOTHING = Alt(())
 ANY_CHAR = Chars(ANY)
 ANYTHING = Repeat(ANY_CHAR, 0, UNBOUNDED)
@@ -146,6 +173,9 @@ def repeat(body: Expr, least: int, most: int = UNBOUNDED) -> Expr:
         return NOTHING
     if most == 0:
         return EMPTY
+    # Nested counts are ambiguous. Where the totals that they allow have no gap, they are one count.
+    if isinstance(body, Repeat) and (least == most or (least + 1) * body.least <= least * body.most + 1):
+        return repeat(body.body, least * body.least, most * body.most)
     return body if least == most == 1 else Repeat(body, least, min(most, UNBOUNDED))
 
 

@@ -99,7 +99,7 @@ class _Translator:
         while self._pending:
             rule, tree, scope, self._instantiation_depth = self._pending.pop()
             rule.body = self._translate(tree, scope, 0)
-        return seq(start, self._ignored)
+        return seq(self._ignored, start)
 
     def _rule(self, name: str, arguments: tuple[Any, ...]) -> Rule:
         if (name, arguments) not in self._rules:
@@ -115,7 +115,9 @@ class _Translator:
     def _token(self, key: object, tree: Any, what: str) -> Expr:
         if key not in self._tokens:
             body = resolved(whole(self._translate(tree, None, 0)), what)
-            self._tokens[key] = seq(self._ignored, body if isinstance(body, (Text, Chars)) else Rule(body))
+            self._tokens[key] = seq(body, self._ignored)
+            if not isinstance(body, (Text, Chars)):
+                self._tokens[key] = Rule(self._tokens[key])
         return self._tokens[key]
 
     def _terminal(self, name: str) -> Expr:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from .constraint import Constraint
+from .constraint import Constraint, KeyOrder
 from .guide import Guide, Matcher
 from .limits import ConstraintError
 from .serving.offline import GuidedLLM
@@ -28,9 +28,12 @@ __all__ = [
 ]
 
 
-def json_schema(schema: Any, vocabulary: Vocabulary, *, compact: bool = False) -> Guide:
-    """Compile a JSON Schema: a dict, a boolean, JSON text or a Pydantic model. `compact` forbids whitespace."""
-    return Guide(Constraint.json_schema(schema, compact=compact), vocabulary)
+def json_schema(schema: Any, vocabulary: Vocabulary, *, compact: bool = False, key_order: KeyOrder = "schema") -> Guide:
+    """Compile a JSON Schema: a dict, a boolean, JSON text or a Pydantic model.
+
+    `compact` forbids whitespace. `key_order` is "schema" for the order of `properties`, or "any".
+    """
+    return Guide(Constraint.json_schema(schema, compact=compact, key_order=key_order), vocabulary)
 
 
 def regex(pattern: str, vocabulary: Vocabulary) -> Guide:

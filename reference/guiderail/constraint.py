@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from .engine.jit import kernels
 from .engine.program import Program, assemble
@@ -17,6 +17,15 @@ from .syntax.gbnf import looks_like_gbnf, read_gbnf
 from .syntax.lark_grammar import read_lark
 from .syntax.regex import read_regex
 
+KeyOrder = Literal["schema", "any"]
+
+_JSON_KINDS = {  # whether each is compact, and whether its keys come in any order
+    "json": (False, False),
+    "compact-json": (True, False),
+    "any-order-json": (False, True),
+    "compact-any-order-json": (True, True),
+}
+
 
 @dataclass(frozen=True)
 class Constraint:
@@ -26,10 +35,16 @@ class Constraint:
     source: str
 
     @classmethod
-    def json_schema(cls, schema: Any, *, compact: bool = False) -> Constraint:
-        """JSON that satisfies a schema: a dict, a boolean, JSON text or a Pydantic model. `compact`: no whitespace."""
+    def json_schema(cls, schema: Any, *, compact: bool = False, key_order: KeyOrder = "schema") -> Constraint:
+        """JSON that satisfies a schema: a dict, a boolean, JSON text or a Pydantic model.
+
+        `compact` forbids whitespace. `key_order` is "schema" for the order of `properties`, or "any".
+        """
+        if key_order not in ("schema", "any"):
+            raise ConstraintError(f'`key_order` must be "schema" or "any", not {key_order!r}')
+        kind = next(kind for kind, layout in _JSON_KINDS.items() if layout == (bool(compact), key_order == "any"))
         with compiling():
-            return cls("compact-json" if compact else "json", schema_text(schema))
+            return cls(kind, schema_text(schema))
 
     @classmethod
     def regex(cls, pattern: str) -> Constraint:
@@ -56,8 +71,8 @@ class Constraint:
         """Compile. `timed=False` lifts the CPU limit, for a constraint that another process has already accepted."""
         kernels()  # loading them is not the constraint's time
         with compiling(timed):
-            if self.kind in ("json", "compact-json"):
-                return assemble(*read_schema(self.source, compact=self.kind == "compact-json"))
+            if self.kind in _JSON_KINDS:
+                return assemble(*read_schema(self.source, *_JSON_KINDS[self.kind]))
             if self.kind == "choice":
                 return assemble(alt(*map(Text, json.loads(self.source))))
             readers = {"regex": read_regex, "lark": read_lark, "gbnf": read_gbnf}

@@ -7,12 +7,13 @@ from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..limits import UNBOUNDED, ConstraintError
-from ..syntax.expr import NOTHING, Expr, Text, seq
+from ..syntax.expr import NOTHING, Expr, seq
 from . import strings
 from .algebra import item_term
 from .punctuation import paths
 from .shapes import KINDS, Arrays
 from .terms import FALSE, Term
+from .variety import Variety
 
 if TYPE_CHECKING:
     from .writer import Writer
@@ -35,6 +36,7 @@ class ArrayWriter:
         self._most = min(shape.most, len(shape.prefix)) if shape.rest is FALSE else shape.most
         self._width = max([len(shape.prefix), *(tally.start for tally in shape.tallies)])
         self._unique = shape.unique is not None and self._most > 1
+        self._marks = writer.punctuation
 
     def texts(self) -> Expr:
         """Return the expression of the shape's arrays."""
@@ -42,11 +44,28 @@ class ArrayWriter:
             if self._unique:
                 raise ConstraintError("`uniqueItems` is not supported under `not`, `oneOf` or `if`")
             return NOTHING
+        if self._unique and self._never_runs_out():
+            self._unique, self._writer, self._marks = False, self._writer.canonical(), self._marks.distinct()
         start = _Progress(0, (0,) * len(self._shape.tallies), frozenset())
-        return seq(Text("["), paths(start, self._moves, "`contains` or `uniqueItems` with these lengths"))
+        return seq(
+            self._marks.bracket("["), paths(start, self._moves, "`contains` or `uniqueItems` with these lengths")
+        )
+
+    def _never_runs_out(self) -> bool:
+        """Tell whether any distinct items can go on to a whole array, so that the matcher need only watch one item.
+
+        Otherwise the items must be few enough for the graph to hold each set of them.
+        """
+        shape, tallies = self._shape, self._shape.tallies
+        # If no item so far meets a plain `contains`, then one that does is new.
+        if tallies and (len(tallies) > 1 or self._width or tallies[0].least > 1 or tallies[0].most < UNBOUNDED):
+            return False
+        variety = Variety(self._writer.algebra, shape.least)
+        places = {*range(1, min(shape.least, self._width)), shape.least - 1}
+        return all(variety.of(item_term(shape, index)) > index for index in places if index > 0)
 
     def _moves(self, now: _Progress) -> Iterator[tuple[Expr, _Progress | None]]:
-        shape, marks = self._shape, self._writer.punctuation
+        shape, marks = self._shape, self._marks
         term = item_term(shape, now.written)
         enough = all(count >= tally.least for count, tally in zip(now.tallies, shape.tallies))
         if (
@@ -93,6 +112,7 @@ class ArrayWriter:
                     values += strings.listed(shape) if kind == "string" else shape.only
         if len(values) > MAX_UNIQUE_VALUES:
             raise ConstraintError(
-                f"`uniqueItems` is supported only over an `enum` of up to {MAX_UNIQUE_VALUES} scalars"
+                "`uniqueItems` beside counted `contains`, or beside a `minItems` that the items may be too few for, "
+                f"is supported only over an `enum` of up to {MAX_UNIQUE_VALUES} scalars"
             )
         return list(dict.fromkeys(self._terms.values([value], term.where) for value in values))

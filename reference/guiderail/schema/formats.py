@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from functools import cache
+from string import ascii_lowercase, ascii_uppercase
 
 from .patterns import Pattern
 
-UNSUPPORTED = frozenset({"regex", "idn-email", "idn-hostname"})
+UNSUPPORTED = frozenset({"idn-email", "idn-hostname"})
 """Standard formats that are refused. A name that no draft defines is an annotation, and constrains nothing."""
 
 _HEX = "[0-9A-Fa-f]"
@@ -56,6 +57,21 @@ def _uri(more: str, relative: bool) -> str:
     return rf"(?:{forms})(?:\?{char(':@/?')}*)?(?:#{char(':@/?')}*)?"
 
 
+def _regex() -> str:
+    """Patterns that ECMA-262 and Python both compile, with groups up to three deep."""
+    escape = r"\\[-dDsSwWfnrtv^$\\.*+?()\[\]{}|/]"
+    runs = ("0123456789", ascii_lowercase, ascii_uppercase)
+    ranges = "|".join(f"{first}-[{first}-{run[-1]}]" for run in runs for first in run)
+    members = rf"(?:{ranges}|{escape}|[^-\\\[\]^])(?:{ranges}|{escape}|[^-\\\[\]])*"
+    rising = "|".join(f"{digit},[{digit}-9]" for digit in range(10))
+    count = rf"(?:[*+?]|\{{(?:[0-9]{{1,3}},?|{rising}|[0-9],[1-9][0-9]{{1,2}}|[0-9]{{2}},[1-9][0-9]{{2}})\}})\??"
+    atom, pattern = rf"[^\\^$*+?()\[\]{{}}|]|{escape}|\[\^?{members}-?\]", ""
+    for depth in range(4):
+        group = rf"|\((?:\?:)?{pattern}\)" if depth else ""
+        pattern = rf"(?:[$^|]|\\[bB]|(?:{atom}{group})(?:{count})?)*"
+    return pattern
+
+
 _VARIABLE = r"[A-Za-z0-9_]+(?:\.[A-Za-z0-9_]+)*(?::[1-9][0-9]{0,2}|\*)?"
 _POINTER = "(?:/(?:[^~/]|~[01])*)*"
 _ANY = r"[\s\S]*"
@@ -77,6 +93,7 @@ _FORMATS = {
     "iri": (_uri(_INTERNATIONAL, relative=False), f"{_ANY}:{_ANY}"),
     "iri-reference": (_uri(_INTERNATIONAL, relative=True), _ANY),
     "uri-template": (rf"(?:[!#$&(-;=?-\[\]_a-z~]|{_PERCENT}|\{{[+#./;?&]?{_VARIABLE}(?:,{_VARIABLE})*\}})*", _ANY),
+    "regex": (_regex(), _ANY),
     "json-pointer": (_POINTER, _POINTER),
     "relative-json-pointer": (f"(?:0|[1-9][0-9]*)(?:#|{_POINTER})", rf"\d{_ANY}"),
 }

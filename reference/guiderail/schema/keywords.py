@@ -13,8 +13,8 @@ from .shapes import KINDS, Bound, Numbers, Strings
 
 _TYPE_NAMES = {dict: "an object", list: "an array", str: "a string", bool: "true or false", Decimal: "a number"}
 
+_DRAFT_3 = frozenset(("divisibleBy", "disallow", "extends"))
 _DRAFTS_OF = {
-    **dict.fromkeys(("divisibleBy", "disallow", "extends"), (3, 3)),
     **dict.fromkeys(("const", "contains", "propertyNames"), (6, 2020)),
     **dict.fromkeys(("dependentRequired", "dependentSchemas", "minContains", "maxContains"), (2019, 2020)),
     **dict.fromkeys(("unevaluatedItems", "unevaluatedProperties"), (2019, 2020)),
@@ -31,13 +31,13 @@ def check_draft(place: Place, negated: bool) -> None:
     A validator ignores another draft's keyword, and the author surely meant it. Enforcing it satisfies both, except
     where the schema is negated.
     """
-    if place.draft == UNDECLARED:
+    if not _DRAFT_3.isdisjoint(place.value):
+        raise place.error(min(_DRAFT_3.intersection(place.value)), "is a keyword of draft 3, which is not supported")
+    if place.draft == UNDECLARED or not negated:
         return
     for keyword in sorted(_DRAFTS_OF.keys() & place.value.keys()):
         first, last = _DRAFTS_OF[keyword]
-        if last == place.draft == 3:
-            raise place.error(keyword, "is a keyword of draft 3, which is not supported")
-        if negated and last > 3 and not first <= place.draft <= last:
+        if not first <= place.draft <= last:
             raise place.error(
                 keyword, "is not in the draft that `$schema` names, and stands under `not`, `oneOf` or `if`"
             )

@@ -7,10 +7,11 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..limits import MAX_CASES, ConstraintError
+from ..limits import MAX_CASES, UNBOUNDED, ConstraintError
 from ..syntax import charset
 from ..syntax.charset import CharSet
-from ..syntax.dfa import explore
+from ..syntax.determinize import Nfa
+from ..syntax.dfa import Dfa, combine, explore
 from ..syntax.expr import Automaton, Expr, Text, alt, seq
 from ..syntax.regex import read_regex
 from .shapes import Bound, Numbers
@@ -92,8 +93,8 @@ class _Decimals:
         self._orders = [orders for _, orders in tests]
         self._steps = [_Step(step) for step, _ in shape.steps]
 
-    def expr(self) -> Expr:
-        return Automaton(explore(self._begin("start", negative=False), self._moves, self._is_final))
+    def dfa(self) -> Dfa:
+        return explore(self._begin("start", negative=False), self._moves, self._is_final)
 
     def _begin(self, phase: str, negative: bool) -> _Reading:
         marks = tuple(mark.begin(negative) for mark in self._marks)
@@ -132,7 +133,7 @@ def _exponents(first: int, last: int) -> Expr:
     for sign, low, high in ((r"\+?", max(first, 0), last), ("-", max(-last, 1), -first)):
         if low <= high:
             digits = _Decimals(Numbers(Bound(Decimal(low), False), Bound(Decimal(high), False), integer=True))
-            options.append(seq(read_regex(f"{sign}0?"), digits.expr()))
+            options.append(seq(read_regex(f"{sign}0?"), Automaton(digits.dfa())))
     return alt(*options)
 
 
@@ -149,24 +150,41 @@ def _mirrored(bound: Bound | None) -> Bound | None:
     return bound and Bound(bound.value.copy_negate(), bound.exclusive)
 
 
-def _spellings(value: Decimal, integer: bool) -> list[str]:
+def _spellings(value: Decimal, integer: bool, canonical: bool) -> list[str]:
     plain = format(value if value else value.copy_abs(), "f")
     whole, _, fraction = plain.partition(".")
     if not fraction.strip("0"):
-        return [whole, f"{whole}.0"] if fraction and not integer else [whole]
+        return [whole] if integer else [whole, f"{whole}.0"]
     short = repr(float(value))
-    return [plain.rstrip("0"), short] if "e" in short and Decimal(short) == value else [plain.rstrip("0")]
+    return [plain.rstrip("0"), *([short] if "e" in short and Decimal(short) == value and not canonical else [])]
 
 
-def _unlisted(shape: Numbers) -> Expr:
-    if shape == Numbers(integer=shape.integer):
-        return _INTEGER if shape.integer else _NUMBER
+@lru_cache(maxsize=2)
+def _shortest(point_zero: bool) -> Dfa:
+    """Return the automaton of the decimals with no zero at the end of a fraction, or else only in `.0`."""
+    return Nfa(read_regex(rf"-?[0-9]+(?:\.[0-9]*[1-9]{'|[.]0' * point_zero})?")).dfa()
+
+
+def _plain(shape: Numbers) -> Dfa:
     if len(shape.never) > MAX_CASES:
         raise ConstraintError(f"a negated `enum` has over {MAX_CASES} numbers, which is the limit")
     try:
-        plain = _Decimals(shape).expr()
+        return _Decimals(shape).dfa()
     except ConstraintError as error:
         raise ConstraintError(f"{'`multipleOf`' if shape.steps else '`minimum` or `maximum`'}: {error}") from None
+
+
+def count(shape: Numbers) -> int:
+    """Count the numbers of a shape that has no `only`, up to UNBOUNDED."""
+    return combine([_plain(shape), _shortest(point_zero=False)]).count(0, UNBOUNDED)
+
+
+def _unlisted(shape: Numbers, canonical: bool) -> Expr:
+    if canonical:
+        return Automaton(combine([_plain(shape), _shortest(point_zero=True)]))
+    if shape == Numbers(integer=shape.integer):
+        return _INTEGER if shape.integer else _NUMBER
+    plain = Automaton(_plain(shape))
     if shape.integer or shape.steps or shape.never:
         return plain
     negative = seq(Text("-"), _scientific(_mirrored(shape.high), _mirrored(shape.low)))
@@ -176,9 +194,9 @@ def _unlisted(shape: Numbers) -> Expr:
 _common_range = lru_cache(maxsize=256)(_unlisted)
 
 
-def number_texts(shape: Numbers) -> Expr:
-    """Return the expression of a shape's numbers."""
+def number_texts(shape: Numbers, canonical: bool) -> Expr:
+    """Return the expression of a shape's numbers. `canonical`: with one spelling for each, but for a final `.0`."""
     if shape.only is not None:
-        return alt(*(Text(text) for value in shape.only for text in _spellings(value, shape.integer)))
+        return alt(*(Text(text) for value in shape.only for text in _spellings(value, shape.integer, canonical)))
     small = all(not bound or len(format(bound.value, "f")) < 25 for bound in (shape.low, shape.high))
-    return _common_range(shape) if small and not shape.steps and not shape.never else _unlisted(shape)
+    return (_common_range if small and not shape.steps and not shape.never else _unlisted)(shape, canonical)

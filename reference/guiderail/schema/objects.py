@@ -17,6 +17,7 @@ from .terms import FALSE, TRUE, Term
 if TYPE_CHECKING:
     from .writer import Writer
 
+MAX_LISTED_KEYS = 256
 _SCARCE = "`patternProperties` or `propertyNames` that leaves only a limited number of keys is not supported"
 
 
@@ -42,14 +43,14 @@ class ObjectWriter:
         own = dict(shape.properties)
         self._names = tuple(dict.fromkeys((*shape.order, *shape.required, *own)))
         self._required = frozenset(shape.required)
-        self._values = [self._algebra.value_term(shape, name, own.get(name, TRUE), True) for name in self._names]
         self._counts: dict[Term, int] = {}
         self._classes = self._key_classes()
+        if shape.some:
+            self._name_scarce_keys()
+        self._values = [self._algebra.value_term(shape, name, own.get(name, TRUE), True) for name in self._names]
         self._supply = min(sum(self._count(each.keys) for each in self._classes), UNBOUNDED)
         self._scarce = any(self._count(each.keys) < UNBOUNDED for each in self._classes)
         self._others: dict[tuple[Members, ...], Expr] = {}
-        if shape.some and self._scarce:
-            raise ConstraintError(f"{_SCARCE} beside `not`, `oneOf` or `if`")
 
     def texts(self) -> Expr:
         """Return the expression of the shape's objects."""
@@ -76,6 +77,23 @@ class ObjectWriter:
                 raise ConstraintError(f"`patternProperties` splits the keys into over {MAX_CASES} cases, the limit")
         return classes
 
+    def _name_scarce_keys(self) -> None:
+        """Name the keys of which a wish could run out, since a named key is accounted for in the grammar."""
+        found: set[str] = set()
+        for each in self._classes:
+            todo = [(each.keys, self._shape.some)]
+            for keys, wishes in todo:
+                check_time()
+                if self._count(keys) == UNBOUNDED:
+                    todo += ((self._terms.all_of(keys, wish.keys), wishes[i + 1 :]) for i, wish in enumerate(wishes))
+                elif self._count(keys) > MAX_LISTED_KEYS:
+                    raise ConstraintError(f"{_SCARCE} beside `not`, `oneOf` or `if`, over {MAX_LISTED_KEYS} keys")
+                elif self._count(keys):
+                    found.update(*map(strings.every, self._algebra.cases(keys, "string")))
+        if found:
+            self._names += tuple(sorted(found))
+            self._classes = self._key_classes()
+
     def _key(self, shape: Strings) -> Expr:
         """Return the expression of a key that no property names, after its opening quote."""
         self._writer.require_key_check(KEYS_OPEN if _is_open(shape) else KEYS_SCARCE)
@@ -89,8 +107,6 @@ class ObjectWriter:
             options = []
             for each in self._classes:
                 keys = self._terms.all_of(each.keys, *(wish.keys for wish in met))
-                if met and 0 < self._count(keys) < UNBOUNDED:
-                    raise ConstraintError(f"{_SCARCE} beside `not`, `oneOf` or `if`")
                 value = self._writer.value(self._terms.all_of(each.values, *(wish.values for wish in met)))
                 if self._scarce:  # the supply of keys was counted on the assumption that each can be given a value
                     value = Rule(value, if_empty=f"{_SCARCE} beside a value that nothing satisfies")
@@ -98,6 +114,14 @@ class ObjectWriter:
                 options.append(seq(strings.QUOTE, key, self._marks.colon, value))
             self._others[met] = Rule(alt(*options)) if options else alt()
         return self._others[met]
+
+    def _named_value(self, position: int, met: tuple[Members, ...]) -> Expr:
+        value = self._values[position]
+        return self._writer.value(self._terms.all_of(value, *(wish.values for wish in met)) if met else value)
+
+    def _named_member(self, position: int, met: tuple[Members, ...]) -> Expr:
+        """Return the expression of a named property that meets the given wishes."""
+        return seq(strings.literal(self._names[position]), self._marks.colon, self._named_value(position, met))
 
     def _after(self, now: _Progress, position: int, met: tuple[Members, ...]) -> _Progress:
         shape, written = self._shape, now.written + 1
@@ -113,9 +137,7 @@ class ObjectWriter:
                 yield EMPTY, now._replace(position=now.position + 1)
             if now.written < shape.most and value is not FALSE:
                 for met in _subsets([wish for wish in now.wishes if self._algebra.holds(wish.keys, name)]):
-                    text = self._writer.value(self._terms.all_of(value, *(wish.values for wish in met)))
-                    member = seq(before, strings.literal(name), self._marks.colon, text)
-                    yield member, self._after(now, now.position + 1, met)
+                    yield seq(before, self._named_member(now.position, met)), self._after(now, now.position + 1, met)
         elif not now.wishes:
             most = shape.most if self._supply == UNBOUNDED else min(shape.most, now.written + self._supply)
             yield self._marks.remainder(self._other_member(()), now.written, shape.least, most, "}"), None

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
+from copy import copy
 from typing import TypeVar
 
 from ..limits import MAX_DFA_STATES, UNBOUNDED, ConstraintError, check_time
 from ..syntax import charset
-from ..syntax.expr import EMPTY, NOTHING, Chars, Expr, Graph, Rule, Text, alt, optional, repeat, seq
+from ..syntax.expr import DISTINCT, EMPTY, NOTHING, Chars, Expr, Graph, Rule, Text, alt, optional, repeat, seq
 
 MAX_INDENT = 32
 
@@ -23,6 +24,17 @@ class Punctuation:
         self.gap: Expr = EMPTY if compact else Rule(alt(space, seq(Text("\n"), indent)))
         self.comma = seq(Text(","), self.gap)
         self.colon = seq(Text(":"), space)
+        self._after_bracket: Expr = EMPTY
+
+    def distinct(self) -> Punctuation:
+        """Return the same separators for an array whose items the matcher must keep distinct."""
+        marks = copy(self)
+        marks.comma, marks._after_bracket = seq(Text(","), DISTINCT, self.gap), DISTINCT
+        return marks
+
+    def bracket(self, bracket: str) -> Expr:
+        """Return a bracket."""
+        return seq(Text(bracket), self._after_bracket)
 
     def before(self, written: int) -> Expr:
         """Return what stands before an item or a member when `written` came before it."""
@@ -30,7 +42,7 @@ class Punctuation:
 
     def closing(self, written: int, bracket: str) -> Expr:
         """Return the end of a container."""
-        return seq(self.gap, Text(bracket)) if written else Text(bracket)
+        return seq(self.gap, self.bracket(bracket)) if written else Text(bracket)
 
     def remainder(self, element: Expr, written: int, least: int, most: int, bracket: str) -> Expr:
         """Return the end of a container that goes on with copies of `element` until it has `least` to `most`."""
@@ -40,8 +52,8 @@ class Punctuation:
         further = most if most == UNBOUNDED else most - written - first
         rest = repeat(seq(self.comma, element), max(least - written - first, 0), further)
         if written:
-            return seq(rest, self.gap, Text(bracket))
-        filled = seq(self.gap, element, rest, self.gap, Text(bracket))
+            return seq(rest, self.closing(1, bracket))
+        filled = seq(self.gap, element, rest, self.closing(1, bracket))
         return filled if least else alt(Text(bracket), filled)
 
 

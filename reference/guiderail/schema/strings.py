@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 
-from ..limits import UNBOUNDED, ConstraintError
+from ..limits import UNBOUNDED, ConstraintError, check_time
+from ..syntax import charset
 from ..syntax import dfa as automata
 from ..syntax.dfa import Dfa
 from ..syntax.expr import ANY_CHAR, Automaton, Chars, Expr, Repeat, Spelled, Spelling, Text, alt, repeat, seq
@@ -20,9 +21,14 @@ def literal(value: str) -> Text:
     return Text(json.dumps(value, ensure_ascii=False))
 
 
+def is_writable(value: str) -> bool:
+    """Tell whether a string is free of lone surrogates, which UTF-8 lacks."""
+    return value.isascii() or not any("\ud800" <= char <= "\udfff" for char in value)
+
+
 def listed(shape: Strings) -> list[str]:
     """Return the strings of a shape that has `only`."""
-    return [value for value in shape.only or () if shape.admits(value)]
+    return [value for value in shape.only or () if shape.admits(value) and is_writable(value)]
 
 
 def language(shape: Strings) -> Dfa:
@@ -47,6 +53,17 @@ def count(shapes: Sequence[Strings]) -> int:
     return min(sum(automata.combine([p], parts[:i]).count(0, UNBOUNDED) for i, p in enumerate(parts)), UNBOUNDED)
 
 
+def every(shape: Strings) -> list[str]:
+    """Return the strings of a shape that has few."""
+    dfa = automata.combine([language(shape), automata.of_lengths(shape.least, shape.most)])
+    paths = [("", 0)] if dfa.edges else []
+    for text, state in paths:
+        check_time()
+        for chars, target in dfa.edges[state]:
+            paths += ((text + chr(code), target) for low, end in charset.spans(chars) for code in range(low, end))
+    return [text for text, state in paths if dfa.final[state]]
+
+
 def characters(shape: Strings) -> Expr:
     """Return the expression of a shape's strings, as characters and without quotes."""
     if shape.only is not None:
@@ -62,8 +79,9 @@ def characters(shape: Strings) -> Expr:
     return Automaton(language(shape), shape.least, shape.most)
 
 
-def string_texts(shape: Strings) -> Expr:
-    """Return the expression of a shape's strings as JSON."""
+def string_texts(shape: Strings, canonical: bool) -> Expr:
+    """Return the expression of a shape's strings as JSON. `canonical`: with one spelling for each."""
     if shape.only is not None:
         return alt(*map(literal, listed(shape)))
-    return seq(QUOTE, Spelled(characters(shape), Spelling.JSON_PATTERN if shape.patterns else Spelling.JSON), QUOTE)
+    spelling = Spelling.JSON_KEY if canonical else Spelling.JSON_PATTERN if shape.patterns else Spelling.JSON
+    return seq(QUOTE, Spelled(characters(shape), spelling), QUOTE)

@@ -6,6 +6,7 @@ from ..engine.layout import KEYS_FIXED
 from ..limits import ConstraintError, check_time
 from ..syntax.expr import NOTHING, Expr, Rule, Text, alt
 from .algebra import Algebra
+from .any_order import AnyOrderWriter
 from .arrays import ArrayWriter
 from .document import Document
 from .numbers import number_texts
@@ -20,13 +21,21 @@ from .terms import Term, Terms
 class Writer:
     """Gives each formula one rule, so that recursion in the schema is recursion in the grammar."""
 
-    def __init__(self, algebra: Algebra, punctuation: Punctuation) -> None:
+    def __init__(self, algebra: Algebra, punctuation: Punctuation, any_order: bool, canonical: bool = False) -> None:
         self.algebra = algebra
         self.punctuation = punctuation
         self.key_check = KEYS_FIXED
+        self._any_order, self._is_canonical = any_order, canonical
+        self._canonical: Writer | None = None
         self._rules: dict[Term, Rule] = {}
         self._pending: list[Term] = []
         self._shapes: dict[tuple[str, Shape], Expr] = {}
+
+    def canonical(self) -> Writer:
+        """Return the writer for the items of an array under `uniqueItems`, which spells equal scalars alike."""
+        if self._canonical is None and not self._is_canonical:
+            self._canonical = Writer(self.algebra, self.punctuation, self._any_order, canonical=True)
+        return self._canonical or self
 
     def require_key_check(self, level: int) -> None:
         """Note that some object needs the matcher to keep its keys distinct."""
@@ -51,22 +60,27 @@ class Writer:
                     except ConstraintError as error:
                         raise ConstraintError(f"at {term.where or '#'}: {error}") from None
             self._rules[term].body = alt(*(self._shapes[case] for case in cases))
+        if self._canonical:
+            self._canonical.finish()
+            self.require_key_check(self._canonical.key_check)
 
     def _texts(self, shape: Shape) -> Expr:
         check_time()
         if isinstance(shape, Literals):
             return alt(*map(Text, shape.texts))
         if isinstance(shape, Numbers):
-            return Rule(number_texts(shape))
+            return Rule(number_texts(shape, self._is_canonical))
         if isinstance(shape, Strings):
-            return Rule(string_texts(shape))
-        return Rule((ArrayWriter(self, shape) if isinstance(shape, Arrays) else ObjectWriter(self, shape)).texts())
+            return Rule(string_texts(shape, self._is_canonical))
+        if isinstance(shape, Arrays):
+            return Rule(ArrayWriter(self, shape).texts())
+        return Rule((AnyOrderWriter if self._any_order else ObjectWriter)(self, shape).texts())
 
 
-def read_schema(text: str, compact: bool) -> tuple[Expr, int]:
+def read_schema(text: str, compact: bool, any_order: bool) -> tuple[Expr, int]:
     """Return the expression of a schema's instances, and how the matcher must check their keys."""
     terms = Terms()
-    writer = Writer(Algebra(terms), Punctuation(compact))
+    writer = Writer(Algebra(terms), Punctuation(compact), any_order)
     root = writer.value(Reader(Document(text), terms).root())
     writer.finish()
     return root, writer.key_check

@@ -29,10 +29,10 @@ def _engine(text: str) -> tuple[str, int]:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("--corpus", type=Path, action="append", help="a JSON-lines file or a MaskBench folder; may be repeated")
+    add("--corpus", type=Path, action="append", help="JSON lines, a MaskBench folder or `grammars`; may be repeated")
     add("--tokenizer", action="append", help="a Hugging Face name or a folder; may be repeated")
     add("--engine", type=_engine, action="append", help="NAME, or NAME/N for every Nth case; may be repeated")
-    add("--seconds", type=float, default=10, help="CPU time that an engine may take for one case (default: 10)")
+    add("--seconds", type=float, default=30, help="time that an engine may take for one case (default: 30)")
     add("--megabytes", type=int, default=2000, help="memory that an engine may add (default: 2000)")
     add("--no-scaling", action="store_true", help="skip the measurements of guiderail alone")
     add("--out", type=Path, default=Path("reports/bench.json"))
@@ -58,6 +58,8 @@ def _runs(options: argparse.Namespace, corpora: dict[str, list[corpus.Case]], na
             runs.append(
                 {"corpus": label, "tokenizer": name, "vocabulary": len(tokenizer), **summary.summarise(results)}
             )
+            if all(case.kind == "grammar" for case in cases):
+                runs[-1]["by_case"] = summary.by_case([case.id for case in cases], results)
             print(summary.table(runs[-1]), flush=True)
     return runs
 
@@ -74,7 +76,7 @@ def main() -> None:
     options.engine = dict(options.engine or [(name, 1) for name in ENGINES])
     tokenizers = options.tokenizer or TOKENIZERS
     try:
-        corpora = {path.stem: corpus.load(path) for path in options.corpus or [corpus.DEFAULT]}
+        corpora = {path.stem: corpus.load(path) for path in options.corpus or [corpus.DEFAULT, corpus.GRAMMARS]}
     except (OSError, ValueError) as error:
         parser.error(str(error))
     report = {

@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from . import grammars
+
 DEFAULT = Path(__file__).with_name("corpus.jsonl")
+GRAMMARS = Path("grammars")
 KINDS = ("schema", "regex", "grammar")
 
 
@@ -19,6 +22,8 @@ class Case:
     kind: str
     source: str
     texts: tuple[tuple[str, bool], ...]
+    for_peers: str = ""
+    """The same grammar, respelt for engines that lack some of its notation."""
 
 
 def _case(row: Any, name: str) -> Case:
@@ -26,13 +31,16 @@ def _case(row: Any, name: str) -> Case:
         kind = next(kind for kind in KINDS if kind in row)
         spell = (lambda value: json.dumps(value, ensure_ascii=False)) if kind == "schema" else str
         texts = tuple((spell(test["data"]), bool(test["valid"])) for test in row.get("tests", ()))
+        texts += ((row["text"], True),) if "text" in row else ()
     except (StopIteration, KeyError, TypeError, AttributeError):
         raise ValueError(f"{name}: expected one of {', '.join(KINDS)}, and tests with `data` and `valid`") from None
-    return Case(str(row.get("id", name)), kind, spell(row[kind]), texts)
+    return Case(str(row.get("id", name)), kind, spell(row[kind]), texts, str(row.get("for_peers", "")))
 
 
 def load(path: Path) -> list[Case]:
-    """Read a JSON-lines file, or a MaskBench folder of JSON files."""
+    """Read a JSON-lines file or a MaskBench folder of JSON files, or make the cases of GRAMMARS."""
+    if path == GRAMMARS:
+        return [_case(row, path.name) for row in grammars.rows()]
     if path.is_dir():
         documents = {file.stem: file.read_text(encoding="utf-8") for file in sorted(path.glob("*.json"))}
     else:

@@ -21,6 +21,8 @@ class Run(NamedTuple):
     advance: Callable[[int], object]
     is_complete: Callable[[], bool] | None = None
     """For an engine whose masks leave the stop token out."""
+    load: Callable[[], tuple[int, int]] | None = None
+    """For guiderail: the steps of its last call, and the bytes that its guide holds."""
 
 
 class Engine(Protocol):
@@ -46,7 +48,7 @@ class Guiderail:
 
         def start() -> Run:
             matcher = guide.matcher()
-            return Run(partial(matcher.fill_mask, self.mask), matcher.advance)
+            return Run(partial(matcher.fill_mask, self.mask), matcher.advance, None, lambda: (matcher.steps, guide.nbytes))
 
         return start
 
@@ -57,12 +59,15 @@ class Llguidance:
     def __init__(self, tokenizer: Any) -> None:
         self._library = importlib.import_module("llguidance")
         self._tokenizer = importlib.import_module("llguidance.hf").from_tokenizer(tokenizer)
+        # Its default limit on the parser's items for one mask stops it on the larger grammars.
+        self._limits = self._library.LLParserLimits(step_max_items=10**8)
         self.mask = np.zeros((self._tokenizer.vocab_size + 31) // 32, np.int32)
 
     def compile(self, case: Case) -> Callable[[], Run]:
         """Return a function that starts an output."""
-        grammar = self._library.grammar_from("json_schema" if case.kind == "schema" else case.kind, case.source)
-        first = self._library.LLMatcher(self._tokenizer, grammar, log_level=0)
+        kind = "json_schema" if case.kind == "schema" else case.kind
+        grammar = self._library.grammar_from(kind, case.for_peers or case.source)
+        first = self._library.LLMatcher(self._tokenizer, grammar, log_level=0, limits=self._limits)
         if first.is_error():
             raise ValueError(first.get_error())
 
@@ -134,6 +139,7 @@ class Glrmask:
         vocabulary = guiderail.Vocabulary.from_tokenizer(tokenizer)
         spelled = {index: token for index, token in enumerate(vocabulary.tokens) if token}
         self._vocabulary = self._library.Vocab.from_id_to_bytes(spelled)
+        self._strategy = self._library.MaskStrategy.FAST_MASKS
         self.mask = vocabulary.new_mask()
 
     def compile(self, case: Case) -> Callable[[], Run]:
@@ -141,7 +147,7 @@ class Glrmask:
         if case.kind == "regex":
             raise ValueError("GLRMask takes no regexes")
         read = self._library.Grammar.from_json_schema if case.kind == "schema" else self._library.Grammar.from_lark
-        compiled = read(case.source).compile(self._vocabulary, mask_strategy=self._library.MaskStrategy.FAST_MASKS)
+        compiled = read(case.for_peers or case.source).compile(self._vocabulary, mask_strategy=self._strategy)
 
         def start() -> Run:
             state = compiled.start()

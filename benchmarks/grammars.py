@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from random import Random
 
-_LENGTH = 9_000
+_LENGTH = 10_000
 """Characters in a text: over 2,000 tokens."""
 _WORDS = (
     "account amount balance buffer cache client count customer delay entry error factor field format height index item "
@@ -119,13 +119,13 @@ def _without_lark_extras(source: str) -> str:
     return re.sub(r"(?m)^(\w+)\.2:", r"\1:", source).replace("/(?![1-9])/", "")
 
 
-def cases() -> list[dict[str, object]]:
+def rows() -> list[dict[str, object]]:
     """Return the grammars as the rows of a corpus."""
     own = {"prose": _PROSE, "sql": _SQL, "c-like": _C}
     folder = Path(__file__).with_name("lark")
-    rows: list[dict[str, object]] = [
+    listed: list[dict[str, object]] = [
         {"id": name, "grammar": (folder / f"{name}.lark").read_text(), "text": _text(templates)}
         for name, templates in own.items()
     ]
     python = python_grammar()
-    return [*rows, {"id": "python", "grammar": python, "for_peers": _without_lark_extras(python), "text": _text(_PYTHON)}]
+    return [*listed, {"id": "python", "grammar": python, "for_peers": _without_lark_extras(python), "text": _text(_PYTHON)}]

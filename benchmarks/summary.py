@@ -56,6 +56,25 @@ def summarise(by_engine: dict[str, Results]) -> dict[str, Any]:
     return {"engines": engines, "versus": versus}
 
 
+def by_case(ids: list[str], by_engine: dict[str, Results]) -> dict[str, Any]:
+    """Return for each grammar each engine's mean mask: in all, and over the first 200 and 2,000 tokens."""
+
+    def figures(result: Result) -> dict[str, Any]:
+        found: dict[str, Any] = {"outcome": result.outcome}
+        if result.outcome == "exact" and result.masks:
+            spans = {"mean_us": None, "first_200_us": 200, "first_2000_us": 2000}
+            found |= {name: round(float(np.mean(result.masks[:end])) / 10**3, 1) for name, end in spans.items()}
+            found |= {"max_us": max(result.masks) // 10**3, "first_mask_ms": result.first_mask // 10**6}
+        if result.most_bytes:
+            found |= {"most_steps": result.most_steps, "guide_mb": round(result.most_bytes / 10**6, 1)}
+        return found
+
+    return {
+        name: {engine: figures(results[index]) for engine, results in by_engine.items() if index in results}
+        for index, name in enumerate(ids)
+    }
+
+
 def table(run: dict[str, Any]) -> str:
     """Return one run's figures as text."""
 
@@ -68,4 +87,6 @@ def table(run: dict[str, Any]) -> str:
     for name, pair in run["versus"].items():
         lines.append(f"  on the {pair['cases']} cases exact in both:")
         lines += [f"    {REFERENCE:14} {times(pair[REFERENCE])}", f"    {name:14} {times(pair['peer'])}"]
+    for case, engines in run.get("by_case", {}).items():
+        lines += [f"  {case:14} {name:14} {figures}" for name, figures in engines.items()]
     return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""Run one engine in a process of its own, with a cap on each case's CPU time and on its memory. Linux only."""
+"""Run one engine in a process of its own, with a cap on each case's time and on its memory. Linux only."""
 
 from __future__ import annotations
 
@@ -22,12 +22,14 @@ _WARM_UP = Case("warm-up", "schema", '{"type": "array", "items": {"type": "strin
 
 @dataclass
 class Result:
-    """What one engine did with one case. Times are nanoseconds of the thread's CPU time."""
+    """What one engine did with one case. Times are nanoseconds of CPU time."""
 
     outcome: str  # exact, leaks, too-strict, refused, timeout or crash
     first_mask: int = 0
     masks: list[int] = field(default_factory=list)
     memory: int = 0
+    most_steps: int = 0
+    most_bytes: int = 0
 
 
 def load_tokenizer(name: str) -> Any:
@@ -44,20 +46,22 @@ def memory_status(name: str) -> int:
 def measure(engine: Engine, case: Case, replays: list[Replay], stop: int) -> Result:
     """Compile a case and replay its texts. Only valid texts are timed, since engines leave the others early."""
     clock, mask = time.thread_time_ns, engine.mask
-    began = clock()
+    began = time.process_time_ns()  # GLRMask compiles on a thread of its own
     try:
         start = engine.compile(case)
         start().fill()
     except Exception:
         return Result("refused")
-    result = Result("exact", clock() - began)
+    result = Result("exact", time.process_time_ns() - began)
     for tokens, valid in sorted(replays, key=lambda replay: not replay[1]):
-        fill, advance, is_complete = start()
+        fill, advance, is_complete, load = start()
         passed = True
         for token in (*tokens, stop):
             began = clock()
             fill()
             spent = clock() - began
+            if load and case.kind == "grammar":
+                result.most_steps, result.most_bytes = map(max, (result.most_steps, result.most_bytes), load())
             passed = bool(int(mask[token >> 5]) >> (token & 31) & 1)
             if token == stop and is_complete:
                 passed = is_complete()
@@ -79,9 +83,9 @@ def _answer(pipe: Connection, engine: Engine, stop: int, seconds: float, megabyt
     measure(engine, _WARM_UP, [], stop)
     baseline = memory_status("VmRSS")
     while job := pipe.recv():
-        signal.setitimer(signal.ITIMER_PROF, seconds)  # its signal ends the process, even inside native code
+        signal.setitimer(signal.ITIMER_REAL, seconds)  # its signal ends the process, even inside native code
         result = measure(engine, job[0], job[1], stop)
-        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.setitimer(signal.ITIMER_REAL, 0)
         result.memory = max(memory_status("VmHWM") - baseline, 0)
         pipe.send(result)
 
@@ -100,7 +104,7 @@ def _supervise(pipe: Connection, name: str, tokenizer_name: str, seconds: float,
         child.join()
         if child.exitcode == 0:
             return
-        pipe.send(Result("timeout" if child.exitcode == -signal.SIGPROF else "crash"))
+        pipe.send(Result("timeout" if child.exitcode == -signal.SIGALRM else "crash"))
 
 
 class Worker:

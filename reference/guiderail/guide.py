@@ -146,7 +146,7 @@ class Matcher:
         n = operator.index(n)
         if not 0 <= n <= len(self._history):
             raise ValueError(f"cannot roll back {n} of {len(self._history)} tokens")
-        kernels().undo(self._log, n)
+        kernels().roll_back(self._log, n)
         del self._history[len(self._history) - n :]
 
     def copy(self) -> Matcher:
@@ -164,6 +164,7 @@ class Matcher:
         self._cache = cache
         self._log[: at.LOG_HEADER] = 0
         self._log[at.STATE], self._log[at.LOG_TOP], self._log[at.ALLOWANCE] = cache.start, at.LOG_HEADER, MAX_STEPS
+        self._log[at.LOG_END] = len(self._log)
 
     def _retry(self, kernel: Kernel, argument: Any, result: int, may_move: bool = True) -> int:
         """Make the room that a kernel asks for, and run it again until it has enough."""
@@ -173,6 +174,7 @@ class Matcher:
                     raise _too_much_work()
                 if result == at.LOG_FULL:
                     self._log = np.concatenate([self._log, np.empty_like(self._log)])
+                    self._log[at.LOG_END] = len(self._log)
                 elif may_move and self._should_move():
                     may_move = not self._move()
                 else:

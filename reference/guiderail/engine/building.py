@@ -75,18 +75,18 @@ def measure_tokens(v: Words, decoder: Words, lengths: Words, exits: Words, mixed
     return 0
 
 
-def reaches_end(m: Words, marks: Words, node: int, empty: int) -> int:
+def reaches_end(m: Words, scratch: Words, marks: int, node: int, empty: int) -> int:
     """Return 1 if the marks so far show that `node` gets to its rule's end; with `empty`, reading nothing."""
     operation, a, b = m[node], m[node + at.A], m[node + at.B]
-    onward = marks[m[node + at.NEXT] // at.NODE_SIZE] != 0
+    onward = scratch[marks + m[node + at.NEXT] // at.NODE_SIZE] != 0
     if operation in (at.TEXT, at.CHAR):
         reaches = onward and not empty
     elif operation == at.FORK:
-        reaches = onward or marks[a // at.NODE_SIZE] != 0
+        reaches = onward or scratch[marks + a // at.NODE_SIZE] != 0
     elif operation in (at.CALL, at.PROVIDED):
-        reaches = onward and marks[a // at.NODE_SIZE] != 0
+        reaches = onward and scratch[marks + a // at.NODE_SIZE] != 0
     elif operation == at.LOOP:
-        reaches = m[b] == 0 or marks[a // at.NODE_SIZE] != 0
+        reaches = m[b] == 0 or scratch[marks + a // at.NODE_SIZE] != 0
     elif operation == at.GUARD:
         reaches = onward and (a <= 0 or not empty)
     elif operation == at.UNLESS or operation >= at.ESCORT:
@@ -96,31 +96,55 @@ def reaches_end(m: Words, marks: Words, node: int, empty: int) -> int:
     return 1 if reaches else 0
 
 
-def mark_nodes(m: Words, marks: Words, links: Words, empty: int) -> int:
-    """Mark every node that `reaches_end`, in linear time. `links` is zeroed scratch space, four words a node."""
-    nodes = len(marks)
+def mark_nodes(m: Words, scratch: Words, marks: int, empty: int) -> int:
+    """Mark every node that `reaches_end`, in linear time, by the lists of predecessors at the start of `scratch`."""
+    nodes = m[at.FLOORS] // at.NODE_SIZE
     queue = top = 3 * nodes
     for index in range(at.PROGRAM // at.NODE_SIZE, nodes):
-        node = index * at.NODE_SIZE
-        for side in range(2 if m[node] in (at.FORK, at.CALL, at.LOOP, at.PROVIDED) else 1):
-            successor = m[node + (at.A if side else at.NEXT)] // at.NODE_SIZE
-            links[nodes + 2 * index + side] = links[successor]
-            links[successor] = 2 * index + side
-        if reaches_end(m, marks, node, empty):
-            marks[index] = 1
-            links[top] = index
+        if reaches_end(m, scratch, marks, index * at.NODE_SIZE, empty):
+            scratch[marks + index] = 1
+            scratch[top] = index
             top += 1
     while top > queue:
         top -= 1
-        link = links[links[top]]
-        while link != 0:
-            index = link >> 1
-            if marks[index] == 0 and reaches_end(m, marks, index * at.NODE_SIZE, empty):
-                marks[index] = 1
-                links[top] = index
+        edge = scratch[scratch[top]]
+        while edge != 0:
+            index = edge >> 1
+            if scratch[marks + index] == 0 and reaches_end(m, scratch, marks, index * at.NODE_SIZE, empty):
+                scratch[marks + index] = 1
+                scratch[top] = index
                 top += 1
-            link = links[nodes + link]
+            edge = scratch[nodes + edge]
     return 0
 
 
-KERNELS = (build_trie, measure_tokens, reaches_end, mark_nodes)
+def link(m: Words, data: int, scratch: Words) -> int:
+    """Point the nodes at their data, which starts at `data`, and make DEAD those that lead to no complete output.
+
+    `scratch` is zeroed, six words a node: the lists of predecessors, a queue, and two sets of marks.
+    """
+    nodes = m[at.FLOORS] // at.NODE_SIZE
+    for node in range(at.PROGRAM, m[at.FLOORS], at.NODE_SIZE):
+        if m[node] in (at.TEXT, at.CHAR, at.ROLL):
+            m[node + at.A] += data
+        if m[node] in (at.CHAR, at.LOOP) and m[node + at.B] != 0:
+            m[node + at.B] += data
+        for side in range(2 if m[node] in (at.FORK, at.CALL, at.LOOP, at.PROVIDED) else 1):
+            edge, successor = node // at.NODE_SIZE * 2 + side, m[node + (at.A if side else at.NEXT)] // at.NODE_SIZE
+            scratch[nodes + edge] = scratch[successor]
+            scratch[successor] = edge
+    live, nullable = 4 * nodes, 5 * nodes
+    mark_nodes(m, scratch, live, 0)
+    mark_nodes(m, scratch, nullable, 1)
+    for node in range(at.PROGRAM, m[at.FLOORS], at.NODE_SIZE):
+        if m[node] in (at.CALL, at.LOOP) and scratch[nullable + m[node + at.A] // at.NODE_SIZE]:
+            if m[node] == at.LOOP:  # a loop counts only rounds that read something; empty ones make up the minimum
+                m[m[node + at.B]] = 0
+            elif m[node + at.B] == at.CALL_PLAIN:
+                m[node + at.B] = at.CALL_NULLABLE
+        if scratch[live + node // at.NODE_SIZE] == 0:
+            m[node] = at.DEAD
+    return 0
+
+
+KERNELS = (build_trie, measure_tokens, reaches_end, mark_nodes, link)

@@ -114,7 +114,7 @@ def open_state(m: Words, state: int) -> int:
         return 0 if m[at.STEPS] > 0 else at.OUT_OF_STEPS
     m[at.EPOCH] += m[at.ITEMS_TOP] - m[at.ITEMS]
     if m[at.EPOCH] > 1 << 30:
-        fill_words(m[m[at.SEEN] : m[at.SEEN] + m[at.SEEN_MASK] + 1], 0)
+        fill_words(m, m[at.SEEN], m[at.SEEN] + m[at.SEEN_MASK] + 1, 0)
         m[at.EPOCH] = 1
     m[at.ITEMS_TOP], m[at.CALLS_TOP] = m[at.ITEMS], m[at.CALLS]
     m[at.OPENED] = m[at.OVERFLOW] = 0

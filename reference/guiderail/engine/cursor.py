@@ -1,4 +1,4 @@
-"""The kernels that a matcher calls: advance and fill. Each call has an allowance of steps."""
+"""The kernels that a matcher calls: advance, fill and roll back. Each call has an allowance of steps."""
 
 from __future__ import annotations
 
@@ -54,11 +54,16 @@ def fill(m: Words, v: Words, k: Words, mask: Words) -> int:
     failure = state_mask(m, v, mask, k[at.STATE])
     if failure == 0 and (m[at.KEY_CHECK] != at.KEYS_FIXED or m[at.ITEM_CHECK] != 0):
         failure = forbid_repeats(m, v, k, mask)
-    fill_words(mask[v[at.WORDS] :], 0)
+    fill_words(mask, v[at.WORDS], len(mask), 0)
     if m[k[at.STATE] + at.ENDING] == at.COMPLETE:
         for stop in range(v[at.STOPS] + 1, v[at.STOPS] + 1 + v[v[at.STOPS]]):
             mask[v[stop] >> 5] |= v[at.BITS + (v[stop] & 31)]
     return account(m, k, failure if failure < 0 else 1)
 
 
-KERNELS = (account, advance, fill)
+def roll_back(k: Words, tokens: int) -> int:
+    """Take back the last tokens."""
+    return undo(k, tokens)
+
+
+KERNELS = (account, advance, fill, roll_back)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import importlib
 import os
 import threading
 import types
@@ -20,7 +21,7 @@ Array = NDArray[np.int32]
 Kernel = Callable[..., int]
 
 _MODULES = (records, rolls, closure, states, walk, masks, json_text, repeats, cursor, building)
-_CALLED_FROM_PYTHON = ("start", "rehash", "advance", "undo", "fill", "build_trie", "measure_tokens", "mark_nodes")
+_CALLED_FROM_PYTHON = ("start", "rehash", "advance", "roll_back", "fill", "build_trie", "measure_tokens", "link")
 
 
 class Kernels:
@@ -29,11 +30,11 @@ class Kernels:
     start: Kernel
     rehash: Kernel
     advance: Kernel
-    undo: Kernel
+    roll_back: Kernel
     fill: Kernel
     build_trie: Kernel
     measure_tokens: Kernel
-    mark_nodes: Kernel
+    link: Kernel
 
     def __init__(self, functions: dict[str, Kernel], compiled: bool) -> None:
         self.compiled = compiled
@@ -63,7 +64,8 @@ def _compile(numba: Any, cache: bool) -> Kernels:
     sources = b"".join(Path(str(module.__file__)).read_bytes() for module in (layout, *_MODULES))
     checked = b"with bounds checks" if numba.config.BOUNDSCHECK else b""
     digest = hashlib.sha256(sources + Path(__file__).read_bytes() + checked).hexdigest()[:12]
-    kinds = {"Words": numba.int32[::1], "int": numba.int64}
+    array = numba.int32[::1]
+    pointer = array if checked else importlib.import_module(f"{__package__}.pointers").Pointer()
     done: dict[str, Any] = {}
     for module in _MODULES:
         scope = {**vars(module), **done}
@@ -71,6 +73,7 @@ def _compile(numba: Any, cache: bool) -> Kernels:
             name = function.__name__
             clone = types.FunctionType(function.__code__, scope, name)
             clone.__qualname__ = f"{name}_{digest}"
+            kinds = {"Words": array if name in _CALLED_FROM_PYTHON else pointer, "int": numba.int64}
             signature = numba.int64(*(kinds[kind] for arg, kind in function.__annotations__.items() if arg != "return"))
             # No kernel allocates, so reference counting (the runtime, `_nrt`) would be pure cost.
             options = {"cache": cache, "nogil": True, "_nrt": False, "error_model": "numpy"}

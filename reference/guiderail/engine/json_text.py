@@ -41,7 +41,7 @@ OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY = b"{}[]"
 
 def has_room(k: Words) -> int:
     """Return 1 if the log can take a mark and any one byte."""
-    return 1 if k[at.LOG_TOP] + at.MARK_SIZE + 6 * (k[at.WATCHES_END] - k[at.WATCHES] + CELL) <= len(k) else 0
+    return 1 if k[at.LOG_TOP] + at.MARK_SIZE + 6 * (k[at.WATCHES_END] - k[at.WATCHES] + CELL) <= k[at.LOG_END] else 0
 
 
 def add_cell(k: Words, label: int, parent: int) -> int:

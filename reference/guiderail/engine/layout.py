@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 Words = Any
-"""An int32 array under numba, a memoryview of one without it."""
+"""An int32 array. Only a kernel that Python calls may ask its length, and none may slice it: see `pointers`."""
 
 # A kernel that fails returns a negative number and has changed nothing that matters. Given room, it can be run again.
 MACHINE_FULL = -1
@@ -203,4 +203,5 @@ MARK_SIZE = 9
 ALLOWANCE = 9  # the steps of one call
 SPENT = 10  # those that it took before it ran out of room
 LAST_STEPS = 11  # those that the last call took in all
-LOG_HEADER = 12
+LOG_END = 12
+LOG_HEADER = 13

@@ -14,9 +14,9 @@ def lay_slice(v: Words, mask: Words, piece: int, reach: int) -> int:
     """Make `mask` the tokens of a slice that have at most `reach` characters. Slice 0 is empty."""
     words = v[at.WORDS]
     if piece == 0:
-        return fill_words(mask[:words], 0)
+        return fill_words(mask, 0, words, 0)
     source = v[piece + at.SLICE_MASKS] + words * min(reach, at.SHORT + 1)
-    copy_words(mask, v[source : source + words])
+    copy_words(mask, 0, v, source, words)
     entry = v[piece + at.SLICE_LONG]
     while reach > at.SHORT and v[entry] > reach:
         token = v[entry + 1]
@@ -101,12 +101,12 @@ def loop_of(m: Words, v: Words, mask: Words, node: int, frame: int, rule: int, c
             if failure < 0:
                 return failure
             if m[at.FOUND_TOP] < m[at.FOUND_END]:
-                leavers, tokens = m[at.HEAP_TOP], m[m[at.FOUND] : m[at.FOUND_TOP]]
-                end = leavers + 2 + len(tokens)
+                leavers, count = m[at.HEAP_TOP], m[at.FOUND_TOP] - m[at.FOUND]
+                end = leavers + 2 + count
                 if end > m[at.HEAP_END]:
                     return at.MACHINE_FULL
-                m[leavers], m[leavers + 1], m[at.HEAP_TOP] = node, len(tokens), end
-                copy_words(m[leavers + 2 : end], tokens)
+                m[leavers], m[leavers + 1], m[at.HEAP_TOP] = node, count, end
+                copy_words(m, leavers + 2, m, m[at.FOUND], count)
         m[loop + at.LEAVERS] = leavers
     return loop if m[loop + at.LEAVERS] > 0 and m[m[loop + at.LEAVERS]] == node else 0
 
@@ -149,7 +149,7 @@ def keep_mask(m: Words, v: Words, mask: Words, piece: int, reach: int, leavers: 
     m[record + at.MASK_REACH] = 0 if dense else reach
     m[record + at.MASK_LEAVERS] = 0 if dense else leavers
     if dense:
-        copy_words(m[body:end], mask[: v[at.WORDS]])
+        copy_words(m, body, mask, 0, v[at.WORDS])
     else:
         for index in range(found):
             word = m[m[at.FOUND] + index] >> 5
@@ -232,7 +232,7 @@ def state_mask(m: Words, v: Words, mask: Words, state: int) -> int:
     record = m[state + at.MASK]
     body, end = record + at.MASK_SIZE, record + m[record + at.LENGTH]
     if m[record + at.MASK_SLICE] == at.DENSE:
-        return copy_words(mask, m[body:end])
+        return copy_words(mask, 0, m, body, end - body)
     lay_slice(v, mask, m[record + at.MASK_SLICE], m[record + at.MASK_REACH])
     if m[record + at.MASK_LEAVERS] != 0:
         lay_leavers(m, v, mask, m[record + at.MASK_LEAVERS])

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
-import json
+from array import array
+from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
+from functools import lru_cache
+from json.encoder import encode_basestring
 
 import numpy as np
 
@@ -11,6 +15,8 @@ from ..limits import MAX_PROGRAM_WORDS, UNBOUNDED, ConstraintError, check_time
 from ..syntax import charset
 from ..syntax.charset import CharSet
 from ..syntax.expr import (
+    ANYTHING,
+    EMPTY,
     Alt,
     AnyOrder,
     Automaton,
@@ -45,14 +51,17 @@ class Program:
     notes: tuple[tuple[int, int], ...]  # (address of a run note, index into `slices`)
 
 
-def assemble(root: Expr, key_check: int = at.KEYS_FIXED) -> Program:
-    """Return the program for `root`, with everything that leads to no complete output removed."""
-    assembler = _Assembler()
+def assemble(root: Expr, key_check: int = at.KEYS_FIXED, common: tuple[Rule, ...] = ()) -> Program:
+    """Return the program for `root`, with everything that leads to no complete output removed.
+
+    `common` are rules that many programs share, and that are assembled only once in a process.
+    """
+    assembler = _prelude(common).copy()
     entry = assembler.call(Rule(root), Spelling.UTF8, at.ACCEPT_NODE)
     assembler.finish_rules()
-    code, data_start = assembler.link()
+    code, data_start = assembler.join()
     code[at.ENTRY], code[at.KEY_CHECK] = entry, key_check
-    _prune(code)
+    kernels().link(code, data_start, np.zeros(6 * (code[at.FLOORS] // at.NODE_SIZE), np.int32))
     for (rule, _), start in assembler.entries.items():
         if rule.if_empty and code[start] == at.DEAD:
             raise ConstraintError(rule.if_empty)
@@ -61,24 +70,19 @@ def assemble(root: Expr, key_check: int = at.KEYS_FIXED) -> Program:
     return Program(code, tuple(assembler.slices), tuple((data_start + note, i) for note, i in assembler.notes))
 
 
-def _prune(code: Array) -> None:
-    nodes = code[: code[at.FLOORS]].reshape(-1, at.NODE_SIZE)
-    live, nullable = marks = np.zeros((2, len(nodes)), np.int32)
-    for empty in (0, 1):
-        kernels().mark_nodes(code, marks[empty], np.zeros(4 * len(nodes), np.int32), empty)
-    first = at.PROGRAM // at.NODE_SIZE
-    nodes, live = nodes[first:], live[first:]
-    calls = np.flatnonzero((nodes[:, 0] == at.CALL) & (nodes[:, at.B] == at.CALL_PLAIN))
-    nodes[calls, at.B] = nullable[nodes[calls, at.A] // at.NODE_SIZE] * at.CALL_NULLABLE
-    # A loop counts only rounds that read something. If its body can be empty, empty rounds make up the minimum.
-    loops = nodes[nodes[:, 0] == at.LOOP]
-    code[loops[nullable[loops[:, at.A] // at.NODE_SIZE] == 1, at.B]] = 0
-    nodes[live == 0, 0] = at.DEAD
+@lru_cache(maxsize=8)
+def _prelude(rules: tuple[Rule, ...]) -> _Assembler:
+    assembler = _Assembler()
+    for rule in rules:
+        assembler.call(rule, Spelling.UTF8, at.RETURN_NODE)
+    assembler.finish_rules()
+    return assembler
 
 
-def _is_wordy(chars: CharSet) -> bool:
-    """Only a set with most of the letters covers enough tokens to be worth a slice."""
-    return charset.size(charset.intersect(chars, _LOWERCASE)) > 13
+@lru_cache(maxsize=512)
+def _slice_for(chars: CharSet, spelling: Spelling) -> CharSet:
+    """Return the slice for a run of `chars`. Only a set with most of the letters covers enough tokens to get one."""
+    return unescaped(chars, spelling) if charset.size(charset.intersect(chars, _LOWERCASE)) > 13 else charset.NONE
 
 
 def _roll(plan: Plan, named: int) -> list[int]:
@@ -105,7 +109,7 @@ class _Assembler:
 
     def __init__(self) -> None:
         self.nodes = [0] * at.PROGRAM + [at.RETURN, 0, 0, 0] + [at.DEAD, 0, 0, 0] + [at.ACCEPT, 0, 0, 0]
-        self.data = [0]
+        self.data = array("i", [0])
         self.entries: dict[tuple[Rule, Spelling], int] = {}
         self.slices: dict[CharSet, int] = {}
         self.notes: list[tuple[int, int]] = []
@@ -114,6 +118,11 @@ class _Assembler:
         self._rules: dict[Expr, Rule] = {}
         self._loops: list[tuple[int, int, int]] = []  # the first node, the end and the least count of each
         self._endless: dict[int, CharSet] = {}  # nodes that can read every string of these characters
+
+    def copy(self) -> _Assembler:
+        twin = copy(self)
+        vars(twin).update({name: copy(value) for name, value in vars(self).items()})
+        return twin
 
     def node(self, operation: int, a: int = 0, b: int = 0, after: int = 0) -> int:
         address = len(self.nodes)
@@ -132,7 +141,7 @@ class _Assembler:
             rule, spelling = key = self._pending.pop()
             self._redirect(self.entries[key], self.emit(rule.body, spelling, at.RETURN_NODE))
 
-    def link(self) -> tuple[Array, int]:
+    def join(self) -> tuple[Array, int]:
         """Join the nodes and their data into one array."""
         self._check_size()
         end, count = len(self.nodes), len(self.nodes) // at.NODE_SIZE
@@ -142,10 +151,6 @@ class _Assembler:
         code[at.FLOORS] = end
         for first, last, least in self._loops:
             code[end + first // at.NODE_SIZE : end + last // at.NODE_SIZE] = least
-        nodes = code[at.PROGRAM : end].reshape(-1, at.NODE_SIZE)
-        operations = nodes[:, 0]
-        nodes[(operations == at.TEXT) | (operations == at.CHAR) | (operations == at.ROLL), at.A] += data_start
-        nodes[((operations == at.CHAR) | (operations == at.LOOP)) & (nodes[:, at.B] != 0), at.B] += data_start
         return code, data_start
 
     def _placeholder(self) -> int:
@@ -160,8 +165,8 @@ class _Assembler:
             result = self.node(at.FORK, target, 0, result)
         return result
 
-    def _store(self, *words: int) -> int:
-        self.data += words
+    def _store(self, words: Sequence[int]) -> int:
+        self.data.extend(words)
         return len(self.data) - len(words)
 
     def _rule_for(self, expr: Expr) -> Rule:
@@ -178,6 +183,8 @@ class _Assembler:
         return self.entries[key] if after == at.RETURN_NODE else self.node(at.CALL, self.entries[key], kind, after)
 
     def emit(self, expr: Expr, spelling: Spelling, after: int) -> int:
+        if isinstance(expr, Rule):
+            return self.call(expr, spelling, after)
         if isinstance(expr, Text):
             return self._text(expr.text, spelling, after)
         if isinstance(expr, Seq):
@@ -185,8 +192,6 @@ class _Assembler:
             for part in reversed(expr.parts):
                 after = self.emit(part, spelling, after)
             return after
-        if isinstance(expr, Rule):
-            return self.call(expr, spelling, after)
         if isinstance(expr, Alt):
             return self._fork([self.emit(option, spelling, after) for option in expr.options])
         if isinstance(expr, Chars):
@@ -212,11 +217,11 @@ class _Assembler:
         if not text:
             return after
         try:
-            raw = (text if spelling is Spelling.UTF8 else json.dumps(text, ensure_ascii=False)[1:-1]).encode()
+            raw = (text if spelling is Spelling.UTF8 else encode_basestring(text)[1:-1]).encode()
         except UnicodeEncodeError:  # a lone surrogate, which no output holds
             return at.DEAD_NODE
         if raw not in self._stored:
-            self._stored[raw] = self._store(*raw)
+            self._stored[raw] = self._store(raw)
         return self.node(at.TEXT, self._stored[raw], len(raw), after)
 
     def _char(self, chars: CharSet, spelling: Spelling, after: int, note: int = 0) -> int:
@@ -224,18 +229,18 @@ class _Assembler:
             return at.DEAD_NODE
         key = (chars, spelling)
         if key not in self._stored:
-            self._stored[key] = self._store(*decoder(chars, spelling))
+            self._stored[key] = self._store(decoder(chars, spelling))
             self._check_size()
-        if not note and after in self._endless and _is_wordy(chars):  # such as a name's first letter
+        if not note and after in self._endless and _slice_for(chars, spelling):  # such as a name's first letter
             run = self._endless[len(self.nodes)] = charset.intersect(chars, self._endless[after])
             note = self._note(run, spelling)
         return self.node(at.CHAR, self._stored[key], note, after)
 
     def _note(self, chars: CharSet, spelling: Spelling, least: int = -1, most: int = UNBOUNDED) -> int:
         """Write a run note."""
-        note = self._store(0, least, most)
-        plain = unescaped(chars, spelling)
-        if _is_wordy(plain) and (plain in self.slices or len(self.slices) < _MAX_SLICES):
+        note = self._store((0, least, most))
+        plain = _slice_for(chars, spelling)
+        if plain and (plain in self.slices or len(self.slices) < _MAX_SLICES):
             self.notes.append((note, self.slices.setdefault(plain, len(self.slices))))
         return note
 
@@ -275,7 +280,7 @@ class _Assembler:
         return after
 
     def _counted(self, body: Expr, least: int, most: int, spelling: Spelling) -> int:
-        loop = self.node(at.LOOP, 0, self._store(least, most), at.RETURN_NODE)
+        loop = self.node(at.LOOP, 0, self._store((least, most)), at.RETURN_NODE)
         count = self.node(at.COUNT, least if most == UNBOUNDED else most, 0, loop)
         if isinstance(body, Chars):
             first = self._char(body.chars, spelling, count, self._note(body.chars, spelling, least, most))
@@ -288,11 +293,18 @@ class _Assembler:
         return loop
 
     def _graph(self, graph: Graph, spelling: Spelling, after: int) -> int:
-        states = [self._placeholder() for _ in graph.edges]
-        for state, edges in zip(states, graph.edges):
-            targets = [self.emit(expr, spelling, after if to is None else states[to]) for expr, to in edges]
-            self._redirect(state, self._fork(targets))
-        return states[0]
+        starts: dict[int | None, int] = {None: after}
+        for state in range(len(graph.edges) - 1, -1, -1):
+            targets = []
+            for expr, to in graph.edges[state]:
+                if to not in starts:  # an edge that leads back
+                    starts[to] = self._placeholder()
+                targets.append(starts[to] if expr is EMPTY else self.emit(expr, spelling, starts[to]))
+            if state in starts:
+                self._redirect(starts[state], self._fork(targets))
+            else:
+                starts[state] = self._fork(targets)
+        return starts[0]
 
     def _automaton(self, expr: Automaton, spelling: Spelling, after: int) -> int:
         dfa = expr.dfa
@@ -335,13 +347,13 @@ class _Assembler:
         self._redirect(between, choice(*expr.later))
         first, starts = choice(*expr.first), []
         for plan in expr.plans:
-            roll = self.node(at.ROLL, self._store(*_roll(plan, len(members) - 1)), gates[0], first)
+            roll = self.node(at.ROLL, self._store(_roll(plan, len(members) - 1)), gates[0], first)
             starts.append(self.node(at.PROVIDED, self.emit(plan.witness, spelling, at.ACCEPT_NODE), 0, roll))
         return self._fork(starts)
 
     def _other_key(self, expr: OtherKey, after: int) -> int:
         veto = self.node(at.VETO)
-        vetoes = [self._text(json.dumps(name, ensure_ascii=False)[1:], Spelling.UTF8, veto) for name in expr.taken]
+        vetoes = [self._text(encode_basestring(name)[1:], Spelling.UTF8, veto) for name in expr.taken]
         quote = self._text('"', Spelling.UTF8, self.node(at.UNLESS, veto, 0, after))
-        anything = self._repeat(Repeat(Chars(charset.ANY), 0, UNBOUNDED), Spelling.JSON_KEY, quote)
+        anything = self._repeat(ANYTHING, Spelling.JSON_KEY, quote)
         return self.node(at.ESCORT, self._fork(vetoes), 0, anything)

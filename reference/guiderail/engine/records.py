@@ -6,16 +6,16 @@ from . import layout as at
 from .layout import Words
 
 
-def copy_words(target: Words, source: Words) -> int:
-    """Copy `source` to the start of `target`."""
-    for index in range(len(source)):
-        target[index] = source[index]
+def copy_words(target: Words, to: int, source: Words, first: int, count: int) -> int:
+    """Copy `count` words."""
+    for index in range(count):
+        target[to + index] = source[first + index]
     return 0
 
 
-def fill_words(target: Words, value: int) -> int:
-    """Set every word."""
-    for index in range(len(target)):
+def fill_words(target: Words, first: int, end: int, value: int) -> int:
+    """Set the words from `first` to `end`."""
+    for index in range(first, end):
         target[index] = value
     return 0
 
@@ -23,18 +23,18 @@ def fill_words(target: Words, value: int) -> int:
 def intern(m: Words, first: int, end: int, kind: int) -> int:
     """Return the record of the words from `first` to `end`: in scratch space, or just where it would lie if new."""
     header = at.STATE_SIZE if kind <= at.KIND_WATCHED else at.RECORD_SIZE
-    words, length = m[first:end], header + end - first
-    mixed = kind
-    for index in range(len(words)):
-        mixed += (words[index] ^ (words[index] >> 15)) * ((index * index * 40503 + index * 7368787) & 0xFFFFFFF | 1)
+    count, length, mixed = end - first, header + end - first, kind
+    for index in range(count):
+        word = m[first + index]
+        mixed += (word ^ (word >> 15)) * ((index * index * 40503 + index * 7368787) & 0xFFFFFFF | 1)
     mixed = ((((mixed ^ (mixed >> 29)) & 0x3FFFFFFF) * 506952113) >> 20) & 0x3FFFFFFF
     slot = mixed & m[at.TABLE_MASK]
     while m[m[at.TABLE] + slot] != 0:
         old = m[m[at.TABLE] + slot]
         if m[old + at.HASH] == mixed and m[old + at.LENGTH] == length and m[old + at.KIND] == kind:
-            others, differing = m[old + header : old + length], 0
-            for index in range(len(words)):
-                differing |= words[index] ^ others[index]
+            differing = 0
+            for index in range(count):
+                differing |= m[first + index] ^ m[old + header + index]
             if differing == 0:
                 return int(old)
         slot = (slot + 1) & m[at.TABLE_MASK]
@@ -49,7 +49,7 @@ def intern(m: Words, first: int, end: int, kind: int) -> int:
     for field in range(at.RECORD_SIZE, header):
         m[record + field] = 0
     if first != record + header:
-        copy_words(m[record + header : record + length], words)
+        copy_words(m, record + header, m, first, count)
     m[at.HEAP_TOP] = record + length
     return int(record)
 

@@ -19,7 +19,7 @@ def changed_roll(m: Words, node: int, counter: int) -> int:
     roll, size, named = m[at.HEAP_TOP] + at.RECORD_SIZE, roll_size(m, source), m[source + at.ROLL_NAMED]
     if roll + size > m[at.HEAP_END]:
         return at.MACHINE_FULL
-    copy_words(m[roll : roll + size], m[source : source + size])
+    copy_words(m, roll, m, source, size)
     m[at.STEPS] -= size
     if m[node] == at.ROLL:  # a member that nothing satisfies is never free to come
         m[at.STEPS] -= named

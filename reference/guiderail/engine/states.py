@@ -99,7 +99,7 @@ def shift(m: Words, state: int, byte: int, repeated: int) -> int:
     result = intern_items(m, first, end, kind) if end > first else 0
     row = m[state + at.ROW]
     if row != 0 and result >= 0 and not repeated:
-        fill_words(m[row + max(low, m[state + at.LOW]) : row + min(high, m[state + at.HIGH]) + 1], result)
+        fill_words(m, row + max(low, m[state + at.LOW]), row + min(high, m[state + at.HIGH]) + 1, result)
     return result
 
 
@@ -138,7 +138,7 @@ def make_row(m: Words, v: Words, state: int) -> int:
     if top + size > m[at.HEAP_END]:
         return at.MACHINE_FULL
     row, item = top - low, m[at.WAITING]
-    fill_words(m[top : top + size], 0)
+    fill_words(m, top, top + size, 0)
     while item != 0:
         m[at.STEPS] -= 1
         node = m[item]
@@ -148,9 +148,8 @@ def make_row(m: Words, v: Words, state: int) -> int:
             m[row + m[place]] = at.VIABLE if sure else at.DOUBTFUL
         else:
             for span in range(place + 1, place + 1 + 3 * m[place], 3):
-                marks = m[row + m[span] : row + m[span + 1] + 1]
-                for index in range(len(marks)):
-                    marks[index] = min(marks[index], at.VIABLE)
+                for entry in range(row + m[span], row + m[span + 1] + 1):
+                    m[entry] = min(m[entry], at.VIABLE)
         item = m[item + at.LINK]
     m[at.HEAP_TOP] = top + size
     m[state + at.ROW], m[state + at.LOW], m[state + at.HIGH], m[state + at.ENDLESS] = row, low, high, endless

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from . import layout as at
 from .layout import Words
-from .states import make_row, shift
+from .states import lone_state, make_row, shift, step
 
 
 def first_child(v: Words, node: int, byte: int) -> int:
@@ -79,33 +79,69 @@ def only_loops(m: Words, state: int, loop: int) -> int:
     return 1 if alone and in_loop and same_stack and same_count else 0
 
 
+def uncounted(m: Words, state: int) -> int:
+    """For a state that is only in a loop over single characters, within its bounds: the same with no count. Or 0."""
+    item = state + at.STATE_SIZE
+    node, counter = m[item], m[item + at.COUNTER]
+    if m[state + at.LENGTH] != at.STATE_SIZE + at.ITEM_SIZE or m[node] != at.LOOP:
+        return 0
+    body, bounds = m[node + at.A], m[node + at.B]
+    if m[body] != at.CHAR or m[m[body + at.NEXT]] != at.COUNT or not m[bounds] <= counter < m[bounds + 1] - 1:
+        return 0
+    return lone_state(m, node, m[item + at.FRAME], m[item + at.RULE], at.UNCOUNTED)
+
+
+def counted(m: Words, state: int, left: int) -> int:
+    """Undo `uncounted`, for a loop that has `left` rounds to go."""
+    item = state + at.STATE_SIZE
+    counter = min(m[m[m[item] + at.B] + 1] - left, m[m[m[m[item] + at.A] + at.NEXT] + at.A])
+    return lone_state(m, m[item], m[item + at.FRAME], m[item + at.RULE], counter)
+
+
+def keeps_count(m: Words, state: int) -> int:
+    """Return 1 if a state holds an item whose count was left out."""
+    for item in range(state + at.STATE_SIZE, state + m[state + at.LENGTH], at.ITEM_SIZE):
+        if m[item + at.COUNTER] == at.UNCOUNTED:
+            return 1
+    return 0
+
+
 def walk(m: Words, v: Words, mask: Words, state: int, root: int, loop: int) -> int:
     """Allow each token under `root` that `state` can read.
 
     With a `loop`, `root` is its slice's trie and its leavers are already allowed. Then the walk follows only what
-    `state` can do beside looping, and decides afresh the tokens that leave the slice on such a path. A node on the
-    stack is negative while its path is still within the slice.
+    `state` can do beside looping, and decides afresh the tokens that leave the slice on such a path.
+
+    The stack holds (node, state, rounds left). A node is negative while its path is still within that slice. Rounds
+    left, if not 0, say that the walk keeps a loop's count itself, which saves a state for each blank of an indent.
     """
     piece = m[m[m[m[loop + at.LEAVERS]] + at.B] + at.RUN_SLICE] if loop else 0
     bottom = m[at.STACK]
-    m[bottom], m[bottom + 1] = -root if loop else root, state
-    top = bottom + 2
+    m[bottom], m[bottom + 1], m[bottom + 2] = -root if loop else root, state, 0
+    top = bottom + 3
     while top > bottom:
-        top -= 2
-        node, state, within = abs(m[top]), m[top + 1], m[top] < 0
+        top -= 3
+        node, state, left, within = abs(m[top]), m[top + 1], m[top + 2], m[top] < 0
+        if left == 0 and m[state + at.ROW] == 0 and not within:
+            model = uncounted(m, state)
+            if model < 0:
+                return model
+            if model != 0:
+                item = state + at.STATE_SIZE
+                state, left = model, m[m[m[item] + at.B] + 1] - m[item + at.COUNTER]
         row = m[state + at.ROW]
         if row == 0:
             row = make_row(m, v, state)
             if row < 0:
                 return row
         endless = m[state + at.ENDLESS]
-        if endless != 0 and v[at.TRIE] < node < v[at.TRIE_END]:
+        if endless != 0 and v[at.TRIE] < node < v[at.TRIE_END] and (left == 0 or left >= v[at.LONGEST]):
             index = (node - v[at.TRIE]) // at.TRIE_NODE
             if v[v[endless + at.SLICE_MIXED] + (index >> 5)] & v[at.BITS + (index & 31)] == 0:
                 allow_below(m, v, mask, node)
                 continue
         children = v[node] >> 8
-        if top + 2 * children > m[at.STACK_END]:
+        if top + 3 * children > m[at.STACK_END]:
             return at.MACHINE_FULL
         low, high = m[state + at.LOW], m[state + at.HIGH]
         child = first = first_child(v, node, low) if children > 8 else v[node + at.CHILD]
@@ -116,22 +152,28 @@ def walk(m: Words, v: Words, mask: Words, state: int, root: int, loop: int) -> i
             if byte > high:
                 break
             target = m[row + byte] if byte >= low else 0
-            # A leaf needs to know only that its byte is viable, which saves building most states.
-            if target < 0 and (label > 255 or target == at.DOUBTFUL):
-                target = shift(m, state, byte, 0)
-                if target < 0:
-                    return target
-            stays = within and starts_slice(v, piece, byte, byte) != 0
-            if stays and target > 0 and only_loops(m, target, loop):
-                target = 0
-            elif within and not stays and node != root:
-                forbid_from(m, v, mask, child)
-            if target != 0:
-                if v[child + at.TOKEN] >= 0:
+            if target != 0 or within:
+                # A leaf needs to know only that its byte is viable, which saves building most states.
+                if target < 0 and (label > 255 or target == at.DOUBTFUL):
+                    target = shift(m, state, byte, 0)
+                    if target < 0:
+                        return target
+                rounds = left - 1 if left != 0 and target == state else 0
+                if left != 0 and rounds == 0 and target > 0 and label > 255 and keeps_count(m, target):
+                    target = counted(m, state, left)
+                    target = target if target < 0 else step(m, v, target, byte)
+                    if target < 0:
+                        return target
+                stays = within and starts_slice(v, piece, byte, byte) != 0
+                if stays and target > 0 and only_loops(m, target, loop):
+                    target = 0
+                elif within and not stays and node != root:
+                    forbid_from(m, v, mask, child)
+                if target != 0 and v[child + at.TOKEN] >= 0:
                     allow(m, v, mask, v[child + at.TOKEN])
-                if label > 255:
-                    m[top], m[top + 1] = -child if stays else child, target
-                    top += 2
+                if target != 0 and label > 255:
+                    m[top], m[top + 1], m[top + 2] = -child if stays else child, target, rounds
+                    top += 3
             child += at.TRIE_NODE
         m[at.STEPS] -= (child - first) // at.TRIE_NODE
         if m[at.STEPS] <= 0:
@@ -139,4 +181,7 @@ def walk(m: Words, v: Words, mask: Words, state: int, root: int, loop: int) -> i
     return 0
 
 
-KERNELS = (first_child, children_end, allow, allow_below, forbid_from, starts_slice, only_loops, walk)
+KERNELS = (
+    *(first_child, children_end, allow, allow_below, forbid_from, starts_slice, only_loops),
+    *(uncounted, counted, keeps_count, walk),
+)

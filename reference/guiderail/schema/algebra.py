@@ -100,6 +100,8 @@ class Algebra:
         outer, self._open = self._open, set()
         shapes = self.cases(keys, "string")
         self._open = outer
+        if len(shapes) == 1 and name in shapes[0].never:  # as under `additionalProperties`
+            return False
         verdicts = [shape.admits(name) for shape in shapes if shape.only is None or name in shape.only]
         return any(verdicts) or (None if None in verdicts else False)
 

@@ -42,7 +42,7 @@ class AnyOrderWriter(ObjectWriter):
             required, optional = (frozenset(map(numbers.__getitem__, each)) for each in (owed, free))
             witness = seq(*map(self._witness, owed), self._enough(free, self._shape.least - len(owed)))
             plans.append(Plan(required, optional, self._supply, self._shape.least, self._shape.most, witness))
-        first, later = ((self._marks.before(written), self._marks.closing(written, "}")) for written in (0, 1))
+        first, later = zip(self._marks.before_key, self._marks.object_end)
         texts = (*map(self._text, members), self._other_member(()))
         return seq(Text("{"), AnyOrder(texts, tuple(plans), first, later))
 
@@ -72,9 +72,7 @@ class AnyOrderWriter(ObjectWriter):
             grown = {frozenset(more): more for owed in choices for more in self._meeting(owed, wish, able)}
             choices = list(grown.values())
             if len(choices) > MAX_CASES:
-                raise ConstraintError(
-                    f"with keys in any order, a negation splits into over {MAX_CASES} cases"
-                )
+                raise ConstraintError(f"with keys in any order, a negation splits into over {MAX_CASES} cases")
         return choices
 
     def _meeting(self, owed: tuple[_Member, ...], wish: Members, able: list[int]) -> Iterator[tuple[_Member, ...]]:

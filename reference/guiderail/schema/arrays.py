@@ -47,9 +47,8 @@ class ArrayWriter:
         if self._unique and self._never_runs_out():
             self._unique, self._writer, self._marks = False, self._writer.canonical(), self._marks.distinct()
         start = _Progress(0, (0,) * len(self._shape.tallies), frozenset())
-        return seq(
-            self._marks.bracket("["), paths(start, self._moves, "`contains` or `uniqueItems` with these lengths")
-        )
+        items = paths(start, self._moves, "`contains` or `uniqueItems` with these lengths")
+        return seq(self._marks.bracket("["), items)
 
     def _never_runs_out(self) -> bool:
         """Tell whether any distinct items can go on to a whole array, so that the matcher need only watch one item.

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urljoin
 
-from ..limits import MAX_DIGITS, MAX_SCHEMA_CHARS, ConstraintError, check_nesting, check_time
+from ..limits import MAX_DIGITS, MAX_NESTING, MAX_SCHEMA_CHARS, ConstraintError, check_nesting, check_time
 
 _DRAFTS = {"draft-03": 3, "draft-04": 4, "draft-06": 6, "draft-07": 7, "2019-09": 2019, "2020-12": 2020}
 _MAPS = {"properties", "patternProperties", "definitions", "$defs", "dependencies", "dependentSchemas"}
@@ -19,6 +19,7 @@ _APPLICATORS = {
     *("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "items", "prefixItems", "additionalItems", "contains"),
     *("additionalProperties", "propertyNames", "unevaluatedItems", "unevaluatedProperties", "contentSchema"),
 }
+_ENTERING = {"$schema", "$id", "id"}
 _ROOT_URI = "http://guiderail.invalid/"
 RECURSIVE_ANCHOR = ""
 UNDECLARED = 9999
@@ -48,13 +49,13 @@ class Place(NamedTuple):
     def entered(self) -> Place:
         """Apply the schema's own `$schema` and `$id`."""
         place = self
-        if not isinstance(self.value, dict):
+        if not isinstance(self.value, dict) or _ENTERING.isdisjoint(self.value):
             return place
         if isinstance(dialect := self.value.get("$schema"), str):
             draft = next((number for name, number in _DRAFTS.items() if name in dialect), self.draft)
             place = place._replace(draft=draft)
-        if place.identifier():
-            place = place._replace(base=place.absolute(place.identifier(), "$id")[0])
+        if identifier := place.identifier():
+            place = Place(self.value, self.pointer, place.absolute(identifier, "$id")[0], place.draft)
         return place
 
     def identifier(self) -> str:
@@ -145,7 +146,8 @@ class Document:
             value = json.loads(text, parse_float=_number, parse_int=_number, parse_constant=_not_json)
         except json.JSONDecodeError as error:
             raise ConstraintError(f"the schema is not JSON: {error}") from None
-        _check_depth(value)
+        if text.count("{") + text.count("[") > 2 * MAX_NESTING:
+            _check_depth(value)
         self.root = Place(value, "#", _ROOT_URI, UNDECLARED).entered()
         self.is_dynamic = "$dynamicAnchor" in text or "$recursiveAnchor" in text or "\\u00" in text
 

@@ -13,8 +13,10 @@ from .shapes import KINDS, Bound, Numbers, Strings
 
 _TYPE_NAMES = {dict: "an object", list: "an array", str: "a string", bool: "true or false", Decimal: "a number"}
 
-_DRAFT_3 = frozenset(("divisibleBy", "disallow", "extends"))
-_DRAFTS_OF = {
+OF_NUMBERS = {"multipleOf", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
+OF_STRINGS = {"pattern", "format", "minLength", "maxLength"}
+DRAFT_3 = frozenset(("divisibleBy", "disallow", "extends"))
+DRAFTS_OF = {
     **dict.fromkeys(("const", "contains", "propertyNames"), (6, 2020)),
     **dict.fromkeys(("dependentRequired", "dependentSchemas", "minContains", "maxContains"), (2019, 2020)),
     **dict.fromkeys(("unevaluatedItems", "unevaluatedProperties"), (2019, 2020)),
@@ -31,12 +33,12 @@ def check_draft(place: Place, negated: bool) -> None:
     A validator ignores another draft's keyword, and the author surely meant it. Enforcing it satisfies both, except
     where the schema is negated.
     """
-    if not _DRAFT_3.isdisjoint(place.value):
-        raise place.error(min(_DRAFT_3.intersection(place.value)), "is a keyword of draft 3, which is not supported")
+    if not DRAFT_3.isdisjoint(place.value):
+        raise place.error(min(DRAFT_3.intersection(place.value)), "is a keyword of draft 3, which is not supported")
     if place.draft == UNDECLARED or not negated:
         return
-    for keyword in sorted(_DRAFTS_OF.keys() & place.value.keys()):
-        first, last = _DRAFTS_OF[keyword]
+    for keyword in sorted(DRAFTS_OF.keys() & place.value.keys()):
+        first, last = DRAFTS_OF[keyword]
         if not first <= place.draft <= last:
             raise place.error(
                 keyword, "is not in the draft that `$schema` names, and stands under `not`, `oneOf` or `if`"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ..engine.layout import KEYS_OPEN, KEYS_SCARCE
 from ..limits import MAX_CASES, UNBOUNDED, ConstraintError, check_time
-from ..syntax.expr import EMPTY, Expr, OtherKey, Rule, Spelled, Spelling, Text, alt, seq
+from ..syntax.expr import EMPTY, Expr, Graph, OtherKey, Rule, Seq, Spelled, Spelling, Text, alt, seq
 from . import strings
 from .punctuation import paths
 from .shapes import Members, Objects, Strings
@@ -54,8 +54,32 @@ class ObjectWriter:
 
     def texts(self) -> Expr:
         """Return the expression of the shape's objects."""
-        start = _Progress(0, 0, self._shape.some)
+        shape = self._shape
+        if not (shape.some or self._scarce or shape.least > len(self._required) or shape.most < UNBOUNDED):
+            return seq(Text("{"), self._uncounted())
+        start = _Progress(0, 0, shape.some)
         return seq(Text("{"), paths(start, self._moves, "counting these `properties`"))
+
+    def _uncounted(self) -> Graph:
+        """Return the usual graph, where nothing is counted. It chooses among the keys only after the comma.
+
+        State 2n stands after the member before position n, and state 2n + 1 inside the quote of a key from n on.
+        """
+        marks, names = self._marks, self._names
+        owed_until = max((position + 1 for position, name in enumerate(names) if name in self._required), default=0)
+        edges: list[list[tuple[Expr, int | None]]] = []
+        for position in range(len(names) + 2):
+            state = 2 * position
+            edges.append([(marks.before_key[position > 0], min(state, 2 * len(names)) + 1)])
+            if position >= owed_until:
+                edges[-1].append((marks.object_end[position > 0], None))
+            if position == len(names):
+                edges.append([(self._other_member(()), state + 2)])
+            elif position < len(names):
+                edges.append([] if names[position] in self._required else [(EMPTY, state + 3)])
+                if self._values[position] is not FALSE:
+                    edges[-1].append((self._named_member(position, ()), state + 2))
+        return Graph(edges)
 
     def _count(self, keys: Term) -> int:
         if keys not in self._counts:
@@ -66,6 +90,8 @@ class ObjectWriter:
     def _key_classes(self) -> list[_KeyClass]:
         terms = self._terms
         classes = [_KeyClass(terms.keys_other_than(self._names), TRUE)]
+        if Members(classes[0].keys, FALSE) in self._shape.every:
+            return []
         for rule in sorted(self._shape.every, key=lambda rule: rule.values is not FALSE):
             split = [
                 _KeyClass(terms.all_of(each.keys, keys), terms.all_of(each.values, values))
@@ -102,7 +128,7 @@ class ObjectWriter:
         return seq(Spelled(strings.characters(shape), Spelling.JSON_KEY), strings.QUOTE)
 
     def _other_member(self, met: tuple[Members, ...]) -> Expr:
-        """Return the expression of a member that no property names and that meets the given wishes."""
+        """Return the expression of a member that no property names and that meets the wishes, after its first quote."""
         if met not in self._others:
             options = []
             for each in self._classes:
@@ -111,7 +137,7 @@ class ObjectWriter:
                 if self._scarce:  # the supply of keys was counted on the assumption that each can be given a value
                     value = Rule(value, if_empty=f"{_SCARCE} beside a value that nothing satisfies")
                 key = alt(*map(self._key, self._algebra.cases(keys, "string")))
-                options.append(seq(strings.QUOTE, key, self._marks.colon, value))
+                options.append(seq(key, self._marks.colon, value))
             self._others[met] = Rule(alt(*options)) if options else alt()
         return self._others[met]
 
@@ -120,8 +146,8 @@ class ObjectWriter:
         return self._writer.value(self._terms.all_of(value, *(wish.values for wish in met)) if met else value)
 
     def _named_member(self, position: int, met: tuple[Members, ...]) -> Expr:
-        """Return the expression of a named property that meets the given wishes."""
-        return seq(strings.literal(self._names[position]), self._marks.colon, self._named_value(position, met))
+        """Return the expression of a named property that meets the wishes, after its first quote."""
+        return Seq((strings.key(self._names[position]), self._marks.colon, self._named_value(position, met)))
 
     def _after(self, now: _Progress, position: int, met: tuple[Members, ...]) -> _Progress:
         shape, written = self._shape, now.written + 1
@@ -130,7 +156,7 @@ class ObjectWriter:
         return _Progress(position, written, tuple(wish for wish in now.wishes if wish not in met))
 
     def _moves(self, now: _Progress) -> Iterator[tuple[Expr, _Progress | None]]:
-        shape, before = self._shape, self._marks.before(now.written)
+        shape, before = self._shape, self._marks.before_key[now.written > 0]
         if now.position < len(self._names):
             name, value = self._names[now.position], self._values[now.position]
             if name not in self._required:
@@ -140,7 +166,10 @@ class ObjectWriter:
                     yield seq(before, self._named_member(now.position, met)), self._after(now, now.position + 1, met)
         elif not now.wishes:
             most = shape.most if self._supply == UNBOUNDED else min(shape.most, now.written + self._supply)
-            yield self._marks.remainder(self._other_member(()), now.written, shape.least, most, "}"), None
+            yield (
+                self._marks.remainder(seq(strings.QUOTE, self._other_member(())), now.written, shape.least, most, "}"),
+                None,
+            )
         elif now.written < shape.most and self._classes:
             for met in _subsets(list(now.wishes)):
                 yield seq(before, self._other_member(met)), self._after(now, now.position, met)

@@ -23,7 +23,10 @@ class Punctuation:
         space = EMPTY if compact else optional(Text(" "))
         self.gap: Expr = EMPTY if compact else Rule(alt(space, seq(Text("\n"), indent)))
         self.comma = seq(Text(","), self.gap)
-        self.colon = seq(Text(":"), space)
+        self.colon = Rule(seq(Text(":"), space))
+        # An object's are rules, since they stand beside every property: when no member came before, and when one did.
+        self.before_key = Rule(seq(self.gap, Text('"'))), Rule(seq(self.comma, Text('"')))
+        self.object_end = Rule(Text("}")), Rule(seq(self.gap, Text("}")))
         self._after_bracket: Expr = EMPTY
 
     def distinct(self) -> Punctuation:

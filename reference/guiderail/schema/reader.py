@@ -16,6 +16,14 @@ _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _DEPENDENCIES = ("dependencies", "dependentRequired", "dependentSchemas")
 _UNEVALUATED = {"unevaluatedProperties", "unevaluatedItems"}
 _IN_PLACE = {*_REFERENCES, *_DEPENDENCIES, "allOf", "anyOf", "oneOf", "not", "if", "enum", "const"}
+_OF_ARRAYS = {"items", "prefixItems", "contains", "uniqueItems", "minItems", "maxItems"}
+_OF_OBJECTS = {
+    *("properties", "patternProperties", "additionalProperties", "propertyNames"),
+    *("required", "minProperties", "maxProperties"),
+}
+_OF_KINDS = (keywords.OF_NUMBERS, keywords.OF_STRINGS, _OF_ARRAYS, _OF_OBJECTS)
+_BEYOND_TYPE = _IN_PLACE.union(_UNEVALUATED, keywords.DRAFT_3, keywords.DRAFTS_OF, *_OF_KINDS)
+"""Every keyword that constrains a value by itself, but `type`. Most subschemas have none of them."""
 
 Scope = tuple[tuple[str, str], ...]
 """For each dynamic anchor in scope, the outermost resource that defines it. It may also hold _NEGATED."""
@@ -42,6 +50,7 @@ class Reader:
         self._references: dict[tuple[str, Scope], Term] = {}
         self._pending: list[tuple[Term, Callable[[], Term]]] = []
         self._read: dict[tuple[str, Scope], Term] = {}
+        self._types: dict[str, Term] = {}
         self._tracing: set[str] = set()
 
     def root(self) -> Term:
@@ -67,6 +76,10 @@ class Reader:
             return TRUE if place.value else FALSE
         if not isinstance(place.value, dict):
             raise ConstraintError(f"the schema at {place.pointer} must be an object or a boolean")
+        if _BEYOND_TYPE.isdisjoint(place.value) and isinstance(name := place.value.get("type", ""), str) and name:
+            if name not in self._types:
+                self._types[name] = self._leaf(place, scope)
+            return self._types[name]
         key = (place.pointer, scope)
         if key not in self._read:
             check_time()

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
+from json.encoder import encode_basestring
 
 from ..limits import UNBOUNDED, ConstraintError, check_time
 from ..syntax import charset
@@ -18,7 +18,12 @@ QUOTE = Text('"')
 
 def literal(value: str) -> Text:
     """Return the one spelling of a string that a schema names."""
-    return Text(json.dumps(value, ensure_ascii=False))
+    return Text(encode_basestring(value))
+
+
+def key(name: str) -> Text:
+    """Return the one spelling of a key that a schema names, after its opening quote."""
+    return Text(encode_basestring(name)[1:])
 
 
 def is_writable(value: str) -> bool:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from ..engine.layout import KEYS_FIXED
+from functools import cache
+
+from ..engine.layout import KEYS_FIXED, KEYS_OPEN
 from ..limits import ConstraintError, check_time
 from ..syntax.expr import NOTHING, Expr, Rule, Text, alt
 from .algebra import Algebra
@@ -13,9 +15,11 @@ from .numbers import number_texts
 from .objects import ObjectWriter
 from .punctuation import Punctuation
 from .reader import Reader
-from .shapes import KINDS, Arrays, Literals, Numbers, Shape, Strings
+from .shapes import EVERYTHING, KINDS, Arrays, Literals, Numbers, Shape, Strings
 from .strings import string_texts
-from .terms import Term, Terms
+from .terms import TRUE, Term, Terms
+
+_FREE_CONTAINERS = frozenset((kind, EVERYTHING[kind]) for kind in ("array", "object"))
 
 
 class Writer:
@@ -31,6 +35,17 @@ class Writer:
         self._pending: list[Term] = []
         self._shapes: dict[tuple[str, Shape], Expr] = {}
 
+    def successor(self, algebra: Algebra, any_order: bool) -> Writer:
+        """Return a writer for another schema that uses the rules which this one has finished."""
+        writer = Writer(algebra, self.punctuation, any_order)
+        writer._rules, writer._shapes = {TRUE: self._rules[TRUE]}, self._shapes.copy()
+        return writer
+
+    def rules(self) -> tuple[Rule, ...]:
+        """Return the rules so far."""
+        marks = self.punctuation
+        return (*self._rules.values(), marks.colon, *marks.before_key, *marks.object_end)
+
     def canonical(self) -> Writer:
         """Return the writer for the items of an array under `uniqueItems`, which spells equal scalars alike."""
         if self._canonical is None and not self._is_canonical:
@@ -43,6 +58,8 @@ class Writer:
 
     def value(self, term: Term) -> Rule:
         """Return the rule of a formula. `finish` writes its body."""
+        if term is TRUE:
+            self.require_key_check(KEYS_OPEN)
         if term not in self._rules:
             self._rules[term] = Rule(NOTHING)
             self._pending.append(term)
@@ -53,6 +70,8 @@ class Writer:
         while self._pending:
             term = self._pending.pop()
             cases = [(kind, shape) for kind in KINDS for shape in self.algebra.cases(term, kind)]
+            if not _FREE_CONTAINERS.isdisjoint(cases):
+                self.require_key_check(KEYS_OPEN)
             for case in cases:
                 if case not in self._shapes:
                     try:
@@ -77,10 +96,21 @@ class Writer:
         return Rule((AnyOrderWriter if self._any_order else ObjectWriter)(self, shape).texts())
 
 
-def read_schema(text: str, compact: bool, any_order: bool) -> tuple[Expr, int]:
-    """Return the expression of a schema's instances, and how the matcher must check their keys."""
+@cache
+def _common(compact: bool) -> Writer:
+    """Return a writer that has written any value, and any integer. Nearly every schema needs some of their rules."""
     terms = Terms()
-    writer = Writer(Algebra(terms), Punctuation(compact), any_order)
+    writer = Writer(Algebra(terms), Punctuation(compact), any_order=False)
+    writer.value(TRUE)
+    writer.value(terms.only({"number": (Numbers(integer=True),)}))
+    writer.finish()
+    return writer
+
+
+def read_schema(text: str, compact: bool, any_order: bool) -> tuple[Expr, int, tuple[Rule, ...]]:
+    """Return the expression of a schema's instances, how to check their keys, and the rules that all schemas share."""
+    terms, common = Terms(), _common(compact)
+    writer = common.successor(Algebra(terms), any_order)
     root = writer.value(Reader(Document(text), terms).root())
     writer.finish()
-    return root, writer.key_check
+    return root, writer.key_check, common.rules()

@@ -88,7 +88,7 @@ class Matcher:
         self._advance, self._fill = kernels().advance, kernels().fill
         self._history: list[int] = []
         self._moved_at = -1
-        self._log = np.empty(4096, np.int32)
+        self._log = np.empty(1 << 14, np.int32)
         self._restart(guide._cache)
 
     def fill_mask(self, mask: Array) -> None:

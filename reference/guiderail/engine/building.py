@@ -45,32 +45,41 @@ def build_trie(v: Words, root: int, tokens: Words, starts: Words, spans: Words) 
     return end
 
 
-def measure_tokens(v: Words, decoder: Words, lengths: Words, exits: Words, mixed: Words) -> int:
-    """Read every token with the decoder of a slice.
+def read_characters(v: Words, decoder: Words, first: int, end: int) -> int:
+    """Return the number of characters that some bytes start, or minus one more than the bytes before one is refused."""
+    sub, length, boundary = 0, 0, first
+    for place in range(first, end):
+        if sub == 0:
+            length, boundary = length + 1, place
+        span, spans_end = sub + 1, sub + 1 + 3 * decoder[sub]
+        while span < spans_end and decoder[span + 1] < v[place]:
+            span += 3
+        if span == spans_end or decoder[span] > v[place]:
+            return first - boundary - 1
+        sub = decoder[span + 2]
+    return length
 
-    A token in the slice gets in `lengths` the number of characters that it starts. Any other gets in `exits` the
-    number of bytes before its first character outside, and marks in `mixed` the trie nodes before its last.
-    """
+
+def measure_tokens(v: Words, decoder: Words, tokens: Words, skipped: int, lengths: Words) -> int:
+    """Give each token what `read_characters` says of it, but for its first `skipped` bytes."""
+    for index in range(len(tokens)):
+        offset = v[at.OFFSETS] + tokens[index]
+        lengths[index] = read_characters(v, decoder, v[offset] + skipped, v[offset + 1])
+    return 0
+
+
+def mark_mixed(v: Words, decoder: Words, mixed: Words) -> int:
+    """Set the bit of each node of the main trie below which some token has a character that the decoder refuses."""
     for token in range(v[at.TOKENS]):
         first, end = v[v[at.OFFSETS] + token], v[v[at.OFFSETS] + token + 1]
-        sub, length, boundary, last_refused = 0, 0, first, -1
-        for place in range(first, end):
-            if sub == 0:
-                length, boundary = length + 1, place
-            span, spans_end = sub + 1, sub + 1 + 3 * decoder[sub]
-            while span < spans_end and decoder[span + 1] < v[place]:
-                span += 3
-            if span < spans_end and decoder[span] <= v[place]:
-                sub = decoder[span + 2]
-            else:
-                if last_refused < 0:
-                    exits[token] = boundary - first
-                sub, last_refused = 0, place
-        lengths[token] = length if last_refused < 0 else 0
+        tail, length = first, read_characters(v, decoder, first, end)
+        while length < 0:
+            tail -= length
+            length = read_characters(v, decoder, tail, end)
         node = v[at.TRIE]
-        for place in range(first, last_refused):
+        for place in range(first, tail - 1):
             node = first_child(v, node, v[place] + 1) - at.TRIE_NODE
-            index = (node - v[at.TRIE]) // at.TRIE_NODE
+            index = (v[node + at.CHILD] - v[at.TRIE]) // at.TRIE_NODE
             mixed[index >> 5] |= v[at.BITS + (index & 31)]
     return 0
 
@@ -147,4 +156,4 @@ def link(m: Words, data: int, scratch: Words) -> int:
     return 0
 
 
-KERNELS = (build_trie, measure_tokens, reaches_end, mark_nodes, link)
+KERNELS = (build_trie, read_characters, measure_tokens, mark_mixed, reaches_end, mark_nodes, link)

@@ -21,7 +21,6 @@ Array = NDArray[np.int32]
 Kernel = Callable[..., int]
 
 _MODULES = (records, rolls, closure, states, walk, masks, json_text, repeats, cursor, building)
-_CALLED_FROM_PYTHON = ("start", "rehash", "advance", "roll_back", "fill", "build_trie", "measure_tokens", "link")
 
 
 class Kernels:
@@ -34,11 +33,12 @@ class Kernels:
     fill: Kernel
     build_trie: Kernel
     measure_tokens: Kernel
+    mark_mixed: Kernel
     link: Kernel
 
     def __init__(self, functions: dict[str, Kernel], compiled: bool) -> None:
         self.compiled = compiled
-        for name in _CALLED_FROM_PYTHON:
+        for name in Kernels.__annotations__:
             setattr(self, name, functions[name])
 
 
@@ -73,11 +73,11 @@ def _compile(numba: Any, cache: bool) -> Kernels:
             name = function.__name__
             clone = types.FunctionType(function.__code__, scope, name)
             clone.__qualname__ = f"{name}_{digest}"
-            kinds = {"Words": array if name in _CALLED_FROM_PYTHON else pointer, "int": numba.int64}
+            kinds = {"Words": array if name in Kernels.__annotations__ else pointer, "int": numba.int64}
             signature = numba.int64(*(kinds[kind] for arg, kind in function.__annotations__.items() if arg != "return"))
             # No kernel allocates, so reference counting (the runtime, `_nrt`) would be pure cost.
             options = {"cache": cache, "nogil": True, "_nrt": False, "error_model": "numpy"}
-            options.update(no_cpython_wrapper=name not in _CALLED_FROM_PYTHON, no_cfunc_wrapper=True)
+            options.update(no_cpython_wrapper=name not in Kernels.__annotations__, no_cfunc_wrapper=True)
             scope[name] = done[name] = numba.njit(signature, **options)(clone)
     return Kernels(done, compiled=True)
 

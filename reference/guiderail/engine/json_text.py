@@ -21,7 +21,7 @@ IN_KEY = 4
 FIRST = 1  # child
 SIBLING = 2
 PARENT = 3
-ANCHOR = 4  # the node at which the present member or element began
+ANCHOR = 4  # the node at which the present member or element began; in a trie of keys, the hash so far
 BEFORE = 5  # in an anchor, the node before its container
 FLAGGED = 6
 CELL = 7
@@ -95,7 +95,12 @@ def find_child(k: Words, node: int, byte: int) -> int:
     return int(child)
 
 
-def follow_keys(k: Words, byte: int) -> int:
+def key_hash(before: int, byte: int) -> int:
+    """Return the hash of a key after one more byte. That of the empty key is 0."""
+    return (before * 263 + byte + 1) & (at.KEY_HASHES - 1)
+
+
+def follow_keys(v: Words, k: Words, byte: int) -> int:
     """Note one byte of JSON text. Return 0 if it closes a key that its object already has."""
     mode = k[at.MODE]
     if mode >= IN_VALUE:
@@ -104,7 +109,11 @@ def follow_keys(k: Words, byte: int) -> int:
             known = find_child(k, k[at.KEY], byte)
             if closes and known != 0:
                 return 0
+            mixed = k[k[at.KEY] + ANCHOR]
+            if closes and v[v[at.INNER_KEYS] + (mixed >> 5)] & v[at.BITS + (mixed & 31)]:
+                k[at.SHORT_KEYS] = 1
             k[at.KEY] = known if known else add_cell(k, byte, k[at.KEY])
+            k[k[at.KEY] + ANCHOR] = key_hash(mixed, byte)
         if closes:
             k[at.MODE] = OUTSIDE
         elif mode & 1 or byte == BACKSLASH:
@@ -206,6 +215,6 @@ def key_in_doubt(k: Words) -> int:
 
 
 KERNELS = (
-    *(has_room, add_cell, copy_watches, mark, undo, find_child, follow_keys),
+    *(has_room, add_cell, copy_watches, mark, undo, find_child, key_hash, follow_keys),
     *(start_watch, flag_facts, end_item, follow_item, items_in_doubt, key_in_doubt),
 )

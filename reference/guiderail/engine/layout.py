@@ -37,18 +37,22 @@ SHIFTED = 16  # the items of the state being built
 OVERFLOW = 17
 STACK = 18  # the trie walk's
 STACK_END = 19
-FOUND = 20  # the tokens that the walk has found
-FOUND_TOP = 21
-FOUND_END = 22
-STEPS = 23  # the work that the present call may still do
-ENTRY = 24  # the program's first node
-KEY_CHECK = 25
-ITEM_CHECK = 26  # 1 if some array's items must be distinct
-FLOORS = 27  # for each node in a counted loop, the loop's lower bound; this also ends the nodes
-PROGRAM = 28
-RETURN_NODE = 28
-DEAD_NODE = 32
-ACCEPT_NODE = 36
+DEFERRED = 20  # from here to STACK_END, the (cut, state) pairs that the walk has left for later
+FOUND = 21  # the tokens that the walk has found
+FOUND_TOP = 22
+FOUND_END = 23
+LAID = 24  # the cuts whose tokens it has found
+LAID_TOP = 25
+STEPS = 26  # the work that the present call may still do
+ENTRY = 27  # the program's first node
+KEY_CHECK = 28
+ITEM_CHECK = 29  # 1 if some array's items must be distinct
+FLOORS = 30  # for each node in a counted loop, the loop's lower bound; this also ends the nodes
+PROGRAM = 32
+RETURN_NODE = 32
+DEAD_NODE = 36
+ACCEPT_NODE = 40
+MAX_LAID = 64
 
 # Values of KEY_CHECK: what it takes to keep a JSON object's keys distinct.
 KEYS_FIXED = 0  # nothing, the program names them all
@@ -137,22 +141,25 @@ LOW = 4  # the row's first byte; with no row, the one byte that has been read he
 HIGH = 5  # the row's last byte; with no row, the state after that one byte
 ENDING = 6
 MASK = 7
-ENDLESS = 8  # a slice whose every token the state can read, or 0
-LEAVERS = 9  # in a state that only loops: (CHAR node, count, the tokens that it reads and that leave its slice)
-STATE_SIZE = 10
+RUN = 8  # the best slice whose characters the state can go on reading, or 0
+REACH = 9  # how many of them
+LOOPS_AT = 10  # the CHAR node, if the state comes back to itself after each character of that node's slice
+LEAVERS = 11  # then: a count, and the tokens that it reads and that leave the slice
+STATE_SIZE = 12
 INCOMPLETE = 1  # values of ENDING, which is 0 until the state is first opened
 COMPLETE = 2
-NO_LEAVERS = -1
+NONE = -1  # in LOOPS_AT and LEAVERS, where 0 is for not yet known
 
 # Entries of a row, beside 0 for no transition and the next state.
 VIABLE = -4
 DOUBTFUL = -5
 
-# A cached mask is a slice, then a list of leavers, then (index, word) pairs to overwrite; or else every word.
+# A cached mask is a slice, a list of leavers and some cuts, then (index, word) pairs to overwrite; or else every word.
 MASK_SLICE = 3
 MASK_REACH = 4
 MASK_LEAVERS = 5
-MASK_SIZE = 6
+MASK_CUTS = 6
+MASK_SIZE = 7
 DENSE = -1  # in MASK_SLICE
 
 # The header of `v`.
@@ -165,10 +172,14 @@ TRIE_END = 5
 QUOTE_TRIE = 6
 # Each of these points to a count and that many tokens.
 STOPS = 7
-QUOTED = 7  # + n: those with at least n quotes, for n = 1, 2, 3
+QUOTED = 7  # + n: those with at least n quotes, for n = 1, 2
+COMMA_QUOTES = 10  # with a comma, and later a quote
 COMMAS = 11
 QUOTE_COMMAS = 12  # with a quote, and later a comma
 BRACKET_COMMAS = 13  # with an opening bracket, and later a comma
+TWO_KEYS = 14  # that may close one key and hold the whole of another
+INNER_KEYS = 15  # a bit for the hash of each text that some token holds between two quotes
+KEY_HASHES = 1 << 18
 BITS = 16  # + n: bit n as a signed word
 VOCABULARY_HEADER = 48
 
@@ -182,12 +193,22 @@ SLICE_LONGEST = 0
 SLICE_TOKENS = 1
 SLICE_MASKS = 2  # for tokens of at most 0, 1 ... SHORT characters, then for all
 SLICE_LONG = 3  # (length, token) of those over SHORT, longest first, then a 0
-SLICE_TRIE = 4  # every token outside the slice
-SLICE_EXITS = 5  # a trie of the tokens that start in the slice and leave it, from where they leave it
-SLICE_MIXED = 6  # a bit for each node of the main trie: whether a character outside the set lies below it
+SLICE_ROOT = 4  # its cut at the root of the main trie
+SLICE_CUTS = 5  # a count, and that many other cuts
+SLICE_MIXED = 6  # a bit at the first child of each main node: whether a character outside the set lies below
 SLICE_FIRST = 7  # + n: how many bytes below n start one of the characters; 257 entries
 SLICE_HEADER = 264
 SHORT = 16
+
+# A cut sorts the tokens below one node of the main trie, such as that of `"`, by whether they go on within a slice.
+CUT_NODE = 0  # as in SLICE_MIXED, by its first child: a cut's trie holds copies of some nodes
+CUT_INSIDE = 1  # those that do: a count, and that many (index, bits) pairs of a mask
+CUT_TRIE = 2  # all the others
+CUT_EXITS = 3  # a trie of those that start in the slice and leave it, from where they leave it
+CUT_LONGEST = 4  # the most bytes below the node in a token that starts in the slice
+CUT_SIZE = 5
+CUT_CHILDREN = 6
+"""The fewest children of a node with cuts."""
 
 # The header of `k`. Each token pushes a copy of its first MARK_SIZE words, then the cells that the token adds.
 STATE = 0
@@ -197,11 +218,12 @@ KEY = 3
 WATCHES = 4  # the open arrays whose items must be distinct, outermost first
 WATCHES_END = 5
 TRIED = 6  # how far a search for a way on has got here
-MARK = 7
-LOG_TOP = 8
-MARK_SIZE = 9
-ALLOWANCE = 9  # the steps of one call
-SPENT = 10  # those that it took before it ran out of room
-LAST_STEPS = 11  # those that the last call took in all
-LOG_END = 12
-LOG_HEADER = 13
+SHORT_KEYS = 7  # 1 once the text has a key that may fit within a token
+MARK = 8
+LOG_TOP = 9
+MARK_SIZE = 10
+ALLOWANCE = 10  # the steps of one call
+SPENT = 11  # those that it took before it ran out of room
+LAST_STEPS = 12  # those that the last call took in all
+LOG_END = 13
+LOG_HEADER = 14

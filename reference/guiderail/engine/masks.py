@@ -6,7 +6,7 @@ from . import layout as at
 from .closure import frame_of, open_state
 from .layout import Words
 from .records import copy_words, fill_words, intern, intern_items, put_item
-from .states import lone_state, read_token, run_note, run_reach
+from .states import best_run, lone_state, read_token, run_note, run_reach
 from .walk import allow, starts_slice, walk
 
 
@@ -27,23 +27,17 @@ def lay_slice(v: Words, mask: Words, piece: int, reach: int) -> int:
 
 def lay_leavers(m: Words, v: Words, mask: Words, leavers: int) -> int:
     """Set the bits of a list of leavers."""
-    for place in range(leavers + 2, leavers + 2 + m[leavers + 1]):
+    for place in range(leavers + 1, leavers + 1 + m[leavers]):
         mask[m[place] >> 5] |= v[at.BITS + (m[place] & 31)]
     return 0
 
 
-def best_run(m: Words, v: Words) -> int:
-    """Return the item of the open closure whose slice spares the walk the most, or 0."""
-    best, best_gain, item = 0, 0, m[at.WAITING]
-    while item != 0:
-        if run_note(m, item) != 0:
-            piece, gain = m[run_note(m, item) + at.RUN_SLICE], run_reach(m, v, item)
-            if gain >= min(at.SHORT, v[piece + at.SLICE_LONGEST]):
-                gain += v[piece + at.SLICE_TOKENS]
-            if gain > best_gain:
-                best, best_gain = item, gain
-        item = m[item + at.LINK]
-    return best
+def lay_cut(v: Words, mask: Words, cut: int) -> int:
+    """Set the bits of the tokens that a cut has inside its slice."""
+    inside = v[cut + at.CUT_INSIDE]
+    for place in range(inside + 1, inside + 1 + 2 * v[inside], 2):
+        mask[v[place]] |= v[place + 1]
+    return 0
 
 
 def entering_slice(m: Words, v: Words, state: int, piece: int) -> int:
@@ -66,54 +60,73 @@ def entering_slice(m: Words, v: Words, state: int, piece: int) -> int:
     return int(found)
 
 
-def may_outrun(m: Words, v: Words, state: int, note: int, frame: int, rule: int) -> int:
-    """Return 0 if no token of a run's slice is allowed beyond the run's end, or above 0 if one may be."""
-    piece = m[note + at.RUN_SLICE]
-    entering = 1 if m[note + at.RUN_MIN] < 0 else entering_slice(m, v, state, piece)
-    if entering <= 1:
-        return entering
+def may_outrun(m: Words, v: Words, piece: int, frame: int, rule: int) -> int:
+    """Return above 0 if what follows a counted loop can start a character of its slice."""
     after = lone_state(m, at.RETURN_NODE, frame, rule, 0)
     return after if after < 0 else entering_slice(m, v, after, piece)
 
 
-def loop_of(m: Words, v: Words, mask: Words, node: int, frame: int, rule: int, counter: int) -> int:
+def loop_of(m: Words, v: Words, node: int, frame: int, rule: int, counter: int) -> int:
     """Return the state that the CHAR `node` comes back to after every character of its slice, or 0 if there is none.
 
     There it makes no difference how a token starts, so the tokens that leave the slice are found by how they go on.
-    A counted loop is taken without its bounds. `mask` is scratch space.
+    A counted loop is taken without its bounds.
     """
     note, after = m[node + at.B], m[node + at.NEXT]
     if m[note + at.RUN_MIN] >= 0:
         after, counter = m[after + at.NEXT], at.UNCOUNTED
     elif m[after] == at.COUNT:
         return 0
-    loop, piece = lone_state(m, after, frame, rule, counter), m[note + at.RUN_SLICE]
+    loop = lone_state(m, after, frame, rule, counter)
     if loop < 0:
         return loop
-    if m[loop + at.LEAVERS] == 0:
-        item = entering_slice(m, v, loop, piece)
+    if m[loop + at.LOOPS_AT] == 0:
+        item = entering_slice(m, v, loop, m[note + at.RUN_SLICE])
         if item < 0:
             return item
-        leavers = at.NO_LEAVERS
-        if item > 1 and m[item] == node and m[item + at.FRAME] == frame and m[item + at.COUNTER] == counter:
-            m[at.FOUND_TOP] = m[at.FOUND]
-            failure = walk(m, v, mask, loop, v[piece + at.SLICE_EXITS], 0)
-            if failure < 0:
-                return failure
-            if m[at.FOUND_TOP] < m[at.FOUND_END]:
-                leavers, count = m[at.HEAP_TOP], m[at.FOUND_TOP] - m[at.FOUND]
-                end = leavers + 2 + count
-                if end > m[at.HEAP_END]:
-                    return at.MACHINE_FULL
-                m[leavers], m[leavers + 1], m[at.HEAP_TOP] = node, count, end
-                copy_words(m, leavers + 2, m, m[at.FOUND], count)
-        m[loop + at.LEAVERS] = leavers
-    return loop if m[loop + at.LEAVERS] > 0 and m[m[loop + at.LEAVERS]] == node else 0
+        alone = item > 1 and m[item] == node and m[item + at.FRAME] == frame and m[item + at.COUNTER] == counter
+        m[loop + at.LOOPS_AT] = node if alone else at.NONE
+    return loop if m[loop + at.LOOPS_AT] == node else 0
+
+
+def leavers_of(m: Words, v: Words, mask: Words, loop: int, piece: int) -> int:
+    """Return a loop's list of leavers, or 0 if they are too many to list. `mask` is scratch space."""
+    if m[loop + at.LEAVERS] == 0:
+        m[at.FOUND_TOP] = m[at.FOUND]
+        failure = walk(m, v, mask, loop, v[v[piece + at.SLICE_ROOT] + at.CUT_EXITS], 0, 0)
+        leavers, count = m[at.HEAP_TOP], m[at.FOUND_TOP] - m[at.FOUND]
+        if failure < 0 or leavers + 1 + count > m[at.HEAP_END]:
+            return failure if failure < 0 else at.MACHINE_FULL
+        m[loop + at.LEAVERS] = at.NONE
+        if m[at.FOUND_TOP] < m[at.FOUND_END]:
+            m[leavers], m[at.HEAP_TOP], m[loop + at.LEAVERS] = count, leavers + 1 + count, leavers
+            copy_words(m, leavers + 1, m, m[at.FOUND], count)
+    return int(max(m[loop + at.LEAVERS], 0))
+
+
+def take_cut(m: Words, v: Words, mask: Words, state: int, cut: int) -> int:
+    """Allow the tokens below a cut's node that `state`, the state at that node, can read."""
+    entering = entering_slice(m, v, state, m[state + at.RUN])
+    if entering < 0:
+        return entering
+    lay_cut(v, mask, cut)
+    if m[at.LAID_TOP] < m[at.LAID] + at.MAX_LAID:
+        m[m[at.LAID_TOP]] = cut
+        m[at.LAID_TOP] += 1
+    else:
+        m[at.FOUND_TOP] = m[at.FOUND_END]
+    item = best_run(m, v)
+    loop = frame = frame_of(m, item)
+    if frame >= 0:
+        may_end = m[run_note(m, item) + at.RUN_MIN] <= m[item + at.COUNTER] + 1
+        loop = loop_of(m, v, m[item], frame, m[item + at.RULE], m[item + at.COUNTER]) if may_end else 0
+    failure = walk(m, v, mask, loop, v[cut + at.CUT_EXITS], 0, 0) if loop > 0 else loop
+    return failure if failure < 0 else walk(m, v, mask, state, v[cut + at.CUT_TRIE], loop, 1 if entering > 1 else 0)
 
 
 def try_leavers(m: Words, v: Words, mask: Words, state: int, leavers: int, safe: int) -> int:
     """Allow the leavers of at most `safe` bytes, and decide the others one by one."""
-    for place in range(leavers + 2, leavers + 2 + m[leavers + 1]):
+    for place in range(leavers + 1, leavers + 1 + m[leavers]):
         token, after = m[place], 1
         if v[v[at.OFFSETS] + token + 1] - v[v[at.OFFSETS] + token] > safe:
             after = read_token(m, v, state, token)
@@ -138,16 +151,19 @@ def try_long_tokens(m: Words, v: Words, mask: Words, state: int, piece: int, rea
 
 
 def keep_mask(m: Words, v: Words, mask: Words, piece: int, reach: int, leavers: int) -> int:
-    """Return the record of a mask that differs from a slice and its leavers only in the words of the FOUND tokens."""
+    """Return the record of a mask that differs from its slice, leavers and cuts only in the words of the FOUND tokens."""
     record, found = m[at.HEAP_TOP], m[at.FOUND_TOP] - m[at.FOUND]
     dense = 2 * found > v[at.WORDS] + 64
-    body = record + at.MASK_SIZE
+    cuts = 0 if dense else m[at.LAID_TOP] - m[at.LAID]
+    body = record + at.MASK_SIZE + cuts
     end = body + (v[at.WORDS] if dense else 2 * found)
     if end > m[at.HEAP_END]:
         return at.MACHINE_FULL
     m[record + at.MASK_SLICE] = at.DENSE if dense else piece
     m[record + at.MASK_REACH] = 0 if dense else reach
     m[record + at.MASK_LEAVERS] = 0 if dense else leavers
+    m[record + at.MASK_CUTS] = cuts
+    copy_words(m, record + at.MASK_SIZE, m, m[at.LAID], cuts)
     if dense:
         copy_words(m, body, mask, 0, v[at.WORDS])
     else:
@@ -162,35 +178,44 @@ def compute_mask(m: Words, v: Words, mask: Words, state: int) -> int:
     failure = open_state(m, state)
     if failure < 0:
         return failure
-    piece, reach, outrun, loop, safe = 0, 0, 0, 0, v[at.LONGEST]
+    m[at.DEFERRED], m[at.LAID_TOP] = m[at.STACK_END], m[at.LAID]
+    piece, reach, outrun, loop, only, leavers, safe = 0, 0, 0, 0, 0, 0, v[at.LONGEST]
     item = best_run(m, v)
     if item != 0:
         node, frame, rule, counter = m[item], frame_of(m, item), m[item + at.RULE], m[item + at.COUNTER]
         note, reach = run_note(m, item), run_reach(m, v, item)
         piece = m[note + at.RUN_SLICE]
-        if frame < 0:
-            return frame
+        entering = frame if frame < 0 else entering_slice(m, v, state, piece)
+        if entering < 0:
+            return entering
+        only = 1 if entering > 1 else 0
         if reach < v[piece + at.SLICE_LONGEST]:
-            outrun = may_outrun(m, v, state, note, frame, rule)
+            outrun = may_outrun(m, v, piece, frame, rule) if only and m[note + at.RUN_MIN] >= 0 else 1
         if outrun > 0 and reach < at.SHORT:
             piece, reach = 0, 0
         elif outrun >= 0:
-            loop = loop_of(m, v, mask, node, frame, rule, counter)
-        if outrun < 0 or loop < 0:
-            return min(outrun, loop)
+            loop = loop_of(m, v, node, frame, rule, counter)
+            leavers = leavers_of(m, v, mask, loop, piece) if loop > 0 else loop
+        if outrun < 0 or leavers < 0:
+            return min(outrun, leavers)
         if m[note + at.RUN_MIN] >= 0:
             safe = m[note + at.RUN_MAX] - counter if counter + 1 >= m[note + at.RUN_MIN] else 0
     lay_slice(v, mask, piece, reach)
     m[at.FOUND_TOP] = m[at.FOUND]
-    leavers = m[loop + at.LEAVERS] if loop else 0
-    if leavers != 0 and safe >= v[at.LONGEST]:
+    if leavers == 0:
+        loop = 0
+    elif safe >= v[at.LONGEST]:
         lay_leavers(m, v, mask, leavers)
-    elif leavers != 0:
+    else:
         failure, leavers = try_leavers(m, v, mask, state, leavers, safe), 0
     if failure == 0 and piece != 0 and outrun != 0:
         failure = try_long_tokens(m, v, mask, state, piece, reach)
     if failure == 0:
-        failure = walk(m, v, mask, state, v[piece + at.SLICE_TRIE] if piece else v[at.TRIE], loop)
+        root = v[v[piece + at.SLICE_ROOT] + at.CUT_TRIE] if piece else v[at.TRIE]
+        failure = walk(m, v, mask, state, root, loop, only)
+    while failure == 0 and m[at.DEFERRED] < m[at.STACK_END]:
+        m[at.DEFERRED] += 2
+        failure = take_cut(m, v, mask, m[m[at.DEFERRED] - 1], m[m[at.DEFERRED] - 2])
     return failure if failure < 0 else keep_mask(m, v, mask, piece, reach, leavers)
 
 
@@ -230,18 +255,20 @@ def state_mask(m: Words, v: Words, mask: Words, state: int) -> int:
             return 0
         m[state + at.MASK] = m[like + at.MASK]
     record = m[state + at.MASK]
-    body, end = record + at.MASK_SIZE, record + m[record + at.LENGTH]
+    body, end = record + at.MASK_SIZE + m[record + at.MASK_CUTS], record + m[record + at.LENGTH]
     if m[record + at.MASK_SLICE] == at.DENSE:
         return copy_words(mask, 0, m, body, end - body)
     lay_slice(v, mask, m[record + at.MASK_SLICE], m[record + at.MASK_REACH])
     if m[record + at.MASK_LEAVERS] != 0:
         lay_leavers(m, v, mask, m[record + at.MASK_LEAVERS])
+    for place in range(record + at.MASK_SIZE, body):
+        lay_cut(v, mask, m[place])
     for place in range(body, end, 2):
         mask[m[place]] = m[place + 1]
     return 0
 
 
 KERNELS = (
-    *(lay_slice, lay_leavers, best_run, entering_slice, may_outrun, loop_of, try_leavers, try_long_tokens),
-    *(keep_mask, compute_mask, plain_counter, twin, state_mask),
+    *(lay_slice, lay_leavers, lay_cut, entering_slice, may_outrun, loop_of, leavers_of, take_cut, try_leavers),
+    *(try_long_tokens, keep_mask, compute_mask, plain_counter, twin, state_mask),
 )

@@ -37,8 +37,9 @@ from . import layout as at
 from .decoders import decoder, unescaped
 from .jit import Array, kernels
 
-_MAX_SLICES = 12
+_MAX_SLICES = 20
 _UNROLLED = 3
+_DIGITS = (ord("0"), ord("9") + 1)
 _LOWERCASE = (ord("a"), ord("z") + 1)
 
 
@@ -70,7 +71,7 @@ def assemble(root: Expr, key_check: int = at.KEYS_FIXED, common: tuple[Rule, ...
     return Program(code, tuple(assembler.slices), tuple((data_start + note, i) for note, i in assembler.notes))
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=32)
 def _prelude(rules: tuple[Rule, ...]) -> _Assembler:
     assembler = _Assembler()
     for rule in rules:
@@ -81,8 +82,9 @@ def _prelude(rules: tuple[Rule, ...]) -> _Assembler:
 
 @lru_cache(maxsize=512)
 def _slice_for(chars: CharSet, spelling: Spelling) -> CharSet:
-    """Return the slice for a run of `chars`. Only a set with most of the letters covers enough tokens to get one."""
-    return unescaped(chars, spelling) if charset.size(charset.intersect(chars, _LOWERCASE)) > 13 else charset.NONE
+    """Return the slice for a run of `chars`. Only most letters, or the digits, cover enough tokens to get one."""
+    wordy = charset.size(charset.intersect(chars, _LOWERCASE)) > 13
+    return unescaped(chars, spelling) if wordy or charset.intersect(chars, _DIGITS) == _DIGITS else charset.NONE
 
 
 def _roll(plan: Plan, named: int) -> list[int]:

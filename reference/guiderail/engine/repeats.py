@@ -28,7 +28,7 @@ def read_byte(m: Words, v: Words, k: Words, byte: int) -> int:
     if at_top and (byte == text.CLOSE_ARRAY or (byte == text.COMMA and not watched)):
         k[at.WATCHES_END] = last
     k[at.STATE] = state
-    verdict = follow_keys(k, byte)
+    verdict = follow_keys(v, k, byte)
     if watched and byte == text.OPEN_ARRAY:
         start_watch(k)
     return verdict
@@ -89,7 +89,7 @@ def read_checked(m: Words, v: Words, k: Words, token: int, parsed: int) -> int:
         if not has_room(k):
             verdict = at.LOG_FULL
         else:
-            verdict = follow_keys(k, v[place]) if keys_only else read_byte(m, v, k, v[place])
+            verdict = follow_keys(v, k, v[place]) if keys_only else read_byte(m, v, k, v[place])
         place += 1
     if verdict == 1 and in_doubt(m, k):
         verdict = can_go_on(m, v, k)
@@ -189,9 +189,11 @@ def forbid_repeats(m: Words, v: Words, k: Words, mask: Words) -> int:
     if m[at.KEY_CHECK] != at.KEYS_FIXED:
         if key_in_doubt(k):
             failure = recheck_along_keys(m, v, k, mask, v[at.TRIE] if scarce else v[at.QUOTE_TRIE])
-        # To fail at a later key, a token must open it, close it unless keys are scarce, and first leave any string.
+        # To fail at a later key, a token must open it, after a comma, and close it unless keys are scarce.
+        after_comma = k[at.MODE] == text.BEFORE_KEY and k[k[at.CONTAINER] + text.FIRST] != 0
+        quoted = at.QUOTED + (1 if scarce else 2) if after_comma else at.COMMA_QUOTES
         if failure == 0:
-            failure = recheck_listed(m, v, k, mask, v[at.QUOTED + (1 if scarce else 2) + (1 if in_string else 0)])
+            failure = recheck_listed(m, v, k, mask, v[quoted if scarce or k[at.SHORT_KEYS] else at.TWO_KEYS])
     if failure == 0 and m[at.ITEM_CHECK] != 0:
         if items_in_doubt(k, -1):
             failure = recheck_along_items(m, v, k, mask)

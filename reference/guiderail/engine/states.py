@@ -116,23 +116,32 @@ def run_reach(m: Words, v: Words, item: int) -> int:
     return int(min(m[note + at.RUN_MAX] - m[item + at.COUNTER], v[m[note + at.RUN_SLICE] + at.SLICE_LONGEST]))
 
 
+def best_run(m: Words, v: Words) -> int:
+    """Return the item of the open closure whose slice spares the walk the most, or 0."""
+    best, best_gain, item = 0, 0, m[at.WAITING]
+    while item != 0:
+        if run_note(m, item) != 0:
+            piece, gain = m[run_note(m, item) + at.RUN_SLICE], run_reach(m, v, item)
+            if gain >= min(at.SHORT, v[piece + at.SLICE_LONGEST]):
+                gain += v[piece + at.SLICE_TOKENS]
+            if gain > best_gain:
+                best, best_gain = item, gain
+        item = m[item + at.LINK]
+    return best
+
+
 def make_row(m: Words, v: Words, state: int) -> int:
     """Give a state its row, marking the bytes that it can read without working out where they lead."""
     failure = open_state(m, state)
     if failure < 0:
         return failure
-    low, high, endless, item = 255, 0, 0, m[at.WAITING]
+    low, high, item = 255, 0, m[at.WAITING]
     while item != 0:
         place = m[m[item] + at.A] + m[item + at.SUB]
         if m[m[item]] == at.TEXT:
             low, high = min(low, m[place]), max(high, m[place])
         else:
             low, high = min(low, m[place + 1]), max(high, m[place + 3 * m[place] - 1])
-            note = run_note(m, item)
-            if note != 0 and m[note + at.RUN_MAX] - m[item + at.COUNTER] >= v[at.LONGEST]:
-                piece = m[note + at.RUN_SLICE]
-                if endless == 0 or v[piece + at.SLICE_TOKENS] > v[endless + at.SLICE_TOKENS]:
-                    endless = piece
         item = m[item + at.LINK]
     top, size = m[at.HEAP_TOP], max(high - low + 1, 0)
     if top + size > m[at.HEAP_END]:
@@ -152,7 +161,11 @@ def make_row(m: Words, v: Words, state: int) -> int:
                     m[entry] = min(m[entry], at.VIABLE)
         item = m[item + at.LINK]
     m[at.HEAP_TOP] = top + size
-    m[state + at.ROW], m[state + at.LOW], m[state + at.HIGH], m[state + at.ENDLESS] = row, low, high, endless
+    m[state + at.ROW], m[state + at.LOW], m[state + at.HIGH] = row, low, high
+    item = best_run(m, v)
+    if item != 0:
+        m[state + at.RUN] = m[run_note(m, item) + at.RUN_SLICE]
+        m[state + at.REACH] = m[run_note(m, item) + at.RUN_MAX] - m[item + at.COUNTER]
     return int(row)
 
 
@@ -184,4 +197,4 @@ def read_token(m: Words, v: Words, state: int, token: int) -> int:
     return state
 
 
-KERNELS = (lone_state, settled, start, apply_vetoes, shift, run_note, run_reach, make_row, step, read_token)
+KERNELS = (lone_state, settled, start, apply_vetoes, shift, run_note, run_reach, best_run, make_row, step, read_token)

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import re
 import threading
+from bisect import bisect_left
 from collections.abc import Sequence
+from functools import reduce
+from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +16,25 @@ from ..syntax.charset import CharSet
 from . import layout as at
 from .decoders import decoder
 from .jit import Array, kernels
+from .json_text import key_hash
 
 SLICE_WORDS = 8 << 20
 """Room for slices, 32 MB. When it is used up, later guides start on a fresh array."""
+_MAX_FORKS = 64
+_LEAST_BELOW = 32
+"""The fewest tokens for which a cut saves more than it costs."""
+
+
+class _Fork(NamedTuple):
+    """A node of the main trie, and the tokens below it."""
+
+    node: int
+    text: bytes
+    tokens: Array
+
+
+def _bits(flags: np.ndarray) -> np.ndarray:
+    return np.packbits(flags, bitorder="little").view("<i4")
 
 
 class TokenTable:
@@ -29,15 +49,15 @@ class TokenTable:
         self._sorted = np.array(sorted(np.flatnonzero(self._lengths).tolist(), key=tokens.__getitem__), np.int32)
         text = np.frombuffer(b"".join(tokens), np.uint8)
         self._trie_bound = at.TRIE_NODE * (len(text) + 1)
-        self._slice_bound = at.SLICE_HEADER + 2 * self._trie_bound + len(text) + 3 * len(tokens) + 2048
-        fixed_bound = at.VOCABULARY_HEADER + len(text) + 8 * (len(tokens) + 1) + 2 * self._trie_bound
+        # A token lies below the root and up to three forks, and each of their cuts has two tries.
+        self._slice_bound = 8 * self._trie_bound + len(text) + 12 * len(tokens) + (_MAX_FORKS + 2) * 1024
+        fixed_bound = at.VOCABULARY_HEADER + len(text) + 8 * (len(tokens) + 1) + 2 * self._trie_bound + at.KEY_HASHES
         # Pages that are never written cost nothing, so the bounds can be generous.
         v = self._array = np.empty(fixed_bound + self._slice_bound + SLICE_WORDS, np.int32)
         self._top = at.VOCABULARY_HEADER
         v[at.TOKENS], v[at.WORDS], v[at.LONGEST] = len(tokens), self._words, self._lengths.max()
         v[at.BITS : at.BITS + 32] = (np.uint32(1) << np.arange(32, dtype=np.uint32)).view(np.int32)
         offsets = self._offsets = self._append(text) + np.concatenate([[0], np.cumsum(self._lengths)])
-        self._first_bytes = v[offsets[self._sorted]]
         v[at.OFFSETS] = self._append(offsets)
         v[at.TRIE] = self._append_trie(self._sorted)
         v[at.TRIE_END] = self._top
@@ -46,13 +66,21 @@ class TokenTable:
         commas = [index for index, token in enumerate(tokens) if b"," in token]
         lists = {
             at.STOPS: list(stops),
-            **{at.QUOTED + least: np.flatnonzero(quotes >= least).tolist() for least in (1, 2, 3)},
+            **{at.QUOTED + least: np.flatnonzero(quotes >= least).tolist() for least in (1, 2)},
             at.COMMAS: commas,
+            at.COMMA_QUOTES: [index for index in commas if re.search(b'(?s),.*"', tokens[index])],
+            at.TWO_KEYS: [index for index in commas if re.search(b'(?s)".*:.*,.*".*"', tokens[index])],
             at.QUOTE_COMMAS: [index for index in commas if re.search(b'(?s)".*,', tokens[index])],
             at.BRACKET_COMMAS: [index for index in commas if re.search(rb"(?s)\[.*,", tokens[index])],
         }
         for field, listed in lists.items():
             v[field] = self._append(np.array([len(listed), *listed]))
+        inner = np.zeros(at.KEY_HASHES, bool)
+        for token in lists[at.QUOTED + 2]:
+            for opening, closing in combinations(re.finditer(b'"', tokens[token]), 2):
+                inner[reduce(key_hash, tokens[token][opening.end() : closing.start()], 0)] = True
+        v[at.INNER_KEYS] = self._append(_bits(inner))
+        self._forks = self._find_forks()
         self._fixed_end = self._top
 
     def with_slices(self, wanted: Sequence[CharSet]) -> tuple[Array, list[int]]:
@@ -86,36 +114,83 @@ class TokenTable:
         first = self._array[node + at.CHILD]
         return self._array[first : first + at.TRIE_NODE * (self._array[node] >> 8)].reshape(-1, at.TRIE_NODE)
 
+    def _find_forks(self) -> list[_Fork]:
+        """Return the largest nodes at which a run may start: those after up to three ASCII marks, digits or blanks."""
+        texts = [self._tokens[token] for token in self._sorted.tolist()]
+        forks = [_Fork(int(self._array[at.TRIE]), b"", self._sorted)]
+        for parent in forks:
+            first_child = int(self._array[parent.node + at.CHILD])
+            for index, label in enumerate(self._children(parent.node)[:, 0].tolist() if len(parent.text) < 3 else ()):
+                byte = label & 255
+                if byte < 128 and not chr(byte).isalpha() and label >> 8 >= at.CUT_CHILDREN:
+                    text = parent.text + bytes([byte])
+                    below = slice(bisect_left(texts, text + b"\0"), bisect_left(texts, parent.text + bytes([byte + 1])))
+                    if below.stop - below.start >= _LEAST_BELOW:
+                        forks.append(_Fork(first_child + at.TRIE_NODE * index, text, self._sorted[below]))
+        return sorted(forks, key=lambda fork: -len(fork.tokens))[: _MAX_FORKS + 1]
+
     def _append_slice(self, chars: CharSet) -> int:
-        v, reader = self._array, decoder(chars)
-        lengths, exits = np.zeros((2, 32 * self._words), np.int32)
-        mixed = np.zeros((v[at.TRIE_END] - v[at.TRIE]) // at.TRIE_NODE // 32 + 1, np.int32)
-        kernels().measure_tokens(v, np.array(reader, np.int32), lengths, exits, mixed)
+        v, reader = self._array, np.array(decoder(chars), np.int32)
         starts = np.zeros(256, bool)
         for span in range(1, 1 + 3 * reader[0], 3):
             starts[reader[span] : reader[span + 1] + 1] = True
-
         piece = self._append(np.zeros(at.SLICE_HEADER, np.int32))
         v[piece + at.SLICE_FIRST + 1 : piece + at.SLICE_HEADER] = np.cumsum(starts)
-        v[piece + at.SLICE_LONGEST], v[piece + at.SLICE_TOKENS] = lengths.max(), np.count_nonzero(lengths)
+        mixed = np.zeros((v[at.TRIE_END] - v[at.TRIE]) // at.TRIE_NODE // 32 + 1, np.int32)
+        kernels().mark_mixed(v, reader, mixed)
         v[piece + at.SLICE_MIXED] = self._append(mixed)
+
+        root, *forks = self._forks
+        measured = self._measure(root, reader)
+        v[piece + at.SLICE_ROOT] = self._append(self._cut(root, measured, starts))
+        lengths = np.zeros(32 * self._words, np.int32)
+        lengths[root.tokens] = np.maximum(measured, 0)
+        v[piece + at.SLICE_LONGEST], v[piece + at.SLICE_TOKENS] = lengths.max(), np.count_nonzero(lengths)
         v[piece + at.SLICE_MASKS] = self._top
         inside = lengths > 0
         for most in (*range(at.SHORT + 1), lengths.max()):
-            self._append(np.packbits(inside & (lengths <= most), bitorder="little").view("<i4"))
+            self._append(_bits(inside & (lengths <= most)))
         long = np.flatnonzero(lengths > at.SHORT)
         long = long[np.argsort(-lengths[long], kind="stable")]
         v[piece + at.SLICE_LONG] = self._append(np.append(np.column_stack([lengths[long], long]), 0))
 
-        leaving = self._sorted[starts[self._first_bytes] & ~inside[self._sorted]]
-        ends = [self._tokens[token][skipped:] for token, skipped in zip(leaving.tolist(), exits[leaving].tolist())]
-        by_end = leaving[sorted(range(len(ends)), key=ends.__getitem__)]
-        v[piece + at.SLICE_EXITS] = self._append_trie(by_end, exits[by_end])
+        cuts = [np.zeros(1, np.int32)]
+        for fork in forks:
+            # A run seldom starts after one of its own characters, but a number's does, after its first digit.
+            if not starts[fork.text[-1]] or (fork.text.isdigit() and not starts[ord("a")]):
+                measured = self._measure(fork, reader)
+                if np.count_nonzero(measured > 0) >= _LEAST_BELOW:
+                    cuts.append(self._cut(fork, measured, starts))
+        cuts[0][0] = len(cuts) - 1
+        v[piece + at.SLICE_CUTS] = self._append(np.concatenate(cuts))
+        return piece
+
+    def _measure(self, fork: _Fork, reader: Array) -> Array:
+        measured = np.empty_like(fork.tokens)
+        kernels().measure_tokens(self._array, reader, fork.tokens, len(fork.text), measured)
+        return measured
+
+    def _cut(self, fork: _Fork, measured: Array, starts: np.ndarray) -> Array:
+        """Append the lists and tries of a cut, and return its words."""
+        v, depth = self._array, len(fork.text)
+        inside = np.zeros(32 * self._words, bool)
+        inside[fork.tokens[measured > 0]] = True
+        words = _bits(inside)
+        indexes = np.flatnonzero(words)
+        pairs = self._append(np.append(len(indexes), np.column_stack([indexes, words[indexes]])))
+
+        entering = starts[v[self._offsets[fork.tokens] + depth]]
+        leaves = entering & (measured < 0)
+        leaving, exits = fork.tokens[leaves], depth - 1 - measured[leaves]
+        ends = [self._tokens[token][skipped:] for token, skipped in zip(leaving.tolist(), exits.tolist())]
+        by_end = sorted(range(len(ends)), key=ends.__getitem__)
+        exit_trie = self._append_trie(leaving[by_end], exits[by_end])
 
         # Only tokens that start in the slice and leave it need a trie of their own. The rest share the main one.
-        root = v[piece + at.SLICE_TRIE] = self._append_trie(leaving)
-        shared = self._children(v[at.TRIE])
-        children = np.concatenate([self._children(root), shared[~starts[shared[:, 0] & 255]]])
-        v[root + at.CHILD] = self._append(children[np.argsort(children[:, 0] & 255, kind="stable")])
-        v[root] = len(children) << 8
-        return piece
+        trie = self._append_trie(leaving, depth)
+        shared = self._children(fork.node)
+        children = np.concatenate([self._children(trie), shared[~starts[shared[:, 0] & 255]]])
+        v[trie + at.CHILD] = self._append(children[np.argsort(children[:, 0] & 255, kind="stable")])
+        v[trie] = len(children) << 8
+        longest = self._lengths[fork.tokens[entering]].max(initial=depth) - depth
+        return np.array([v[fork.node + at.CHILD], pairs, trie, exit_trie, longest], np.int32)

@@ -73,7 +73,7 @@ def only_loops(m: Words, state: int, loop: int) -> int:
     """Return 1 if `state` can do nothing that the state `loop` could not, after the same characters of its slice."""
     item, model = state + at.STATE_SIZE, loop + at.STATE_SIZE
     alone = m[state + at.LENGTH] == at.STATE_SIZE + at.ITEM_SIZE
-    in_loop = m[item] == m[model] or m[item] == m[m[loop + at.LEAVERS]]
+    in_loop = m[item] == m[model] or m[item] == m[loop + at.LOOPS_AT]
     same_stack = m[item + at.FRAME] == m[model + at.FRAME] and m[item + at.RULE] == m[model + at.RULE]
     same_count = m[model + at.COUNTER] == at.UNCOUNTED or m[model + at.COUNTER] == m[item + at.COUNTER]
     return 1 if alone and in_loop and same_stack and same_count else 0
@@ -106,23 +106,44 @@ def keeps_count(m: Words, state: int) -> int:
     return 0
 
 
-def walk(m: Words, v: Words, mask: Words, state: int, root: int, loop: int) -> int:
+def take_shortcut(m: Words, v: Words, mask: Words, node: int, state: int, left: int) -> int:
+    """Deal with all below a node of the main trie by the run of `state`, and return 1; or return 0 if that can't be."""
+    piece, reach, below = m[state + at.RUN], left if left != 0 else m[state + at.REACH], v[node + at.CHILD]
+    if left == 0 and v[node] >> 8 >= at.CUT_CHILDREN:
+        cuts = v[piece + at.SLICE_CUTS]
+        for cut in range(cuts + 1, cuts + 1 + at.CUT_SIZE * v[cuts], at.CUT_SIZE):
+            if v[cut + at.CUT_NODE] == below and reach >= v[cut + at.CUT_LONGEST]:
+                m[at.DEFERRED] -= 2
+                m[m[at.DEFERRED]], m[m[at.DEFERRED] + 1] = cut, state
+                return 1
+    index = (below - v[at.TRIE]) // at.TRIE_NODE
+    if reach < v[at.LONGEST] or v[v[piece + at.SLICE_MIXED] + (index >> 5)] & v[at.BITS + (index & 31)]:
+        return 0
+    allow_below(m, v, mask, node)
+    return 1
+
+
+def walk(m: Words, v: Words, mask: Words, state: int, root: int, loop: int, only: int) -> int:
     """Allow each token under `root` that `state` can read.
 
-    With a `loop`, `root` is its slice's trie and its leavers are already allowed. Then the walk follows only what
-    `state` can do beside looping, and decides afresh the tokens that leave the slice on such a path.
+    With a `loop`, `root` is a cut's trie and the loop's leavers are already allowed. Then the walk follows only what
+    `state` can do beside looping, and decides afresh the tokens that leave the slice on such a path. `only` says that
+    nothing else in `state` starts a character of the slice.
 
     The stack holds (node, state, rounds left). A node is negative while its path is still within that slice. Rounds
     left, if not 0, say that the walk keeps a loop's count itself, which saves a state for each blank of an indent.
     """
-    piece = m[m[m[m[loop + at.LEAVERS]] + at.B] + at.RUN_SLICE] if loop else 0
+    piece = m[m[m[loop + at.LOOPS_AT] + at.B] + at.RUN_SLICE] if loop else 0
     bottom = m[at.STACK]
     m[bottom], m[bottom + 1], m[bottom + 2] = -root if loop else root, state, 0
     top = bottom + 3
     while top > bottom:
         top -= 3
         node, state, left, within = abs(m[top]), m[top + 1], m[top + 2], m[top] < 0
-        if left == 0 and m[state + at.ROW] == 0 and not within:
+        children = v[node] >> 8
+        if top + 3 * children + 2 > m[at.DEFERRED]:
+            return at.MACHINE_FULL
+        if left == 0 and m[state + at.ROW] == 0 and not within and children < at.CUT_CHILDREN:
             model = uncounted(m, state)
             if model < 0:
                 return model
@@ -134,15 +155,9 @@ def walk(m: Words, v: Words, mask: Words, state: int, root: int, loop: int) -> i
             row = make_row(m, v, state)
             if row < 0:
                 return row
-        endless = m[state + at.ENDLESS]
-        if endless != 0 and v[at.TRIE] < node < v[at.TRIE_END] and (left == 0 or left >= v[at.LONGEST]):
-            index = (node - v[at.TRIE]) // at.TRIE_NODE
-            if v[v[endless + at.SLICE_MIXED] + (index >> 5)] & v[at.BITS + (index & 31)] == 0:
-                allow_below(m, v, mask, node)
-                continue
-        children = v[node] >> 8
-        if top + 3 * children > m[at.STACK_END]:
-            return at.MACHINE_FULL
+        has_run = m[state + at.RUN] != 0 and node != root and v[node + at.CHILD] < v[at.TRIE_END]
+        if has_run and take_shortcut(m, v, mask, node, state, left):
+            continue
         low, high = m[state + at.LOW], m[state + at.HIGH]
         child = first = first_child(v, node, low) if children > 8 else v[node + at.CHILD]
         end = children_end(v, node)
@@ -152,7 +167,8 @@ def walk(m: Words, v: Words, mask: Words, state: int, root: int, loop: int) -> i
             if byte > high:
                 break
             target = m[row + byte] if byte >= low else 0
-            if target != 0 or within:
+            stays = within and starts_slice(v, piece, byte, byte) != 0
+            if (target != 0 or within) and not (stays and only):
                 # A leaf needs to know only that its byte is viable, which saves building most states.
                 if target < 0 and (label > 255 or target == at.DOUBTFUL):
                     target = shift(m, state, byte, 0)
@@ -164,7 +180,6 @@ def walk(m: Words, v: Words, mask: Words, state: int, root: int, loop: int) -> i
                     target = target if target < 0 else step(m, v, target, byte)
                     if target < 0:
                         return target
-                stays = within and starts_slice(v, piece, byte, byte) != 0
                 if stays and target > 0 and only_loops(m, target, loop):
                     target = 0
                 elif within and not stays and node != root:
@@ -183,5 +198,5 @@ def walk(m: Words, v: Words, mask: Words, state: int, root: int, loop: int) -> i
 
 KERNELS = (
     *(first_child, children_end, allow, allow_below, forbid_from, starts_slice, only_loops),
-    *(uncounted, counted, keeps_count, walk),
+    *(uncounted, counted, keeps_count, take_shortcut, walk),
 )

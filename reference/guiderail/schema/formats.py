@@ -36,7 +36,7 @@ def _ipv6() -> str:
 
 
 _ATOM = "[A-Za-z0-9!#$%&'*+/=?^_`{|}~-]+"
-_DOMAIN_LABEL = "[A-Za-z0-9](?:[A-Za-z0-9-]*[A-Za-z0-9])?"
+_DOMAIN_LABEL = "[A-Za-z0-9]+(?:-+[A-Za-z0-9]+)*"
 # Hyphens in the third and fourth places mark Punycode, which validators go on to decode.
 _HOST_LABEL = "(?![A-Za-z0-9-]{2}--)[A-Za-z0-9](?:[A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
 _PERCENT = f"%{_HEX}{{2}}"
@@ -49,7 +49,10 @@ def _uri(more: str, relative: bool) -> str:
     def char(extra: str) -> str:
         return f"(?:[A-Za-z0-9._~!$&'()*+,;={more}{extra}-]|{_PERCENT})"
 
-    authority = rf"//(?:{char(':')}*@)?(?:\[{_ipv6()}\]|{char('')}*)(?::[0-9]*)?(?:/{char(':@/')}*)?"
+    # A name is a user's only once `@` follows. Reading it just once keeps the masks inside it quick.
+    name, bracketed = f"{char('')}*", rf"\[{_ipv6()}\]"
+    host = f"(?:{bracketed}|{name}(?:(?::{char(':')}*)?@(?:{bracketed}|{name}))?)"
+    authority = f"//{host}(?::[0-9]*)?(?:/{char(':@/')}*)?"
     rooted = f"/(?:{char(':@')}{char(':@/')}*)?"
     forms = f"[A-Za-z][A-Za-z0-9+.-]*:(?:{authority}|{rooted}|{char(':@')}{char(':@/')}*)?"
     if relative:
@@ -109,4 +112,4 @@ def read_format(name: str) -> Pattern | None:
 @cache
 def _pattern(name: str) -> Pattern:
     narrow, wide = _FORMATS[name]
-    return Pattern(f"format {name!r}", f"^(?:{narrow})$", f"^(?:{wide})$")
+    return Pattern(f"format {name!r}", f"^(?:{narrow})$", f"^(?:{wide})$", is_format=True)

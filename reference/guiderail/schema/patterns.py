@@ -114,8 +114,8 @@ class Reading:
 class Pattern:
     """A set of strings that is known from within and from without."""
 
-    def __init__(self, label: str, narrow: str, wide: str) -> None:
-        self.label = label
+    def __init__(self, label: str, narrow: str, wide: str, is_format: bool = False) -> None:
+        self.label, self.is_format = label, is_format
         self.narrow = Reading(narrow, wide=False)
         self._wide_source = wide
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from json.encoder import encode_basestring
 
 from ..limits import UNBOUNDED, ConstraintError, check_time
@@ -36,6 +37,7 @@ def listed(shape: Strings) -> list[str]:
     return [value for value in shape.only or () if shape.admits(value) and is_writable(value)]
 
 
+@lru_cache(maxsize=16)
 def language(shape: Strings) -> Dfa:
     """Return the automaton of a shape's strings, leaving their lengths aside."""
     if shape.only is not None:

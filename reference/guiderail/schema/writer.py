@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, lru_cache
 
 from ..engine.layout import KEYS_FIXED, KEYS_OPEN
 from ..limits import ConstraintError, check_time
@@ -29,6 +29,7 @@ class Writer:
         self.algebra = algebra
         self.punctuation = punctuation
         self.key_check = KEYS_FIXED
+        self.formats: dict[Strings, Rule] = {}
         self._any_order, self._is_canonical = any_order, canonical
         self._canonical: Writer | None = None
         self._rules: dict[Term, Rule] = {}
@@ -90,10 +91,17 @@ class Writer:
         if isinstance(shape, Numbers):
             return Rule(number_texts(shape, self._is_canonical))
         if isinstance(shape, Strings):
-            return Rule(string_texts(shape, self._is_canonical))
+            if len(shape.patterns) == 1 and shape.patterns[0][0].is_format and not (shape.only or shape.never):
+                self.formats[shape] = _format_rule(shape, self._is_canonical)
+            return self.formats.get(shape) or Rule(string_texts(shape, self._is_canonical))
         if isinstance(shape, Arrays):
             return Rule(ArrayWriter(self, shape).texts())
         return Rule((AnyOrderWriter if self._any_order else ObjectWriter)(self, shape).texts())
+
+
+@lru_cache(maxsize=64)
+def _format_rule(shape: Strings, canonical: bool) -> Rule:
+    return Rule(string_texts(shape, canonical))
 
 
 @cache
@@ -113,4 +121,4 @@ def read_schema(text: str, compact: bool, any_order: bool) -> tuple[Expr, int, t
     writer = common.successor(Algebra(terms), any_order)
     root = writer.value(Reader(Document(text), terms).root())
     writer.finish()
-    return root, writer.key_check, common.rules()
+    return root, writer.key_check, (*common.rules(), *sorted(writer.formats.values(), key=id))

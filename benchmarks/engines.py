@@ -48,7 +48,9 @@ class Guiderail:
 
         def start() -> Run:
             matcher = guide.matcher()
-            return Run(partial(matcher.fill_mask, self.mask), matcher.advance, None, lambda: (matcher.steps, guide.nbytes))
+            return Run(
+                partial(matcher.fill_mask, self.mask), matcher.advance, None, lambda: (matcher.steps, guide.nbytes)
+            )
 
         return start
 

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.fuzz`: feed damaged constraints to each parser. Only ConstraintError may come out."""
+"""`python -m benchmarks.fuzz`: feed damaged constraints to each parser, and compare sound ones with the judges."""
 
 from __future__ import annotations
 
@@ -12,11 +12,9 @@ from collections.abc import Callable
 from random import Random
 from typing import Any
 
-import numpy as np
-
 import guiderail
 
-from . import generators
+from . import generators, oracles
 
 _NOISE = [
     *"()[]{}|*+?\\/\"'^$.,:-~#%=<>! \n\0é\ud800",
@@ -95,49 +93,67 @@ SOURCES: dict[str, Callable[[Random], str]] = {
     "gbnf": lambda random: _damaged(random, generators.grammar(random)[1]),
     "json": _schema,
 }
-_VOCABULARY = guiderail.Vocabulary([*(bytes([byte]) for byte in range(256)), b"ab", b'":', b'","', None], [259])
+
+
+def _damaged_input(kind: str) -> Callable[[Random], object]:
+    def check(random: Random) -> object:
+        guide = guiderail.Guide(guiderail.Constraint(kind, SOURCES[kind](random)), oracles.VOCABULARY)
+        return oracles.write(guide, random, steps=12, compared=0.05)
+
+    return check
+
+
+def _sound_grammar(random: Random) -> object:
+    lark, gbnf = generators.grammar(random)
+    return oracles.check_grammar(random.choice([lark, gbnf]), gbnf, random)
+
+
+def _sound_schema(make: Callable[[Random], Any]) -> Callable[[Random], object]:
+    return lambda random: oracles.check_schema(make(random), random, "any" if random.random() < 0.6 else "schema")
+
+
+CHECKS: dict[str, Callable[[Random], object]] = {
+    **{kind: _damaged_input(kind) for kind in SOURCES},
+    "sound-regex": lambda random: oracles.check_regex(generators.regex(random), random),
+    "sound-runs": lambda random: oracles.check_regex(generators.runs(random), random),
+    "sound-lazy": lambda random: oracles.check_regex(generators.lazy_regex(random), random, lazy_terminal=True),
+    "sound-grammar": _sound_grammar,
+    "sound-json": _sound_schema(generators.schema),
+    "sound-unique": _sound_schema(generators.unique_items),
+}
 
 
 def try_one(kind: str, seed: int) -> str:
-    """Compile one input and, if it is accepted, walk some way through it. Raises on any fault."""
-    random = Random(seed)
+    """Run one check. It ends as accepted, refused or stopped by a limit on an output; any fault is raised."""
     try:
-        matcher = guiderail.Guide(guiderail.Constraint(kind, SOURCES[kind](random)), _VOCABULARY).matcher()
-        mask = _VOCABULARY.new_mask()
-        for _ in range(12):
-            matcher.fill_mask(mask)
-            allowed = np.flatnonzero(np.unpackbits(mask.view(np.uint8), bitorder="little")).tolist()
-            if not allowed or not matcher.advance(random.choice(allowed)):
-                raise AssertionError("a dead end, or a token that the mask allows and the matcher does not")
-    except guiderail.ConstraintError:
-        return "refused"
+        CHECKS[kind](Random(seed))
+    except guiderail.ConstraintError as error:
+        return "stopped" if "too ambiguous" in str(error) else "refused"
     return "accepted"
 
 
 def main() -> int:
     """Fuzz, and return 1 if anything went wrong."""
     parser = argparse.ArgumentParser(prog="python -m benchmarks.fuzz", description=__doc__)
-    parser.add_argument("--parser", choices=list(SOURCES), action="append", help="default: each in turn")
-    parser.add_argument("--seconds", type=float, default=600, help="wall-clock time for each parser (default: 600)")
+    parser.add_argument("--parser", choices=list(CHECKS), action="append", help="default: each in turn")
+    parser.add_argument("--seconds", type=float, default=60, help="wall-clock time for each (default: 60)")
     parser.add_argument("--seed", type=int, default=0, help="the first input's; each input takes the next")
     options = parser.parse_args()
+    guiderail.regex("a", oracles.VOCABULARY)
     faults = 0
-    for kind in options.parser or SOURCES:
-        guiderail.regex("a", _VOCABULARY)
+    for kind in options.parser or CHECKS:
         counts: Counter[str] = Counter()
-        seed, slowest, end, began = options.seed, 0.0, time.monotonic() + options.seconds, time.thread_time()
+        seed, slowest, end = options.seed, (0.0, 0), time.monotonic() + options.seconds
         while time.monotonic() < end:
             before = time.thread_time()
             try:
                 counts[try_one(kind, seed)] += 1
             except Exception:
                 counts["faults"] += 1
-                print(f"{kind}, seed {seed}: {SOURCES[kind](Random(seed))[:500]!a}\n{traceback.format_exc(-2)}")
-            slowest = max(slowest, time.thread_time() - before)
+                print(f"{kind}, seed {seed}:\n{traceback.format_exc(-2)}")
+            slowest = max(slowest, (time.thread_time() - before, seed))
             seed += 1
-        print(
-            f"{kind}: {dict(counts)} in {time.thread_time() - began:.0f} s of CPU, slowest {slowest:.2f} s", flush=True
-        )
+        print(f"{kind}: {dict(counts)}; the slowest, seed {slowest[1]}, took {slowest[0]:.2f} s of CPU", flush=True)
         faults += counts["faults"]
     return 1 if faults else 0
 

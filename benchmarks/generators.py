@@ -8,6 +8,7 @@ from typing import Any
 
 _ATOMS = ["a", "b", "c", "é", "ab", ".", "[ab]", "[^a]", r"\w", r"\W", r"\s", r"\n", "(?i:A)", "(?s:.)"]
 _ASSERTIONS = ["^", "$", r"\Z", r"\b", r"\B", "(?m:^)", "(?m:$)", "(?<=a)", "(?<!b)", "(?<![ab]c)"]
+_RUNS = [("/[bc]+/", "[bc]+"), ("/ ?[b-z]+/", '(" "? [b-z]+)')]
 _REPEATS = ["*", "+", "?", "*?", "{2}", "{0,2}", "{1,4}", "{4,}", "{2,5}"]
 
 
@@ -26,6 +27,20 @@ def regex(random: Random, depth: int = 3) -> str:
     return f"(?{random.choice('=!')}{left}){right}"
 
 
+def lazy_regex(random: Random) -> str:
+    """Return a pattern that holds a lazy repeat."""
+    return f"{regex(random, 2)}(?:{regex(random, 1)}){random.choice(['*?', '+?', '??', '{1,3}?'])}{regex(random, 2)}"
+
+
+def runs(random: Random, depth: int = 2) -> str:
+    """Return a pattern of long runs of large classes, on which a mask takes its shortcuts."""
+    if depth == 0 or random.random() < 0.2:
+        count = random.choice(["*", "+", "{0,3}", "{2,18}", "{5}", "{4,}", "{0,40}", "{30,90}", ""])
+        return random.choice(["[a-z]", "[a-y0-9]", '[^"]', r"\w", "[0-9]", "[a-z ]", *'" a', r"\.", r"\n"]) + count
+    left, right = runs(random, depth - 1), runs(random, depth - 1)
+    return random.choice([left + right, left + right, f"(?:{left}|{right})", f"(?:{left}{right}){{1,5}}"])
+
+
 def grammar(random: Random) -> tuple[str, str]:
     """Return one grammar in Lark and in GBNF. It is often ambiguous, left-recursive, nullable or partly useless."""
 
@@ -35,7 +50,7 @@ def grammar(random: Random) -> tuple[str, str]:
             name = random.choice(["start", "one", "two"])
             return name, name.replace("start", "root")
         if depth == 0 or roll < 0.75:
-            return random.choice([('"a"', '"a"'), ('"b"', '"b"'), ('"ab"', '"ab"'), ("/[bc]+/", "[bc]+")])
+            return random.choice([('"a"', '"a"'), ('"b"', '"b"'), ('"ab"', '"ab"'), *_RUNS])
         lark, gbnf = options(depth - 1)
         suffixes = random.choice([("*", "*"), ("+", "+"), ("?", "?"), ("~2", "{2}"), ("~0..4", "{0,4}"), ("~4", "{4}")])
         return f"({lark}){suffixes[0]}", f"({gbnf}){suffixes[1]}"
@@ -87,9 +102,10 @@ def schema(random: Random, depth: int = 2, inside: bool = False) -> Any:
         "type": lambda: random.sample(_TYPES, random.randint(1, 3)),
         "enum": lambda: [value(random, 1) for _ in range(3)],
         "const": lambda: value(random, 1),
-        "multipleOf": lambda: random.choice([2, 3, 0.5, 0.25, 1.5]),
+        "multipleOf": lambda: random.choice([2, 3, 0.5, 0.25, 1.5, 1001]),
         "pattern": lambda: random.choice(_PATTERNS),
         "required": lambda: some(2),
+        "uniqueItems": lambda: True,
         "dependentRequired": lambda: {random.choice(KEYS): some(1)},
     }
     for keyword in ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"):
@@ -109,3 +125,25 @@ def schema(random: Random, depth: int = 2, inside: bool = False) -> Any:
     chosen = random.sample(list(makers), random.randint(0 if depth else 1, 2))
     chosen += random.sample(list(nested), random.randint(1, 3)) if depth else []
     return {keyword: {**makers, **nested}[keyword]() for keyword in chosen}
+
+
+def unique_items(random: Random) -> Any:
+    """Return a schema with `uniqueItems` over items that have few values, so that they run out."""
+
+    def item(depth: int) -> Any:
+        roll = random.random()
+        if depth == 0 or roll < 0.3:
+            small = [{"type": "boolean"}, {"type": "integer", "minimum": 0, "maximum": 2}, {"enum": [1, "a", "ab"]}]
+            return random.choice([*small, {"type": "string", "pattern": "^[ab]$"}, {"const": 0}, {"multipleOf": 0.5}])
+        if roll < 0.65:
+            keys = random.sample(KEYS, 2)
+            members = {"properties": {key: item(depth - 1) for key in keys}, "required": keys[: random.randint(0, 2)]}
+            return {"type": "object", **members, "additionalProperties": random.random() < 0.2}
+        return array(depth - 1, random.random() < 0.5) | {"maxItems": random.randint(1, 3)}
+
+    def array(depth: int, unique: bool) -> Any:
+        extra = random.choice([{}, {}, {"minItems": 2}, {"minItems": 3}, {"prefixItems": [item(0)]}])
+        extra = {"contains": item(0)} if random.random() < 0.1 else extra
+        return {"type": "array", "items": item(depth), "uniqueItems": unique, **extra}
+
+    return {"anyOf": [array(2, True), array(1, False)]} if random.random() < 0.2 else array(2, True)

@@ -128,4 +128,7 @@ def rows() -> list[dict[str, object]]:
         for name, templates in own.items()
     ]
     python = python_grammar()
-    return [*listed, {"id": "python", "grammar": python, "for_peers": _without_lark_extras(python), "text": _text(_PYTHON)}]
+    return [
+        *listed,
+        {"id": "python", "grammar": python, "for_peers": _without_lark_extras(python), "text": _text(_PYTHON)},
+    ]

@@ -4,16 +4,33 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
+from .constraint import KINDS, Constraint
+from .limits import ConstraintError
 from .serving import guides, launch, release
 
-USAGE = """\
+USAGE = f"""\
 usage: guiderail serve MODEL [vLLM server flags]
        guiderail warm
+       guiderail show KIND FILE
 
 serve   Run vLLM's OpenAI server with guiderail enforcing guided_*, structured_outputs and response_format,
         and with POST /generate. It listens on 127.0.0.1 unless --host says otherwise.
-warm    Compile the kernels into numba's cache now, so that later processes start quickly."""
+warm    Compile the kernels into numba's cache now, so that later processes start quickly.
+show    Print the program that a constraint compiles to. FILE may be - for standard input.
+        KIND is one of: {", ".join(KINDS)}."""
+
+
+def _show(kind: str, name: str) -> int:
+    try:
+        source = sys.stdin.read() if name == "-" else Path(name).read_text(encoding="utf-8")
+        source = source.removesuffix("\n") if kind == "regex" else source
+        print(Constraint(kind, source).program())
+    except (OSError, UnicodeError, ConstraintError) as error:
+        print(f"guiderail: {error}", file=sys.stderr)
+        return 2
+    return 0
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -23,6 +40,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(USAGE)
     elif words == ["warm"]:
         guides.warm_up()
+    elif len(words) == 3 and words[0] == "show":
+        return _show(*words[1:])
     elif words[:1] == ["serve"]:
         try:
             launch.serve(words[1:])

@@ -25,6 +25,18 @@ _JSON_KINDS = {  # whether each is compact, and whether its keys come in any ord
     "any-order-json": (False, True),
     "compact-any-order-json": (True, True),
 }
+_READERS = {"regex": read_regex, "lark": read_lark, "gbnf": read_gbnf}
+KINDS = (*_JSON_KINDS, *_READERS, "choice")
+
+
+def _options(source: str) -> list[str]:
+    try:
+        options = json.loads(source)
+    except ValueError:
+        options = None
+    if not isinstance(options, list) or not all(isinstance(option, str) for option in options):
+        raise ConstraintError("a choice must be a list of one or more strings")
+    return options
 
 
 @dataclass(frozen=True)
@@ -72,10 +84,9 @@ class Constraint:
         kernels()  # loading them is not the constraint's time
         with compiling(timed):
             if self.kind in _JSON_KINDS:
-                return assemble(*read_schema(self.source, *_JSON_KINDS[self.kind]))
+                return assemble(*read_schema(schema_text(self.source), *_JSON_KINDS[self.kind]))
             if self.kind == "choice":
-                return assemble(alt(*map(Text, json.loads(self.source))))
-            readers = {"regex": read_regex, "lark": read_lark, "gbnf": read_gbnf}
-            if self.kind not in readers:
+                return assemble(alt(*map(Text, _options(self.source))))
+            if self.kind not in _READERS:
                 raise ConstraintError(f"{self.kind!r} is not a kind of constraint")
-            return assemble(readers[self.kind](self.source))
+            return assemble(_READERS[self.kind](self.source))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
@@ -18,7 +19,7 @@ class Vocabulary:
 
     def __init__(self, tokens: Sequence[bytes | None], stop_tokens: Iterable[int]) -> None:
         """`tokens` is indexed by token id. A special token is None or empty, and is never allowed."""
-        self.stop_tokens = tuple(sorted(set(stop_tokens)))
+        self.stop_tokens = tuple(sorted(set(map(operator.index, stop_tokens))))
         if not self.stop_tokens:
             raise ValueError("a vocabulary needs at least one stop token")
         for stop in self.stop_tokens:

@@ -2,11 +2,9 @@
 
 import itertools
 
-import numpy as np
-
 import guiderail
-
-BYTES = guiderail.Vocabulary([*(bytes([byte]) for byte in range(256)), None], [256])
+from benchmarks.coverage import BYTES
+from benchmarks.oracles import allowed
 
 # Tokens that cross terminals, split characters, repeat other tokens, outrun a slice's short masks, and hold whole keys.
 PIECES = [
@@ -57,10 +55,14 @@ def accepts(guide, text):
     return matcher is not None and matcher.is_accepting
 
 
-def allowed(matcher):
-    mask = np.full(matcher.guide.vocabulary.mask_words, -1, np.int32)
-    matcher.fill_mask(mask)
-    return np.flatnonzero(np.unpackbits(mask.view(np.uint8), bitorder="little")).tolist()
+def assert_masks_list(guide, language):
+    """Compare the mask at every prefix of a finite language with the one that the list of its texts gives."""
+    whole = {text.encode() for text in language}
+    prefixes = {text[:end] for text in whole for end in range(len(text) + 1)}
+    assert whole
+    for prefix in prefixes:
+        expected = [index for index, token in enumerate(SMALL.tokens) if token and prefix + token in prefixes]
+        assert allowed(after(guide, prefix)) == expected + [STOP, OTHER_STOP] * (prefix in whole), prefix
 
 
 def strings(alphabet, longest):

@@ -5,28 +5,28 @@ from random import Random
 import pytest
 
 import guiderail
-from benchmarks import fuzz, generators
-from guidecheck import judges
+from benchmarks import fuzz, generators, oracles
 
-from .helpers import BYTES, SMALL, accepts, compiled, strings, wander
-
-TEXTS = [*strings("ab", 4), "c", "ac", "cb", "aaaaa"]
+from .helpers import BYTES, accepts
 
 
 @pytest.mark.parametrize("batch", range(3))
 def test_random_grammars_agree_with_the_judge(batch):
     verdicts = []
-    for seed in range(25 * batch, 25 * (batch + 1)):
-        random = Random(seed)
+    for random in map(Random, range(25 * batch, 25 * (batch + 1))):
         lark, gbnf = generators.grammar(random)
-        guides = [compiled(guiderail.grammar, source, SMALL) for source in (lark, gbnf)]
-        written = guides[0] and wander(guides[0], random, steps=5)
-        for text in TEXTS + ([written] if written and len(written) < 9 else []):
-            valid = judges.verdict("gbnf", gbnf, text).valid
-            if valid is not None:
-                verdicts.append(valid)
-                assert [guide is not None and accepts(guide, text) for guide in guides] == [valid] * 2, (lark, text)
-    assert min(verdicts.count(True), verdicts.count(False)) > 50
+        verdicts += oracles.check_grammar(lark, gbnf, random) + oracles.check_grammar(gbnf, gbnf, random)
+    assert min(verdicts.count(True), verdicts.count(False)) > 100
+
+
+def test_a_random_lazy_terminal_ends_where_re_match_does():
+    verdicts = []
+    for random in map(Random, range(150)):
+        try:
+            verdicts += oracles.check_regex(generators.lazy_regex(random), random, lazy_terminal=True)
+        except guiderail.ConstraintError as error:
+            assert "can be empty" in str(error)
+    assert min(verdicts.count(True), verdicts.count(False)) > 100
 
 
 @pytest.mark.parametrize(
@@ -37,6 +37,10 @@ def test_random_grammars_agree_with_the_judge(batch):
         ('start: T\nT: /a|b/ "c"', ["ac", "bc"], ["a"]),
         ("start: ESCAPED_STRING\n%import common.ESCAPED_STRING", ['""', r'"a\"b"', r'"\\"'], ['"a"b"', r'"\"', '"\n"']),
         ("start: C_COMMENT\n%import common.C_COMMENT", ["/**/", "/* a*\n**/"], ["/* */ */", "/*/"]),
+        ('start: /".*?"/', ['"a"', '""'], ['"a" ) ( "b"']),
+        ('start: T+\nT: "<" BODY ">"\nBODY: /.+?/', ["<a><b>", "<>>"], ["<a>b>"]),
+        ('start: T\nT: /a.*?b/ | "abbb"', ["ab", "acb"], ["abbb"]),
+        ("start: /<<(?s:.)*?>>(?!>)/i", ["<<a\n>>", "<<a>>>"], ["<<a>>b>>"]),
         ('start: "a" "b"\n%import common.WS\n%ignore WS', ["ab", " a \n b "], ["a", " "]),
         ('start: WORD\n%import common.WORD\n%ignore " "', [" ab "], ["a b"]),
         ('start: list{"a", ","} -> x // note\nlist{item, by}: item (by item)*', ["a", "a,a"], ["a,", "aa"]),
@@ -84,6 +88,7 @@ def test_a_grammar_cannot_import_a_file(tmp_path, monkeypatch):
         ("start: missing", "'missing' used but not defined"),
         ('other: "a"', "no rule named `start`"),
         ("start: X\n%declare X", "%declare"),
+        ("start: /(a*)*?b/", "lazy repeat, and it also repeats something that can be empty"),
         ("start: start", "no output"),
         ('start: "' + "\\" * 301, "not closed"),
         ("start: /(a)\\1/", "backreference"),

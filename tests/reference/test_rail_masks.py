@@ -10,21 +10,23 @@ import numpy as np
 import pytest
 
 import guiderail
-from benchmarks import generators
+from benchmarks import generators, oracles
 from guiderail import Constraint, Guide
 from guiderail.engine import jit, machine, tokens
 
-from .helpers import BYTES, OTHER_STOP, SMALL, SPECIAL, STOP, after, allowed, compiled, strings, wander
-
-
-def assert_masks_list(guide, language):
-    """Compare the mask at every prefix of a finite language with the one that the list of its texts gives."""
-    whole = {text.encode() for text in language}
-    prefixes = {text[:end] for text in whole for end in range(len(text) + 1)}
-    assert whole
-    for prefix in prefixes:
-        expected = [index for index, token in enumerate(SMALL.tokens) if token and prefix + token in prefixes]
-        assert allowed(after(guide, prefix)) == expected + [STOP, OTHER_STOP] * (prefix in whole), prefix
+from .helpers import (
+    BYTES,
+    OTHER_STOP,
+    SMALL,
+    SPECIAL,
+    STOP,
+    after,
+    allowed,
+    assert_masks_list,
+    compiled,
+    strings,
+    wander,
+)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -47,16 +49,12 @@ def test_object_masks_equal_brute_force():
 
 
 def agrees_with_advance(matcher, options, text):
-    expected = []
-    for token in range(len(SMALL)):
-        if matcher.advance(token):
-            expected.append(token)
-            matcher.rollback(1)
-    assert options == expected, text
+    assert options == oracles.readable(matcher), text
 
 
 SHORTCUTS = [
     *map(Constraint.regex, ["[a-z]{0,18}", "[a-z]{3,19}[ab]c", "[a-z]{50,130}é", r"\w+ [^b]*", "[a-z]{0,5}|[a-y]{9}"]),
+    Constraint.json_schema({"items": {"properties": {"a": {}, "d": {"format": "email"}}}}, key_order="any"),
     *map(Constraint.regex, ["(?=.*c)[a-z]{2,}", "([a-z]{1,17} ?){2,6}", "[a-z]{0,17}b{30}", "[a-zé]{4}"]),
     Constraint.grammar('start: (W | "(" start ")")+\nW: /[a-z]{1,20}/\n%ignore " "'),
     Constraint.json_schema({"type": "array", "items": {"type": "string", "minLength": 2, "maxLength": 19}}),
@@ -68,9 +66,32 @@ SHORTCUTS = [
 
 @pytest.mark.parametrize("constraint", SHORTCUTS, ids=lambda constraint: constraint.source[:40])
 def test_slices_twins_and_key_checks_change_no_mask(constraint):
-    guide = Guide(constraint, SMALL)
-    for seed in range(8):
-        wander(guide, Random(seed), steps=30, visit=agrees_with_advance)
+    for vocabulary in (SMALL, oracles.VOCABULARY):
+        guide = Guide(constraint, vocabulary)
+        for seed in range(4):
+            wander(guide, Random(seed), steps=25, visit=agrees_with_advance)
+
+
+@pytest.mark.parametrize(
+    ("schema", "text"),
+    [
+        ({"properties": {"ab": {"type": "string"}, "abc": False}}, '{"ab": "a b", "a": [12, "\\n"], "cab": {"a": 0}}'),
+        ({"items": {"type": "string", "minLength": 3, "maxLength": 22}}, '[\n   "abcdefghijklmnopqrstuv", "ab\\"é"]'),
+        ({"patternProperties": {"^[a-z]+$": {"type": "integer"}}, "additionalProperties": False}, '{"a":1,"ab":12}'),
+        ({"items": {"type": ["string", "number"]}, "uniqueItems": True}, '["a","ab",1,1.05,12,"abc",0]'),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_cuts_change_no_mask_along_a_json_text(schema, text):
+    guide = guiderail.json_schema(schema, oracles.VOCABULARY)
+    for end in range(len(text.encode()) + 1):
+        matcher = after(guide, text.encode()[:end])
+        agrees_with_advance(matcher, allowed(matcher), text[:end])
+
+
+def test_random_runs_agree_with_re_and_with_advance():
+    verdicts = [each for r in map(Random, range(60)) for each in oracles.check_regex(generators.runs(r), r)]
+    assert min(verdicts.count(True), verdicts.count(False)) > 100
 
 
 @pytest.mark.parametrize(

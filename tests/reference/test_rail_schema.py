@@ -1,7 +1,7 @@
 """JSON Schema."""
 
-import itertools
 import json
+import re
 from decimal import Decimal
 from fractions import Fraction
 from random import Random
@@ -9,54 +9,23 @@ from random import Random
 import pytest
 
 import guiderail
-from benchmarks import generators
+from benchmarks import generators, oracles
 from guidecheck import judges
 
-from .helpers import BYTES, SMALL, accepts, after, allowed, compiled, wander
+from .helpers import BYTES, accepts, after, allowed, compiled, wander
 
 DRAFT_4 = "http://json-schema.org/draft-04/schema#"
 
 
-def orders(value):
-    """The value with its keys in every order."""
-    if isinstance(value, list):
-        return map(list, itertools.product(*map(orders, value)))
-    if isinstance(value, dict):
-        return (
-            dict(zip(keys, members, strict=True))
-            for keys in itertools.permutations(value)
-            for members in itertools.product(*(orders(value[key]) for key in keys))
-        )
-    return [value]
-
-
-def check_random_schema(seed):
-    """Returns the judge's verdicts on the texts that were compared."""
-    random = Random(seed)
-    schema = generators.schema(random)
-    try:
-        guide = compiled(guiderail.json_schema, schema, SMALL)
-    except guiderail.ConstraintError as error:
-        assert "limit" in str(error) or "too complex" in str(error), (schema, error)
-        return []
+@pytest.mark.parametrize(("batch", "key_order"), [(0, "schema"), (1, "schema"), (2, "any"), (3, "any")])
+def test_random_schemas_agree_with_the_judge(batch, key_order):
     verdicts = []
-    for value in (generators.value(random) for _ in range(25)):
-        valid = judges.verdict("json", schema, json.dumps(value)).valid
-        # Dialects differ on a line feed under `.` and `$`, so there guiderail writes less than a validator takes.
-        if valid is False or (valid and "\\n" not in json.dumps(value)):
-            taken = guide is not None and any(accepts(guide, json.dumps(each)) for each in orders(value))
-            assert taken == valid, (seed, schema, value)
-            verdicts.append(valid)
-    for _ in range(6 if guide else 0):
-        if (text := wander(guide, random, steps=60)) is not None:
-            assert judges.verdict("json", schema, text).valid is not False, (seed, schema, text)
-    return verdicts
-
-
-@pytest.mark.parametrize("batch", range(3))
-def test_random_schemas_agree_with_the_judge(batch):
-    verdicts = [valid for seed in range(50 * batch, 50 * (batch + 1)) for valid in check_random_schema(seed)]
-    assert min(verdicts.count(True), verdicts.count(False)) > 200
+    for random in map(Random, range(40 * batch, 40 * (batch + 1))):
+        try:
+            verdicts += oracles.check_schema(generators.schema(random), random, key_order)
+        except guiderail.ConstraintError as error:
+            assert re.search("limit|too complex|`uniqueItems`|`multipleOf`", str(error))
+    assert min(verdicts.count(True), verdicts.count(False)) > 150
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -67,7 +36,7 @@ def test_numeric_bounds_and_steps_are_exact(seed):
         return Decimal(random.randint(-1200, 1200)).scaleb(random.choice([-3, -2, -1, 0, 0, 1]))
 
     low, high = sorted([number(), number()])
-    step = random.choice([None, None, Decimal("0.01"), Decimal(7), Decimal("2.5")])
+    step = random.choice([None, None, Decimal("0.01"), Decimal(7), Decimal("2.5"), Decimal("1.001")])
     strict = random.random() < 0.5
     schema = {"type": "number", "exclusiveMinimum" if strict else "minimum": low, "maximum": high}
     guide = compiled(guiderail.json_schema, {**schema, "multipleOf": step} if step else schema)
@@ -104,6 +73,15 @@ def test_numeric_bounds_and_steps_are_exact(seed):
         ({"type": "string", "not": {"pattern": r"^\d$"}}, ['"x"', '"12"'], ['"1"', '"٣"', r'"1\n"']),
         ({"format": "date"}, ['"2024-02-29"', '"2000-02-29"'], ['"1900-02-29"', '"2023-04-31"', '"0000-01-01"']),
         ({"unevaluatedItems": {"$ref": "#", "unevaluatedProperties": False}}, ["[[{}]]"], ['[[{"a":1}]]']),
+        ({"multipleOf": 86_400}, ["0", "-172800", "86400.00"], ["86401", "86400.5", "8640"]),
+        ({"type": "integer", "multipleOf": 0.123456789, "minimum": 1}, ["246913578"], ["0", "246913579"]),
+        ({"multipleOf": 1001, "not": {"multipleOf": 2}}, ["3003"], ["0", "2002"]),
+        ({"multipleOf": 1_048_576, "minimum": 1, "maximum": 2**32}, [str(2**32)], ["0", str(2**32 + 2**20)]),
+        ({"const": 1}, ["1", "1.0"], ["1.1"]),
+        ({"type": "integer", "const": 1}, ["1"], ["1.0"]),
+        ({"format": "regex"}, [r'"^(a|[b-d]{2,3})+\\.$"'], ['"(a"', '"[d-b]"', '"a{3,2}"', '"*"', '"a**"']),
+        ({"format": "uri"}, ['"a://u:p@h:1/x"', '"a://u@[::1]"', '"a://h:1"'], ['"a://h:p"', '"a://u@h@h"']),
+        ({"not": {"patternProperties": {"^[0-9]$": {"type": "null"}}}}, ['{"3":null,"5":1}'], ['{"3":null,"a":1}']),
         ({"format": "int32"}, ['"anything"'], []),
         ({"items": {"enum": [1, "a", None]}, "uniqueItems": True}, ['["a",1,null]'], ['[1,"a",1]']),
         ({"properties": {"a": {"type": "null"}}}, ['{"a":null,"aa":1}'], ['{"a":1}', r'{"\u0061":1}']),
@@ -176,12 +154,13 @@ def test_nesting_is_limited_where_the_manual_says():
 @pytest.mark.parametrize(
     ("schema", "named"),
     [
-        ({"properties": {"a/b": {"uniqueItems": True}}}, "at #/properties/a~1b: `uniqueItems`"),
+        ({"properties": {"a/b": {"not": {"uniqueItems": True}}}}, "at #/properties/a~1b/not: `uniqueItems`"),
+        ({"uniqueItems": True, "contains": {"type": "string"}, "minContains": 2}, "beside counted `contains`"),
         ({"items": {"$ref": "https://example.invalid/a.json"}}, r"`\$ref` at #/items/\$ref: .* never fetched"),
         ({"$ref": "file:///etc/hostname"}, "never fetched"),
         ({"$ref": "#/nowhere"}, "leads nowhere"),
         ({"anyOf": [{"$ref": "#"}]}, "refers to itself"),
-        ({"format": "regex"}, "`format` at #/format"),
+        ({"format": "idn-email"}, "`format` at #/format"),
         ({"items": {"pattern": r"(a)\1"}}, "`pattern` at #/items/pattern: a backreference"),
         ({"minLength": "3"}, "`minLength` at #/minLength: must be a number"),
         ({"type": "text"}, "'text' is not a JSON type"),
@@ -189,6 +168,10 @@ def test_nesting_is_limited_where_the_manual_says():
         ({"multipleOf": 0}, "must be above 0"),
         ({"$schema": DRAFT_4, "not": {"const": 1}}, "`const` at #/not/const: is not in the draft"),
         ({"$schema": DRAFT_4.replace("4", "3"), "extends": {}}, "draft 3"),
+        ({"divisibleBy": 2}, "`divisibleBy` at #/divisibleBy: is a keyword of draft 3"),
+        ({"$schema": DRAFT_4, "items": {"type": "string", "disallow": "string"}}, "`disallow` at #/items/disallow"),
+        ({"not": {"extends": {"type": "integer"}}}, "`extends` at #/not/extends"),
+        ({"properties": {"a": {"type": "string", "required": True}}}, "`required` at #/properties/a/required"),
         ({"type": "integer", "minimum": 0.1, "maximum": 0.9}, "no output"),
         ({"maximum": float("nan")}, "NaN"),
         ('{"maximum": 1e999999}', "digits"),

@@ -91,6 +91,10 @@ def expand(m: Words) -> int:
             counter = min(counter + 1, a)
         elif operation == at.GUARD:
             onward = a <= counter <= b
+        elif operation == at.DIGIT:
+            counter = (counter * 10 + a) % b
+        elif operation == at.MULTIPLE:
+            onward = (counter % a == 0) == (b == 1)
         elif operation == at.ACCEPT:
             ending, onward = at.COMPLETE, False
         elif operation in (at.ROLL, at.TAKE):

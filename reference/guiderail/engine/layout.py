@@ -79,12 +79,14 @@ VETO = 11  # such a node; it leads nowhere
 ESCORT = 12  # a FORK that is dead if NEXT is: the way to a VETO must not keep a state alive
 DISTINCT = 13  # pass unless the byte just read ended an item that its array already has
 PROVIDED = 14  # pass; it is dead if A is, which is never run
+DIGIT = 15  # append the digit A to the counter, modulo B
+MULTIPLE = 16  # pass if the counter is a multiple of A and B is 1, or if it is not and B is 0
 # In an object whose keys come in any order, the counter is the address of a roll.
-ROLL = 15  # start with the roll at A. B is the MAY_TAKE of member 0, and the others' follow it
-MAY_TAKE = 16  # pass if member A may come next
-TAKE = 17  # note that member A has been written
-MAY_GO_ON = 18  # pass if some member may come next
-MAY_END = 19  # pass if no member must
+ROLL = 17  # start with the roll at A. B is the MAY_TAKE of member 0, and the others' follow it
+MAY_TAKE = 18  # pass if member A may come next
+TAKE = 19  # note that member A has been written
+MAY_GO_ON = 20  # pass if some member may come next
+MAY_END = 21  # pass if no member must
 
 CALL_PLAIN = 0
 CALL_NULLABLE = 1

@@ -48,6 +48,7 @@ def new_machine(code: Array, size: int, mask_words: int, used: int = 0) -> Array
 
 def enlarged(old: Array, size: int, mask_words: int) -> Array:
     """Return a larger machine in which every state keeps its address."""
-    m = new_machine(old[: old[at.HEAP_TOP]], size, mask_words, size // GROWTH - int(old[at.HEAP_END] - old[at.HEAP_TOP]))
+    used = size // GROWTH - int(old[at.HEAP_END] - old[at.HEAP_TOP])
+    m = new_machine(old[: old[at.HEAP_TOP]], size, mask_words, used)
     kernels().rehash(m, old)
     return m

@@ -151,7 +151,7 @@ def try_long_tokens(m: Words, v: Words, mask: Words, state: int, piece: int, rea
 
 
 def keep_mask(m: Words, v: Words, mask: Words, piece: int, reach: int, leavers: int) -> int:
-    """Return the record of a mask that differs from its slice, leavers and cuts only in the words of the FOUND tokens."""
+    """Return the record of a mask: its slice, leavers and cuts, and the words that hold the FOUND tokens."""
     record, found = m[at.HEAP_TOP], m[at.FOUND_TOP] - m[at.FOUND]
     dense = 2 * found > v[at.WORDS] + 64
     cuts = 0 if dense else m[at.LAID_TOP] - m[at.LAID]

@@ -8,6 +8,7 @@ from copy import copy
 from dataclasses import dataclass
 from functools import lru_cache
 from json.encoder import encode_basestring
+from math import lcm
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from ..syntax.expr import (
     Distinct,
     Expr,
     Graph,
+    Multiples,
     OtherKey,
     Plan,
     Repeat,
@@ -36,6 +38,7 @@ from ..syntax.expr import (
 from . import layout as at
 from .decoders import decoder, unescaped
 from .jit import Array, kernels
+from .listing import listing
 
 _MAX_SLICES = 20
 _UNROLLED = 3
@@ -50,6 +53,9 @@ class Program:
     code: Array
     slices: tuple[CharSet, ...]
     notes: tuple[tuple[int, int], ...]  # (address of a run note, index into `slices`)
+
+    def __str__(self) -> str:
+        return listing(self.code.tolist())
 
 
 def assemble(root: Expr, key_check: int = at.KEYS_FIXED, common: tuple[Rule, ...] = ()) -> Program:
@@ -210,6 +216,8 @@ class _Assembler:
             return self._other_key(expr, after)
         if isinstance(expr, AnyOrder):
             return self._any_order(expr, spelling, after)
+        if isinstance(expr, Multiples):
+            return self._multiples(expr, spelling, after)
         if isinstance(expr, Distinct):
             self.nodes[at.ITEM_CHECK] = 1
             return self.node(at.DISTINCT, 0, 0, after)
@@ -333,6 +341,23 @@ class _Assembler:
                 targets += [self.node(at.GUARD, low - 1, high - 1, read) for low, high in spans]
             self._redirect(self.nodes[counts[source] + at.NEXT], self._fork(targets))
         return self.nodes[counts[0] + at.NEXT]
+
+    def _multiples(self, expr: Multiples, spelling: Spelling, after: int) -> int:
+        if after != at.RETURN_NODE:  # the remainder takes the rule's one counter
+            return self.call(self._rule_for(expr), spelling, after)
+        modulus = lcm(*(divisor for divisor, _ in expr.divisors))
+        for divisor, wanted in expr.divisors:
+            after = self.node(at.MULTIPLE, divisor, wanted, after)
+        states = [self._placeholder() for _ in expr.dfa.edges]
+        for state, edges, final in zip(states, expr.dfa.edges, expr.dfa.final):
+            targets = [
+                self._text(char, spelling, self.node(at.DIGIT, digit % 10, modulus, states[to]))  # a sign adds a 0
+                for chars, to in edges
+                for digit, char in enumerate("0123456789-")
+                if charset.contains(chars, ord(char))
+            ]
+            self._redirect(state, self._fork([*targets, after] if final else targets))
+        return states[0]
 
     def _any_order(self, expr: AnyOrder, spelling: Spelling, after: int) -> int:
         if after != at.RETURN_NODE:  # the roll takes the rule's one counter

@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
+from fractions import Fraction
 from functools import lru_cache
+from math import ceil, floor, gcd, lcm
 from typing import NamedTuple
 
-from ..limits import MAX_CASES, UNBOUNDED, ConstraintError
+from ..limits import MAX_CASES, UNBOUNDED, ConstraintError, check_time
 from ..syntax import charset
 from ..syntax.charset import CharSet
 from ..syntax.determinize import Nfa
 from ..syntax.dfa import Dfa, combine, explore
-from ..syntax.expr import Automaton, Expr, Text, alt, seq
+from ..syntax.expr import EMPTY, NOTHING, Automaton, Expr, Multiples, Text, alt, seq
 from ..syntax.regex import read_regex
 from .shapes import Bound, Numbers
 
 _INTEGER = read_regex("-?(?:0|[1-9][0-9]*)")
 _NUMBER = seq(_INTEGER, read_regex(r"(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{1,3})?"))
 _MANTISSA = read_regex(r"[1-9](?:\.[0-9]+)?[eE]")
+_ZEROS, _POINT_ZERO, _POINT_ZEROS = map(read_regex, ("0*", r"(?:\.0)?", r"(?:\.0+)?"))
 _SYMBOLS = {symbol: charset.of(symbol) for symbol in "-.0123456789"}
 _MAX_EXPONENT = 308
+_MAX_REMAINDERS = 500
+"""Above this many, remainders are no longer the states of an automaton, if there is another way."""
+_MAX_LISTED = 10_000
 
 
 class _Mark:
@@ -59,17 +65,17 @@ class _Step:
 
     def __init__(self, step: Decimal) -> None:
         whole, _, fraction = format(step, "f").partition(".")
-        self._places = len(fraction.rstrip("0"))
-        self._modulus = int(Decimal(whole + fraction.rstrip("0")))
+        self.places = len(fraction.rstrip("0"))
+        self.modulus = int(Decimal(whole + fraction.rstrip("0")))
 
     def digit(self, state: tuple[int, int], digit: str, in_fraction: bool) -> tuple[int, int]:
         remainder, places = state
-        if remainder < 0 or (in_fraction and places == self._places):
+        if remainder < 0 or (in_fraction and places == self.places):
             return state if digit == "0" else (-1, 0)
-        return (remainder * 10 + int(digit)) % self._modulus, places + in_fraction
+        return (remainder * 10 + int(digit)) % self.modulus, places + in_fraction
 
     def divides(self, state: tuple[int, int]) -> bool:
-        return state[0] >= 0 and state[0] * pow(10, self._places - state[1], self._modulus) % self._modulus == 0
+        return state[0] >= 0 and state[0] * pow(10, self.places - state[1], self.modulus) % self.modulus == 0
 
 
 class _Reading(NamedTuple):
@@ -174,12 +180,64 @@ def _plain(shape: Numbers) -> Dfa:
         raise ConstraintError(f"{'`multipleOf`' if shape.steps else '`minimum` or `maximum`'}: {error}") from None
 
 
+def _common_step(shape: Numbers) -> Fraction | None:
+    """Return the least step of which all the shape's numbers are multiples, if it has one and remainders are many."""
+    steps = [Fraction(step) for step, wanted in shape.steps if wanted] + [Fraction(1)] * shape.integer
+    if not steps or lcm(*(_Step(step).modulus for step, _ in shape.steps)) <= _MAX_REMAINDERS:
+        return None
+    return Fraction(lcm(*(step.numerator for step in steps)), gcd(*(step.denominator for step in steps)))
+
+
+def _few_multiples(shape: Numbers) -> list[Decimal] | None:
+    """Return the numbers of a shape with a large step, if its bounds leave few."""
+    step = _common_step(shape)
+    if step is None or shape.low is None or shape.high is None:
+        return None
+    first, last = ceil(Fraction(shape.low.value) / step), floor(Fraction(shape.high.value) / step)
+    if last - first >= _MAX_LISTED:
+        return None
+    places, found = max(_Step(each).places for each, _ in shape.steps), []
+    for times in range(first, last + 1):
+        check_time()
+        found.append(Decimal(f"{int(times * step * 10**places)}e-{places}"))
+    return list(filter(shape.admits, found))
+
+
+def _endless_multiples(shape: Numbers) -> Expr | None:
+    """Return the integers of a shape with a large whole step, if more digits can always make up any remainder."""
+    step, low, high = _common_step(shape), shape.low, shape.high
+    if step is None or step.denominator > 1 or (low and (high or low.value < 0)) or (high and high.value > 0):
+        return None
+    unwanted = [Fraction(each).numerator for each, wanted in shape.steps if not wanted]
+    if any(step % divisor == 0 for divisor in unwanted):
+        return NOTHING
+    if lcm(step.numerator, *unwanted) >= UNBOUNDED:
+        return None
+    never = shape.never | ({Decimal(0)} if unwanted else set())
+    divisors = ((step.numerator, True), *((divisor, False) for divisor in unwanted))
+    return Multiples(_plain(Numbers(low, high, integer=True, never=never)), divisors)
+
+
 def count(shape: Numbers) -> int:
     """Count the numbers of a shape that has no `only`, up to UNBOUNDED."""
+    if (few := _few_multiples(shape)) is not None:
+        return len(few)
+    if endless := _endless_multiples(shape):
+        return 0 if endless is NOTHING else UNBOUNDED
     return combine([_plain(shape), _shortest(point_zero=False)]).count(0, UNBOUNDED)
 
 
+def _listed(values: Iterable[Decimal], integer: bool, canonical: bool, zeros: bool = False) -> Expr:
+    """Return the spellings of some numbers. `zeros`: a fraction may end in any number of them."""
+    texts = (text for value in values for text in _spellings(value, integer, canonical))
+    return alt(*(seq(Text(text), _ZEROS if zeros and "." in text and "e" not in text else EMPTY) for text in texts))
+
+
 def _unlisted(shape: Numbers, canonical: bool) -> Expr:
+    if (few := _few_multiples(shape)) is not None:
+        return _listed(few, shape.integer, canonical, zeros=not canonical)
+    if endless := _endless_multiples(shape):
+        return endless if shape.integer else seq(endless, _POINT_ZERO if canonical else _POINT_ZEROS)
     if canonical:
         return Automaton(combine([_plain(shape), _shortest(point_zero=True)]))
     if shape == Numbers(integer=shape.integer):
@@ -197,6 +255,6 @@ _common_range = lru_cache(maxsize=256)(_unlisted)
 def number_texts(shape: Numbers, canonical: bool) -> Expr:
     """Return the expression of a shape's numbers. `canonical`: with one spelling for each, but for a final `.0`."""
     if shape.only is not None:
-        return alt(*(Text(text) for value in shape.only for text in _spellings(value, shape.integer, canonical)))
+        return _listed(shape.only, shape.integer, canonical)
     small = all(not bound or len(format(bound.value, "f")) < 25 for bound in (shape.low, shape.high))
     return (_common_range if small and not shape.steps and not shape.never else _unlisted)(shape, canonical)

@@ -221,6 +221,9 @@ class Reader:
 
     def _objects(self, place: Place, scope: Scope) -> Objects:
         named = tuple(get(place, "properties", dict, ()))
+        for name, member in place.value.get("properties", {}).items():
+            if isinstance(member, dict) and member.get("required") is True:
+                raise place.child("properties", name).error("required", "true is of draft 3, which is not supported")
         properties = tuple((name, self._term(place.child("properties", name), scope)) for name in named)
         patterns = self._pattern_keys(place)
         every = [Members(keys, self._term(place.child("patternProperties", s), scope)) for s, keys in patterns.items()]

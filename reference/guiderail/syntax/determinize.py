@@ -16,17 +16,17 @@ from .dfa import Dfa, explore
 from .expr import ANYTHING, Alt, Anchor, Chars, Expr, Look, Repeat, Seq, Text, optional, seq
 
 _Debt = tuple[bool, frozenset[Any]]  # whether the lookahead must match, and its threads
-_Thread = tuple[int, frozenset[_Debt]]
-_Threads = frozenset[_Thread]
-_Symbol = Optional[int]  # a code point, or None for the end of the text
+Thread = tuple[int, frozenset[_Debt]]
+_Threads = frozenset[Thread]
+Symbol = Optional[int]  # a code point, or None for the end of the text
 
 _MAX_NODES = 5 * MAX_DFA_STATES
-_MATCHED = 0
-_FREE: frozenset[_Debt] = frozenset()
-_SETTLED: _Thread = (_MATCHED, _FREE)
+MATCHED = 0
+FREE: frozenset[_Debt] = frozenset()
+_SETTLED: Thread = (MATCHED, FREE)
 
 
-class _Node(NamedTuple):
+class Node(NamedTuple):
     kind: str
     after: list[int]
     chars: CharSet = ()
@@ -46,13 +46,13 @@ class Nfa:
     """A regular expression with its repeats unrolled."""
 
     def __init__(self, expr: Expr) -> None:
-        self._nodes = [_Node("matched", [])]
+        self._nodes = [Node("matched", [])]
         self._lookbehinds: list[int] = []
         self._bodies: dict[tuple[Expr, bool], int] = {}
         self._in_lookbehind = False
-        entry = self._build(expr, self._add(_Node("end", [_MATCHED])))
-        behind = tuple(frozenset([(node, _FREE)]) for node in self._lookbehinds)
-        self._start = Position(frozenset([(entry, _FREE)]), behind, True)
+        entry = self._entry(expr)
+        behind = tuple(frozenset([(node, FREE)]) for node in self._lookbehinds)
+        self._start = Position(frozenset([(entry, FREE)]), behind, True)
 
     def matches(self, text: str) -> bool:
         """Tell whether the whole text matches, in time linear in its length."""
@@ -77,7 +77,14 @@ class Nfa:
 
         return explore(self._start, moves, self._is_final)
 
-    def _add(self, node: _Node) -> int:
+    def _entry(self, expr: Expr) -> int:
+        return self._build(expr, self._add(Node("end", [MATCHED])))
+
+    def _choice(self, expr: Repeat, again: int, after: int) -> list[int]:
+        """Return the ways on before an optional round."""
+        return [again, after]
+
+    def _add(self, node: Node) -> int:
         if len(self._nodes) > _MAX_NODES:
             raise ConstraintError(f"its repeats unroll to over {_MAX_NODES:,} states")
         self._nodes.append(node)
@@ -86,9 +93,9 @@ class Nfa:
     def _build(self, expr: Expr, after: int) -> int:
         check_time()
         if isinstance(expr, Chars):
-            return self._add(_Node("char", [after], expr.chars))
+            return self._add(Node("char", [after], expr.chars))
         if isinstance(expr, Alt):
-            return self._add(_Node("fork", [self._build(option, after) for option in expr.options]))
+            return self._add(Node("fork", [self._build(option, after) for option in expr.options]))
         if isinstance(expr, (Seq, Text)):
             parts = expr.parts if isinstance(expr, Seq) else [Chars(charset.of(char)) for char in expr.text]
             for part in reversed(parts):
@@ -99,18 +106,18 @@ class Nfa:
         if isinstance(expr, Anchor):
             if expr.before_newline:
                 return self._look(Look(seq(optional(Text("\n")), Anchor(False)), True, True), after)
-            return self._add(_Node("start" if expr.at_start else "end", [after]))
+            return self._add(Node("start" if expr.at_start else "end", [after]))
         assert isinstance(expr, Look)
         return self._look(expr, after)
 
     def _repeat(self, expr: Repeat, after: int) -> int:
         start = after
         if expr.most == UNBOUNDED:
-            start = self._add(_Node("fork", [after]))
-            self._nodes[start].after.append(self._build(expr.body, start))
+            start = self._add(Node("fork", []))
+            self._nodes[start].after.extend(self._choice(expr, self._build(expr.body, start), after))
         else:
             for _ in range(expr.most - expr.least):
-                start = self._add(_Node("fork", [self._build(expr.body, start), after]))
+                start = self._add(Node("fork", self._choice(expr, self._build(expr.body, start), after)))
         for _ in range(expr.least):
             start = self._build(expr.body, start)
         return start
@@ -121,58 +128,70 @@ class Nfa:
         key = (look.body, look.ahead)
         if key not in self._bodies:
             if look.ahead:
-                self._bodies[key] = self._build(look.body, _MATCHED)
+                self._bodies[key] = self._build(look.body, MATCHED)
             else:
                 outer, self._in_lookbehind = self._in_lookbehind, True
-                self._lookbehinds.append(self._build(seq(ANYTHING, look.body), self._add(_Node("behind-end", []))))
+                self._lookbehinds.append(self._build(seq(ANYTHING, look.body), self._add(Node("behind-end", []))))
                 self._in_lookbehind = outer
                 self._bodies[key] = len(self._lookbehinds) - 1
-        return self._add(_Node("ahead" if look.ahead else "behind", [after], (), self._bodies[key], look.positive))
+        return self._add(Node("ahead" if look.ahead else "behind", [after], (), self._bodies[key], look.positive))
 
     def _is_final(self, position: Position) -> bool:
         return _SETTLED in self._move(position, None).threads
 
-    def _move(self, position: Position, symbol: _Symbol) -> Position:
+    def _move(self, position: Position, symbol: Symbol) -> Position:
         holds: list[bool] = []  # an inner lookbehind has a lower number than the one around it
         behind = []
         for threads in position.behind:
             after, ended = self._advance(threads, symbol, position.at_start, holds)
             behind.append(after)
             holds.append(ended)
-        return Position(self._advance(position.threads, symbol, position.at_start, holds)[0], tuple(behind), False)
+        return Position(self._advance_main(position.threads, symbol, position.at_start, holds), tuple(behind), False)
 
-    def _advance(self, threads: _Threads, symbol: _Symbol, at_start: bool, holds: list[bool]) -> tuple[_Threads, bool]:
+    def _advance_main(self, threads: _Threads, symbol: Symbol, at_start: bool, holds: list[bool]) -> Any:
+        return self._advance(threads, symbol, at_start, holds)[0]
+
+    def _reads(self, node: Node, symbol: Symbol) -> bool:
+        return symbol is not None and charset.contains(node.chars, symbol)
+
+    def _past(
+        self, node: Node, debts: frozenset[_Debt], symbol: Symbol, at_start: bool, holds: list[bool]
+    ) -> list[Thread]:
+        """Return the threads after a fork or an assertion."""
+        kind = node.kind
+        if kind == "ahead":
+            check_time()
+            debts = debts | {(node.positive, frozenset([(node.body, FREE)]))}
+        elif kind != "fork":
+            passes = at_start if kind == "start" else symbol is None if kind == "end" else holds[node.body]
+            if passes != node.positive:
+                return []
+        return [(after, debts) for after in node.after]
+
+    def _advance(self, threads: _Threads, symbol: Symbol, at_start: bool, holds: list[bool]) -> tuple[_Threads, bool]:
         """Return the threads after `symbol`, and whether a lookbehind's body ends before it."""
         todo, seen = list(threads), set(threads)
         moved, ended = set(), False
         while todo:
             index, debts = todo.pop()
             node = self._nodes[index]
-            kind = node.kind
-            if kind == "char":
-                if symbol is not None and charset.contains(node.chars, symbol):
+            if node.kind == "char":
+                if self._reads(node, symbol):
                     moved.add((node.after[0], debts))
-                continue
-            if kind == "matched":
+            elif node.kind == "matched":
                 moved.add((index, debts))
-            elif kind == "behind-end":
+            elif node.kind == "behind-end":
                 ended = True
-            elif kind == "ahead":
-                check_time()
-                debts = debts | {(node.positive, frozenset([(node.body, _FREE)]))}
-            elif kind != "fork":
-                passes = at_start if kind == "start" else symbol is None if kind == "end" else holds[node.body]
-                if passes != node.positive:
-                    continue
-            for after in node.after:
-                if (after, debts) not in seen:
-                    seen.add((after, debts))
-                    todo.append((after, debts))
+            else:
+                for thread in self._past(node, debts, symbol, at_start, holds):
+                    if thread not in seen:
+                        seen.add(thread)
+                        todo.append(thread)
         paid = ((index, self._pay(debts, symbol, at_start, holds) if debts else debts) for index, debts in moved)
         return frozenset((index, debts) for index, debts in paid if debts is not None), ended
 
     def _pay(
-        self, debts: frozenset[_Debt], symbol: _Symbol, at_start: bool, holds: list[bool]
+        self, debts: frozenset[_Debt], symbol: Symbol, at_start: bool, holds: list[bool]
     ) -> frozenset[_Debt] | None:
         """Return the lookaheads still open after `symbol`, or None if one has gone the wrong way."""
         check_time()

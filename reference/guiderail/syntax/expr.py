@@ -103,6 +103,14 @@ class OtherKey(Expr):
     taken: tuple[str, ...]
 
 
+@dataclass(eq=False)
+class Multiples(Expr):
+    """The integers of an automaton that each divisor divides, or does not. Each start of one must lead to some."""
+
+    dfa: Dfa
+    divisors: tuple[tuple[int, bool], ...]
+
+
 class Plan(NamedTuple):
     """One way to fill an AnyOrder: which members must come, which may, and how many in all."""
 

@@ -7,20 +7,16 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from typing import Any
 
 from ..limits import UNBOUNDED, ConstraintError, check_nesting, check_source, check_time
 from . import charset
-from .expr import EMPTY, NOTHING, Chars, Expr, Rule, Text, alt, optional, repeat, seq
+from .expr import EMPTY, NOTHING, Automaton, Chars, Expr, Rule, Text, alt, optional, repeat, seq
+from .first_match import first_matches
 from .regex import RegexReader, resolved, whole
 
 _LIBRARIES = ("common.lark", "unicode.lark")
-
-# lark writes these two with lazy repeats and relies on its lexer to stop at the first end.
-_FIRST_END = r"""
-%override ESCAPED_STRING: "\"" /([^"\\\n]|\\.)*/ "\""
-%override C_COMMENT: "/*" /([^*]|\*+[^*\/])*\*+/ "/"
-"""
 
 _LEXEME = re.compile(r"""(?://|#)[^\n]*|"(?:\\.|[^"\\\n])*"|/(?:\\[\s\S]|[^/\\])*/|(["/])""")
 _LONG_BLANK = re.compile(r"(?<!\s)\s{1000}")
@@ -33,8 +29,7 @@ def _library(base: object, path: str) -> tuple[str, str]:
     if base is not None or path not in _LIBRARIES:
         name = path.removesuffix(".lark").replace("/", ".")
         raise ConstraintError(f"%import of {name!r} is not supported: a grammar may import only common and unicode")
-    text = (pkgutil.get_data("lark", f"grammars/{path}") or b"").decode()
-    return path, text + _FIRST_END * (path == "common.lark")
+    return path, (pkgutil.get_data("lark", f"grammars/{path}") or b"").decode()
 
 
 def _check_lexemes(source: str) -> None:
@@ -82,6 +77,7 @@ class _Translator:
         self._rule_trees = {str(name): (parameters, tree) for name, parameters, tree, _ in grammar.rule_defs}
         self._terminal_trees = {str(name): tree for name, (tree, _) in grammar.term_defs}
         self._pieces: dict[int, Expr] = {}
+        self._lazy: set[int] = set()  # the trees that hold a lazy repeat
         self._tokens: dict[object, Expr] = {}
         self._rules: dict[tuple[str, tuple[Any, ...]], Rule] = {}
         self._pending: list[tuple[Rule, Any, dict[str, Any], int]] = []
@@ -114,7 +110,8 @@ class _Translator:
 
     def _token(self, key: object, tree: Any, what: str) -> Expr:
         if key not in self._tokens:
-            body = resolved(whole(self._translate(tree, None, 0)), what)
+            body = self._translate(tree, None, 0)
+            body = _lazy_terminal(tree, what) if id(tree) in self._lazy else resolved(whole(body), what)
             self._tokens[key] = seq(body, self._ignored)
             if not isinstance(body, (Text, Chars)):
                 self._tokens[key] = Rule(self._tokens[key])
@@ -152,6 +149,8 @@ class _Translator:
             return self._node(tree, scope, depth)
         if id(tree) not in self._pieces:  # lark has already put each terminal's tree wherever it is used
             self._pieces[id(tree)] = self._node(tree, None, depth)
+            if any(id(child) in self._lazy for child in tree.children):
+                self._lazy.add(id(tree))
         return self._pieces[id(tree)]
 
     def _node(self, tree: Any, scope: dict[str, Any] | None, depth: int) -> Expr:
@@ -171,7 +170,11 @@ class _Translator:
         if kind == "value" or (kind == "alias" and scope is not None):
             return self._translate(children[0], scope, depth)
         if kind == "literal":
-            return _literal(children[0])
+            reader = RegexReader()
+            literal = _literal(children[0], reader)
+            if reader.saw_lazy:
+                self._lazy.add(id(tree))
+            return literal
         if kind == "range":
             return _range(*children)
         raise ConstraintError(f"malformed Lark grammar: a terminal cannot hold a {kind.replace('_', ' ')}")
@@ -197,12 +200,27 @@ def _pattern(token: Any) -> Any:
         raise ConstraintError(f"malformed Lark grammar: bad literal {str(token)[:100]!r}: {error}") from None
 
 
-def _literal(token: Any) -> Expr:
+def _literal(token: Any, reader: RegexReader) -> Expr:
     pattern = _pattern(token)
     flags = sum(_FLAGS[flag] for flag in set(pattern.flags))
     if token.type == "STRING":
-        return RegexReader().read(re.escape(pattern.value), flags) if flags else Text(pattern.value)
-    return RegexReader().read(pattern.value, flags)
+        return reader.read(re.escape(pattern.value), flags) if flags else Text(pattern.value)
+    return reader.read(pattern.value, flags)
+
+
+def _lazy_terminal(tree: Any, what: str) -> Expr:
+    """Read a terminal from the regex that lark makes of it, since here the order of its options matters."""
+    from lark.load_grammar import PrepareLiterals, TerminalTreeToPattern
+
+    try:
+        with _interruptible():
+            pattern = TerminalTreeToPattern().transform(PrepareLiterals().transform(deepcopy(tree))).to_regexp()
+        return Automaton(first_matches(pattern))
+    except RecursionError:
+        raise
+    except Exception as error:  # as in `_load`
+        check_time()
+        raise ConstraintError(f"{what} has a lazy repeat, and {' '.join(str(error).split())[:300]}") from None
 
 
 def _range(first: Any, last: Any) -> Expr:

@@ -31,6 +31,7 @@ class RegexReader:
     """Turns a pattern into an expression with the meaning that `re` gives it. Other dialects override the classes."""
 
     def __init__(self) -> None:
+        self.saw_lazy = False
         self._depth = 0
         self._word: dict[CharSet, Chars] = {}
 
@@ -69,7 +70,9 @@ class RegexReader:
             _, added, removed, body = argument
             return self.sequence(body, (flags & ~(re.A if added & re.U else 0) | added) & ~removed)
         if operation in ("MAX_REPEAT", "MIN_REPEAT"):
-            return repeat(self.sequence(argument[2], flags), int(argument[0]), min(int(argument[1]), UNBOUNDED))
+            least, most, body = argument
+            self.saw_lazy |= operation == "MIN_REPEAT" and least != most
+            return self.repeat(body, flags, int(least), min(int(most), UNBOUNDED), operation == "MIN_REPEAT")
         if operation in ("ASSERT", "ASSERT_NOT"):
             direction, body = argument
             if direction < 0 and len(set(body.getwidth())) > 1:
@@ -80,6 +83,10 @@ class RegexReader:
         if operation == "FAILURE":
             return alt()
         raise ConstraintError(f"{_REFUSED.get(operation, operation)} is not supported in a regex")
+
+    def repeat(self, items: Any, flags: int, least: int, most: int, lazy: bool) -> Expr:
+        """Translate a repeat. To a whole match, a lazy one is no different from a greedy one."""
+        return repeat(self.sequence(items, flags), least, most)
 
     def look(self, body: Any, flags: int, ahead: bool, positive: bool) -> Expr:
         """Translate a lookaround."""

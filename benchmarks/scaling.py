@@ -50,11 +50,11 @@ def _large_bounds(guiderail: Any, vocabulary: Any, outputs: object) -> float:
 
 
 def _many_schemas(guiderail: Any, vocabulary: Any, outputs: dict[str, list[int]]) -> int:
-    """Peak megabytes of a whole process that serves 10,000 different schemas through the engine's cache."""
+    """Peak megabytes of a whole process that serves 10,000 different schemas with 1,000 different patterns."""
     guides = importlib.import_module("guiderail.serving.guides")
     mask = vocabulary.new_mask()
     for number in range(10_000):
-        name = {"type": "string", "maxLength": 40 + number, "pattern": f"^[ -z{chr(0x4E00 + number)}]*$"}
+        name = {"type": "string", "maxLength": 40 + number, "pattern": f"^[ -z{chr(0x4E00 + number // 10)}]*$"}
         properties = {"id": {"type": "integer", "maximum": 100 + number}, "name": name, f"field {number}": {}}
         constraint = guiderail.Constraint.json_schema({"type": "array", "items": {"properties": properties}})
         matcher = guides.guide_for(constraint, vocabulary).matcher()

@@ -99,7 +99,7 @@ PAIRS = {"type": "array", "items": BIT, "maxItems": 2}
             {"items": {**CLOSED, "properties": {"a": BIT, "b": BIT}, "required": ["a"]}, "maxItems": 2},
             distinct_lists([each for each in objects("ab") if "a" in each], most=2),
         ),
-        ({"prefixItems": [BIT, {"type": "integer", "const": 1}], "items": False, "minItems": 2}, [[0, 1]]),
+        ({"prefixItems": [{"type": "boolean"}, {"const": True}], "items": False, "minItems": 2}, [[False, True]]),
         (
             {"items": {"enum": ["a", "b", "c"]}, "contains": {"const": "c"}, "maxItems": 2},
             [items for items in distinct_lists("abc", most=2) if "c" in items],

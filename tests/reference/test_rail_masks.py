@@ -41,7 +41,8 @@ def test_grammar_masks_equal_brute_force():
 
 
 def test_object_masks_equal_brute_force():
-    schema = {"type": "object", "propertyNames": {"enum": ["a", "ab", ""]}, "additionalProperties": {"enum": [0, 1]}}
+    bit = {"type": "integer", "enum": [0, 1]}
+    schema = {"type": "object", "propertyNames": {"enum": ["a", "ab", ""]}, "additionalProperties": bit}
     members = {"w": ("a", 0), "x": ("a", 1), "y": ("ab", 0), "z": ("ab", 1), "u": ("", 0), "v": ("", 1)}
     objects = [dict(map(members.get, picks)) for picks in strings(members, 3)]
     guide = guiderail.json_schema(schema, SMALL, compact=True)
@@ -78,6 +79,12 @@ def test_slices_twins_and_key_checks_change_no_mask(constraint):
         ({"properties": {"ab": {"type": "string"}, "abc": False}}, '{"ab": "a b", "a": [12, "\\n"], "cab": {"a": 0}}'),
         ({"items": {"type": "string", "minLength": 3, "maxLength": 22}}, '[\n   "abcdefghijklmnopqrstuv", "ab\\"é"]'),
         ({"patternProperties": {"^[a-z]+$": {"type": "integer"}}, "additionalProperties": False}, '{"a":1,"ab":12}'),
+        (
+            {"anyOf": [{"properties": {"a": {"type": "null"}}}, {"properties": {"ab": False}}]},
+            '{"a":1,"abc":"a"}',
+        ),
+        ({"properties": {"ab": False}, "patternProperties": {"^[a-z]{1,30}$": {"type": "null"}}}, '{"a":null,"a b":1}'),
+        ({"properties": {"ab": False}, "propertyNames": {"pattern": "^[^d]*b"}}, '{"abb":1,"b a":2}'),
         ({"items": {"type": ["string", "number"]}, "uniqueItems": True}, '["a","ab",1,1.05,12,"abc",0]'),
     ],
     ids=lambda value: str(value)[:30],

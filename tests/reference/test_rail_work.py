@@ -60,15 +60,15 @@ def test_nested_counts_with_no_gap_are_one_count():
     assert [size for size in range(14) if accepts(gaps, "a" * size)] == [3, 4, *range(6, 13)]
 
 
-def test_work_past_the_bound_is_an_error_that_changes_nothing():
-    guide = guiderail.regex("(" * 11 + ".{2,20}" + "x?){2,20}" * 11, SMALL)
-    matcher, mask = guide.matcher(), SMALL.new_mask()
-    with pytest.raises(guiderail.ConstraintError, match="too ambiguous"):
+def test_work_past_the_bound_is_an_error_that_changes_nothing(monkeypatch):
+    monkeypatch.setattr(guide_module, "MAX_STEPS", 5_000)
+    matcher = guiderail.grammar('start: "a" | "(" start ")" | start start', BYTES).matcher()
+    with pytest.raises(guiderail.ConstraintError, match=r"too ambiguous.* over 5,000 steps"):
         for _ in range(500):
             length = len(matcher)
-            matcher.fill_mask(mask)
-            matcher.advance(ord("x"))
-    assert len(matcher) == length
+            assert matcher.advance(ord("a"))
+            assert matcher.steps <= 5_000
+    assert (len(matcher), matcher.is_accepting) == (length, True)
 
 
 def test_the_bound_counts_steps_and_spares_other_matchers(monkeypatch):
@@ -107,11 +107,11 @@ def test_a_token_id_of_any_size_is_only_refused():
 def test_threads_on_one_guide_get_the_masks_of_one_thread(monkeypatch, seed):
     """The caches are so small that they grow and are replaced throughout, yet each output alone fits."""
     values = [f"item-{number}" for number in range(300)]
-    schema = {"type": "array", "items": {"enum": values}, "uniqueItems": seed % 2 == 1}
+    schema = {"type": "array", "items": {"enum": values}, "maxItems": 20, "uniqueItems": seed % 2 == 1}
 
     def follow(guide, number):
         random, matcher, masks = Random(100 * seed + number), guide.matcher(), []
-        text = json.dumps(random.sample(values, 8)).encode()
+        text = json.dumps(random.sample(values, 12)).encode()
         while len(matcher) < len(text):
             masks.append(allowed(matcher))
             assert matcher.advance(text[len(matcher)])

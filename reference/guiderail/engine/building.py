@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from . import layout as at
 from .layout import Words
-from .walk import first_child
+from .walk import children_end
 
 
 def build_trie(v: Words, root: int, tokens: Words, starts: Words, spans: Words) -> int:
@@ -45,42 +45,53 @@ def build_trie(v: Words, root: int, tokens: Words, starts: Words, spans: Words) 
     return end
 
 
-def read_characters(v: Words, decoder: Words, first: int, end: int) -> int:
-    """Return the number of characters that some bytes start, or minus one more than the bytes before one is refused."""
-    sub, length, boundary = 0, 0, first
-    for place in range(first, end):
-        if sub == 0:
-            length, boundary = length + 1, place
+def read_slice(v: Words, decoder: Words, subs: Words, lengths: Words, counts: Words, mixed: Words) -> int:
+    """Read the whole main trie with the decoder of a slice, which starts afresh after a character that it refuses.
+
+    `counts` gets for each token the characters that it starts, or 0 if one is refused. `mixed` gets the bits of
+    SLICE_MIXED. The other two are zeroed scratch space, a word a node: the decoder's state, and the characters so far,
+    with -2 at a refusal and -1 past one.
+    """
+    root = v[at.TRIE]
+    for index in range(len(subs)):
+        node, sub = root + at.TRIE_NODE * index, subs[index]
         span, spans_end = sub + 1, sub + 1 + 3 * decoder[sub]
-        while span < spans_end and decoder[span + 1] < v[place]:
-            span += 3
-        if span == spans_end or decoder[span] > v[place]:
-            return first - boundary - 1
-        sub = decoder[span + 2]
-    return length
-
-
-def measure_tokens(v: Words, decoder: Words, tokens: Words, skipped: int, lengths: Words) -> int:
-    """Give each token what `read_characters` says of it, but for its first `skipped` bytes."""
-    for index in range(len(tokens)):
-        offset = v[at.OFFSETS] + tokens[index]
-        lengths[index] = read_characters(v, decoder, v[offset] + skipped, v[offset + 1])
+        for child in range(v[node + at.CHILD], children_end(v, node), at.TRIE_NODE):
+            byte, below = v[child] & 255, (child - root) // at.TRIE_NODE
+            while span < spans_end and decoder[span + 1] < byte:
+                span += 3
+            lengths[below] = -2
+            if span < spans_end and decoder[span] <= byte:
+                subs[below] = decoder[span + 2]
+                lengths[below] = -1 if lengths[index] < 0 else lengths[index] + (1 if sub == 0 else 0)
+            if v[child + at.TOKEN] >= 0:
+                counts[v[child + at.TOKEN]] = max(lengths[below], 0)
+    for index in range(len(subs) - 1, 0, -1):
+        node = root + at.TRIE_NODE * index
+        first = (v[node + at.CHILD] - root) // at.TRIE_NODE
+        for below in range(first, first + (v[node] >> 8)):
+            if lengths[below] == -2:
+                lengths[index] = -2
+                mixed[first >> 5] |= v[at.BITS + (first & 31)]
+                break
     return 0
 
 
-def mark_mixed(v: Words, decoder: Words, mixed: Words) -> int:
-    """Set the bit of each node of the main trie below which some token has a character that the decoder refuses."""
-    for token in range(v[at.TOKENS]):
-        first, end = v[v[at.OFFSETS] + token], v[v[at.OFFSETS] + token + 1]
-        tail, length = first, read_characters(v, decoder, first, end)
-        while length < 0:
-            tail -= length
-            length = read_characters(v, decoder, tail, end)
-        node = v[at.TRIE]
-        for place in range(first, tail - 1):
-            node = first_child(v, node, v[place] + 1) - at.TRIE_NODE
-            index = (v[node + at.CHILD] - v[at.TRIE]) // at.TRIE_NODE
-            mixed[index >> 5] |= v[at.BITS + (index & 31)]
+def measure_tokens(v: Words, decoder: Words, tokens: Words, skipped: int, exits: Words) -> int:
+    """Give each token, but for its first `skipped` bytes, the bytes before a character that is refused, or -1."""
+    for index in range(len(tokens)):
+        first, end = v[v[at.OFFSETS] + tokens[index]], v[v[at.OFFSETS] + tokens[index] + 1]
+        sub, boundary = 0, first
+        exits[index] = -1
+        for place in range(first + skipped, end):
+            boundary = place if sub == 0 else boundary
+            span, spans_end = sub + 1, sub + 1 + 3 * decoder[sub]
+            while span < spans_end and decoder[span + 1] < v[place]:
+                span += 3
+            if span == spans_end or decoder[span] > v[place]:
+                exits[index] = boundary - first
+                break
+            sub = decoder[span + 2]
     return 0
 
 
@@ -156,4 +167,4 @@ def link(m: Words, data: int, scratch: Words) -> int:
     return 0
 
 
-KERNELS = (build_trie, read_characters, measure_tokens, mark_mixed, reaches_end, mark_nodes, link)
+KERNELS = (build_trie, read_slice, measure_tokens, reaches_end, mark_nodes, link)

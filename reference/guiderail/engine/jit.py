@@ -33,7 +33,7 @@ class Kernels:
     fill: Kernel
     build_trie: Kernel
     measure_tokens: Kernel
-    mark_mixed: Kernel
+    read_slice: Kernel
     link: Kernel
 
     def __init__(self, functions: dict[str, Kernel], compiled: bool) -> None:

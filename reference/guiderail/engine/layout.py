@@ -104,6 +104,7 @@ ROLL_WIDTH = 30
 RUN_SLICE = 0
 RUN_MIN = 1  # the loop's lower bound, or -1 if the node is not the whole body of a counted loop
 RUN_MAX = 2  # the counter's value at which the run must end
+RUN_WHOLE = 3  # 1 if this node alone reads them all, 0 if it shares them with other edges of an automaton
 
 # An item is (node, offset within its text or decoder, frame to return to, rule being run, counter).
 SUB = 1
@@ -145,12 +146,12 @@ ENDING = 6
 MASK = 7
 RUN = 8  # the best slice whose characters the state can go on reading, or 0
 REACH = 9  # how many of them
-LOOPS_AT = 10  # the CHAR node, if the state comes back to itself after each character of that node's slice
+LOOPS_IN = 10  # a slice after each of whose characters the state comes back to itself
 LEAVERS = 11  # then: a count, and the tokens that it reads and that leave the slice
 STATE_SIZE = 12
 INCOMPLETE = 1  # values of ENDING, which is 0 until the state is first opened
 COMPLETE = 2
-NONE = -1  # in LOOPS_AT and LEAVERS, where 0 is for not yet known
+NONE = -1  # in LOOPS_IN and LEAVERS, where 0 is for not yet known
 
 # Entries of a row, beside 0 for no transition and the next state.
 VIABLE = -4
@@ -186,6 +187,7 @@ BITS = 16  # + n: bit n as a signed word
 VOCABULARY_HEADER = 48
 
 # A trie node is (byte | children << 8, first child, token or -1). Siblings are adjacent and sorted.
+# In a trie of exits, a token below -1 is minus the address of a count and that many tokens.
 CHILD = 1
 TOKEN = 2
 TRIE_NODE = 3
@@ -198,8 +200,9 @@ SLICE_LONG = 3  # (length, token) of those over SHORT, longest first, then a 0
 SLICE_ROOT = 4  # its cut at the root of the main trie
 SLICE_CUTS = 5  # a count, and that many other cuts
 SLICE_MIXED = 6  # a bit at the first child of each main node: whether a character outside the set lies below
-SLICE_FIRST = 7  # + n: how many bytes below n start one of the characters; 257 entries
-SLICE_HEADER = 264
+SLICE_SAMPLE = 7  # the last of its ASCII characters
+SLICE_FIRST = 8  # + n: how many bytes below n start one of the characters; 257 entries
+SLICE_HEADER = 265
 SHORT = 16
 
 # A cut sorts the tokens below one node of the main trie, such as that of `"`, by whether they go on within a slice.
@@ -208,7 +211,8 @@ CUT_INSIDE = 1  # those that do: a count, and that many (index, bits) pairs of a
 CUT_TRIE = 2  # all the others
 CUT_EXITS = 3  # a trie of those that start in the slice and leave it, from where they leave it
 CUT_LONGEST = 4  # the most bytes below the node in a token that starts in the slice
-CUT_SIZE = 5
+CUT_OTHERS = 5  # a trie of those that start outside the slice
+CUT_SIZE = 6
 CUT_CHILDREN = 6
 """The fewest children of a node with cuts."""
 

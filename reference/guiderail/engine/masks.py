@@ -6,8 +6,13 @@ from . import layout as at
 from .closure import frame_of, open_state
 from .layout import Words
 from .records import copy_words, fill_words, intern, intern_items, put_item
-from .states import best_run, lone_state, read_token, run_note, run_reach
-from .walk import allow, starts_slice, walk
+from .states import best_run, lone_state, read_token, run_note, run_reach, step
+from .walk import allow, only_loops, starts_slice, walk
+
+# Which items of a closure can start a character of a slice, beside 0 for none.
+ONE_RUN = 1  # one, which reads them all
+RUNS = 2  # several, each of which reads them all
+OTHERS = 3
 
 
 def lay_slice(v: Words, mask: Words, piece: int, reach: int) -> int:
@@ -41,7 +46,7 @@ def lay_cut(v: Words, mask: Words, cut: int) -> int:
 
 
 def entering_slice(m: Words, v: Words, state: int, piece: int) -> int:
-    """Return the one item of a state's closure that can start a character of the slice; 0 for none, 1 for more."""
+    """Return which items of a state's closure can start a character of the slice."""
     failure = open_state(m, state)
     if failure < 0:
         return failure
@@ -53,9 +58,11 @@ def entering_slice(m: Words, v: Words, state: int, piece: int) -> int:
         else:
             for span in range(place + 1, place + 1 + 3 * m[place], 3):
                 enters |= starts_slice(v, piece, m[span], m[span + 1])
-        if enters and found != 0:
-            return 1
-        found = item if enters else found
+        if enters:
+            note = run_note(m, item)
+            if note == 0 or m[note + at.RUN_SLICE] != piece or m[note + at.RUN_WHOLE] == 0:
+                return OTHERS
+            found = RUNS if found else ONE_RUN
         item = m[item + at.LINK]
     return int(found)
 
@@ -66,34 +73,44 @@ def may_outrun(m: Words, v: Words, piece: int, frame: int, rule: int) -> int:
     return after if after < 0 else entering_slice(m, v, after, piece)
 
 
-def loop_of(m: Words, v: Words, node: int, frame: int, rule: int, counter: int) -> int:
-    """Return the state that the CHAR `node` comes back to after every character of its slice, or 0 if there is none.
+def loop_after(m: Words, v: Words, state: int, node: int, frame: int, rule: int) -> int:
+    """Return a state near `state` that comes back to itself after every character of the slice of `node`, or 0.
 
     There it makes no difference how a token starts, so the tokens that leave the slice are found by how they go on.
-    A counted loop is taken without its bounds.
+    A counted loop is taken alone, and without its bounds.
     """
     note, after = m[node + at.B], m[node + at.NEXT]
+    piece, tries = m[note + at.RUN_SLICE], 0 if m[after] == at.COUNT else 3
     if m[note + at.RUN_MIN] >= 0:
-        after, counter = m[after + at.NEXT], at.UNCOUNTED
-    elif m[after] == at.COUNT:
-        return 0
-    loop = lone_state(m, after, frame, rule, counter)
-    if loop < 0:
-        return loop
-    if m[loop + at.LOOPS_AT] == 0:
-        item = entering_slice(m, v, loop, m[note + at.RUN_SLICE])
-        if item < 0:
-            return item
-        alone = item > 1 and m[item] == node and m[item + at.FRAME] == frame and m[item + at.COUNTER] == counter
-        m[loop + at.LOOPS_AT] = node if alone else at.NONE
-    return loop if m[loop + at.LOOPS_AT] == node else 0
+        state, tries = lone_state(m, m[after + at.NEXT], frame, rule, at.UNCOUNTED), 1
+    while tries > 0 and state > 0:
+        if m[state + at.LOOPS_IN] == piece:
+            return state
+        entering = entering_slice(m, v, state, piece) if m[state + at.LOOPS_IN] == 0 else OTHERS
+        after = entering if entering < 0 else step(m, v, state, v[piece + at.SLICE_SAMPLE])
+        if after >= 0 and m[state + at.LOOPS_IN] == 0:
+            m[state + at.LOOPS_IN] = piece if after == state and entering != OTHERS else at.NONE
+        if m[state + at.LOOPS_IN] != piece:
+            state, tries = after, tries - 1
+    return min(state, 0)
+
+
+def walk_cut(m: Words, v: Words, mask: Words, state: int, cut: int, loop: int, entering: int) -> int:
+    """Walk the tokens of a cut that are outside its slice, when the leavers of `loop`, if any, are allowed."""
+    if loop != 0 and entering != OTHERS:
+        after = step(m, v, state, v[m[loop + at.LOOPS_IN] + at.SLICE_SAMPLE])
+        if after < 0:
+            return after
+        if only_loops(m, after, loop):  # and so it is after any other character of the slice
+            return walk(m, v, mask, state, v[cut + at.CUT_OTHERS], 0)
+    return walk(m, v, mask, state, v[cut + at.CUT_TRIE], loop)
 
 
 def leavers_of(m: Words, v: Words, mask: Words, loop: int, piece: int) -> int:
     """Return a loop's list of leavers, or 0 if they are too many to list. `mask` is scratch space."""
     if m[loop + at.LEAVERS] == 0:
         m[at.FOUND_TOP] = m[at.FOUND]
-        failure = walk(m, v, mask, loop, v[v[piece + at.SLICE_ROOT] + at.CUT_EXITS], 0, 0)
+        failure = walk(m, v, mask, loop, v[v[piece + at.SLICE_ROOT] + at.CUT_EXITS], 0)
         leavers, count = m[at.HEAP_TOP], m[at.FOUND_TOP] - m[at.FOUND]
         if failure < 0 or leavers + 1 + count > m[at.HEAP_END]:
             return failure if failure < 0 else at.MACHINE_FULL
@@ -119,9 +136,9 @@ def take_cut(m: Words, v: Words, mask: Words, state: int, cut: int) -> int:
     loop = frame = frame_of(m, item)
     if frame >= 0:
         may_end = m[run_note(m, item) + at.RUN_MIN] <= m[item + at.COUNTER] + 1
-        loop = loop_of(m, v, m[item], frame, m[item + at.RULE], m[item + at.COUNTER]) if may_end else 0
-    failure = walk(m, v, mask, loop, v[cut + at.CUT_EXITS], 0, 0) if loop > 0 else loop
-    return failure if failure < 0 else walk(m, v, mask, state, v[cut + at.CUT_TRIE], loop, 1 if entering > 1 else 0)
+        loop = loop_after(m, v, state, m[item], frame, m[item + at.RULE]) if may_end else 0
+    failure = walk(m, v, mask, loop, v[cut + at.CUT_EXITS], 0) if loop > 0 else loop
+    return failure if failure < 0 else walk_cut(m, v, mask, state, cut, loop, entering)
 
 
 def try_leavers(m: Words, v: Words, mask: Words, state: int, leavers: int, safe: int) -> int:
@@ -179,7 +196,7 @@ def compute_mask(m: Words, v: Words, mask: Words, state: int) -> int:
     if failure < 0:
         return failure
     m[at.DEFERRED], m[at.LAID_TOP] = m[at.STACK_END], m[at.LAID]
-    piece, reach, outrun, loop, only, leavers, safe = 0, 0, 0, 0, 0, 0, v[at.LONGEST]
+    piece, reach, outrun, loop, entering, leavers, safe = 0, 0, 0, 0, 0, 0, v[at.LONGEST]
     item = best_run(m, v)
     if item != 0:
         node, frame, rule, counter = m[item], frame_of(m, item), m[item + at.RULE], m[item + at.COUNTER]
@@ -188,13 +205,12 @@ def compute_mask(m: Words, v: Words, mask: Words, state: int) -> int:
         entering = frame if frame < 0 else entering_slice(m, v, state, piece)
         if entering < 0:
             return entering
-        only = 1 if entering > 1 else 0
         if reach < v[piece + at.SLICE_LONGEST]:
-            outrun = may_outrun(m, v, piece, frame, rule) if only and m[note + at.RUN_MIN] >= 0 else 1
+            outrun = may_outrun(m, v, piece, frame, rule) if entering == ONE_RUN and m[note + at.RUN_MIN] >= 0 else 1
         if outrun > 0 and reach < at.SHORT:
             piece, reach = 0, 0
         elif outrun >= 0:
-            loop = loop_of(m, v, node, frame, rule, counter)
+            loop = loop_after(m, v, state, node, frame, rule)
             leavers = leavers_of(m, v, mask, loop, piece) if loop > 0 else loop
         if outrun < 0 or leavers < 0:
             return min(outrun, leavers)
@@ -210,9 +226,10 @@ def compute_mask(m: Words, v: Words, mask: Words, state: int) -> int:
         failure, leavers = try_leavers(m, v, mask, state, leavers, safe), 0
     if failure == 0 and piece != 0 and outrun != 0:
         failure = try_long_tokens(m, v, mask, state, piece, reach)
-    if failure == 0:
-        root = v[v[piece + at.SLICE_ROOT] + at.CUT_TRIE] if piece else v[at.TRIE]
-        failure = walk(m, v, mask, state, root, loop, only)
+    if failure == 0 and piece != 0:
+        failure = walk_cut(m, v, mask, state, v[piece + at.SLICE_ROOT], loop, entering)
+    elif failure == 0:
+        failure = walk(m, v, mask, state, v[at.TRIE], 0)
     while failure == 0 and m[at.DEFERRED] < m[at.STACK_END]:
         m[at.DEFERRED] += 2
         failure = take_cut(m, v, mask, m[m[at.DEFERRED] - 1], m[m[at.DEFERRED] - 2])
@@ -269,6 +286,6 @@ def state_mask(m: Words, v: Words, mask: Words, state: int) -> int:
 
 
 KERNELS = (
-    *(lay_slice, lay_leavers, lay_cut, entering_slice, may_outrun, loop_of, leavers_of, take_cut, try_leavers),
-    *(try_long_tokens, keep_mask, compute_mask, plain_counter, twin, state_mask),
+    *(lay_slice, lay_leavers, lay_cut, entering_slice, may_outrun, loop_after, walk_cut, leavers_of, take_cut),
+    *(try_leavers, try_long_tokens, keep_mask, compute_mask, plain_counter, twin, state_mask),
 )

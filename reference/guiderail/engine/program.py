@@ -16,7 +16,6 @@ from ..limits import MAX_PROGRAM_WORDS, UNBOUNDED, ConstraintError, check_time
 from ..syntax import charset
 from ..syntax.charset import CharSet
 from ..syntax.expr import (
-    ANYTHING,
     EMPTY,
     Alt,
     AnyOrder,
@@ -246,9 +245,11 @@ class _Assembler:
             note = self._note(run, spelling)
         return self.node(at.CHAR, self._stored[key], note, after)
 
-    def _note(self, chars: CharSet, spelling: Spelling, least: int = -1, most: int = UNBOUNDED) -> int:
+    def _note(
+        self, chars: CharSet, spelling: Spelling, least: int = -1, most: int = UNBOUNDED, whole: bool = True
+    ) -> int:
         """Write a run note."""
-        note = self._store((0, least, most))
+        note = self._store((0, least, most, whole))
         plain = _slice_for(chars, spelling)
         if plain and (plain in self.slices or len(self.slices) < _MAX_SLICES):
             self.notes.append((note, self.slices.setdefault(plain, len(self.slices))))
@@ -321,8 +322,12 @@ class _Assembler:
         if expr.least == 0 and expr.most == UNBOUNDED:
             states = [self._placeholder() for _ in dfa.edges]
             for state, edges, final, run in zip(states, dfa.edges, dfa.final, dfa.endless_runs()):
-                note = self._note(run, spelling) if run else 0
-                targets = [self._char(chars, spelling, states[to], note) for chars, to in edges]
+                split = all(charset.intersect(run, chars) != run for chars, _ in edges)
+                note = self._note(run, spelling, whole=not split) if run else 0
+                targets = [
+                    self._char(chars, spelling, states[to], note if split or charset.intersect(run, chars) else 0)
+                    for chars, to in edges
+                ]
                 self._redirect(state, self._fork([*targets, after] if final else targets))
             return states[0] if states else at.DEAD_NODE
         if after != at.RETURN_NODE:
@@ -382,5 +387,5 @@ class _Assembler:
         veto = self.node(at.VETO)
         vetoes = [self._text(encode_basestring(name)[1:], Spelling.UTF8, veto) for name in expr.taken]
         quote = self._text('"', Spelling.UTF8, self.node(at.UNLESS, veto, 0, after))
-        anything = self._repeat(ANYTHING, Spelling.JSON_KEY, quote)
+        anything = self.emit(expr.body, Spelling.JSON_KEY, quote)
         return self.node(at.ESCORT, self._fork(vetoes), 0, anything)

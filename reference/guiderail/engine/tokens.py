@@ -31,6 +31,7 @@ class _Fork(NamedTuple):
     node: int
     text: bytes
     tokens: Array
+    next_bytes: Array  # each token's first below the node
 
 
 def _bits(flags: np.ndarray) -> np.ndarray:
@@ -50,7 +51,7 @@ class TokenTable:
         text = np.frombuffer(b"".join(tokens), np.uint8)
         self._trie_bound = at.TRIE_NODE * (len(text) + 1)
         # A token lies below the root and up to three forks, and each of their cuts has two tries.
-        self._slice_bound = 8 * self._trie_bound + len(text) + 12 * len(tokens) + (_MAX_FORKS + 2) * 1024
+        self._slice_bound = 8 * self._trie_bound + len(text) + 20 * len(tokens) + (_MAX_FORKS + 2) * 2048
         fixed_bound = at.VOCABULARY_HEADER + len(text) + 8 * (len(tokens) + 1) + 2 * self._trie_bound + at.KEY_HASHES
         # Pages that are never written cost nothing, so the bounds can be generous.
         v = self._array = np.empty(fixed_bound + self._slice_bound + SLICE_WORDS, np.int32)
@@ -117,7 +118,7 @@ class TokenTable:
     def _find_forks(self) -> list[_Fork]:
         """Return the largest nodes at which a run may start: those after up to three ASCII marks, digits or blanks."""
         texts = [self._tokens[token] for token in self._sorted.tolist()]
-        forks = [_Fork(int(self._array[at.TRIE]), b"", self._sorted)]
+        forks = [self._fork(int(self._array[at.TRIE]), b"", self._sorted)]
         for parent in forks:
             first_child = int(self._array[parent.node + at.CHILD])
             for index, label in enumerate(self._children(parent.node)[:, 0].tolist() if len(parent.text) < 3 else ()):
@@ -126,8 +127,11 @@ class TokenTable:
                     text = parent.text + bytes([byte])
                     below = slice(bisect_left(texts, text + b"\0"), bisect_left(texts, parent.text + bytes([byte + 1])))
                     if below.stop - below.start >= _LEAST_BELOW:
-                        forks.append(_Fork(first_child + at.TRIE_NODE * index, text, self._sorted[below]))
+                        forks.append(self._fork(first_child + at.TRIE_NODE * index, text, self._sorted[below]))
         return sorted(forks, key=lambda fork: -len(fork.tokens))[: _MAX_FORKS + 1]
+
+    def _fork(self, node: int, text: bytes, tokens: Array) -> _Fork:
+        return _Fork(node, text, tokens, self._array[self._offsets[tokens] + len(text)])
 
     def _append_slice(self, chars: CharSet) -> int:
         v, reader = self._array, np.array(decoder(chars), np.int32)
@@ -136,15 +140,12 @@ class TokenTable:
             starts[reader[span] : reader[span + 1] + 1] = True
         piece = self._append(np.zeros(at.SLICE_HEADER, np.int32))
         v[piece + at.SLICE_FIRST + 1 : piece + at.SLICE_HEADER] = np.cumsum(starts)
-        mixed = np.zeros((v[at.TRIE_END] - v[at.TRIE]) // at.TRIE_NODE // 32 + 1, np.int32)
-        kernels().mark_mixed(v, reader, mixed)
-        v[piece + at.SLICE_MIXED] = self._append(mixed)
+        v[piece + at.SLICE_SAMPLE] = np.flatnonzero(starts[:128])[-1]
 
-        root, *forks = self._forks
-        measured = self._measure(root, reader)
-        v[piece + at.SLICE_ROOT] = self._append(self._cut(root, measured, starts))
-        lengths = np.zeros(32 * self._words, np.int32)
-        lengths[root.tokens] = np.maximum(measured, 0)
+        nodes = (v[at.TRIE_END] - v[at.TRIE]) // at.TRIE_NODE
+        lengths, mixed = np.zeros(32 * self._words, np.int32), np.zeros(nodes // 32 + 1, np.int32)
+        kernels().read_slice(v, reader, *np.zeros((2, nodes), np.int32), lengths, mixed)
+        v[piece + at.SLICE_MIXED] = self._append(mixed)
         v[piece + at.SLICE_LONGEST], v[piece + at.SLICE_TOKENS] = lengths.max(), np.count_nonzero(lengths)
         v[piece + at.SLICE_MASKS] = self._top
         inside = lengths > 0
@@ -154,43 +155,64 @@ class TokenTable:
         long = long[np.argsort(-lengths[long], kind="stable")]
         v[piece + at.SLICE_LONG] = self._append(np.append(np.column_stack([lengths[long], long]), 0))
 
-        cuts = [np.zeros(1, np.int32)]
+        root, *forks = self._forks
+        leaving = root.tokens[starts[root.next_bytes] & ~inside[root.tokens]]
+        v[piece + at.SLICE_ROOT] = self._append(self._cut(root, leaving, self._exits(root, leaving, reader), starts))
+        cuts = []
         for fork in forks:
             # A run seldom starts after one of its own characters, but a number's does, after its first digit.
             if not starts[fork.text[-1]] or (fork.text.isdigit() and not starts[ord("a")]):
-                measured = self._measure(fork, reader)
-                if np.count_nonzero(measured > 0) >= _LEAST_BELOW:
-                    cuts.append(self._cut(fork, measured, starts))
-        cuts[0][0] = len(cuts) - 1
-        v[piece + at.SLICE_CUTS] = self._append(np.concatenate(cuts))
+                tokens = fork.tokens[starts[fork.next_bytes]]
+                exits = self._exits(fork, tokens, reader)
+                if np.count_nonzero(exits < 0) >= _LEAST_BELOW:
+                    cuts += self._cut(fork, tokens, exits, starts).tolist()
+        v[piece + at.SLICE_CUTS] = self._append(np.array([len(cuts) // at.CUT_SIZE, *cuts]))
         return piece
 
-    def _measure(self, fork: _Fork, reader: Array) -> Array:
-        measured = np.empty_like(fork.tokens)
-        kernels().measure_tokens(self._array, reader, fork.tokens, len(fork.text), measured)
-        return measured
+    def _exits(self, fork: _Fork, tokens: Array, reader: Array) -> Array:
+        exits = np.empty_like(tokens)
+        kernels().measure_tokens(self._array, reader, tokens, len(fork.text), exits)
+        return exits
 
-    def _cut(self, fork: _Fork, measured: Array, starts: np.ndarray) -> Array:
-        """Append the lists and tries of a cut, and return its words."""
+    def _cut(self, fork: _Fork, tokens: Array, exits: Array, starts: np.ndarray) -> Array:
+        """Append the lists and tries of a cut, given the tokens that start in the slice. Return its words."""
         v, depth = self._array, len(fork.text)
         inside = np.zeros(32 * self._words, bool)
-        inside[fork.tokens[measured > 0]] = True
+        inside[tokens[exits < 0]] = True
         words = _bits(inside)
         indexes = np.flatnonzero(words)
         pairs = self._append(np.append(len(indexes), np.column_stack([indexes, words[indexes]])))
-
-        entering = starts[v[self._offsets[fork.tokens] + depth]]
-        leaves = entering & (measured < 0)
-        leaving, exits = fork.tokens[leaves], depth - 1 - measured[leaves]
-        ends = [self._tokens[token][skipped:] for token, skipped in zip(leaving.tolist(), exits.tolist())]
-        by_end = sorted(range(len(ends)), key=ends.__getitem__)
-        exit_trie = self._append_trie(leaving[by_end], exits[by_end])
+        leaving, exits = tokens[exits >= 0], exits[exits >= 0]
+        exit_trie = self._append_exit_trie(leaving, exits)
 
         # Only tokens that start in the slice and leave it need a trie of their own. The rest share the main one.
-        trie = self._append_trie(leaving, depth)
         shared = self._children(fork.node)
-        children = np.concatenate([self._children(trie), shared[~starts[shared[:, 0] & 255]]])
-        v[trie + at.CHILD] = self._append(children[np.argsort(children[:, 0] & 255, kind="stable")])
-        v[trie] = len(children) << 8
-        longest = self._lengths[fork.tokens[entering]].max(initial=depth) - depth
-        return np.array([v[fork.node + at.CHILD], pairs, trie, exit_trie, longest], np.int32)
+        shared = shared[~starts[shared[:, 0] & 255]]
+        own = self._children(self._append_trie(leaving, depth))
+        trie, others = self._append_root(np.concatenate([own, shared])), self._append_root(shared)
+        longest = self._lengths[tokens].max(initial=depth) - depth
+        return np.array([v[fork.node + at.CHILD], pairs, trie, exit_trie, longest, others], np.int32)
+
+    def _append_root(self, children: Array) -> int:
+        first = self._append(children[np.argsort(children[:, 0] & 255, kind="stable")])
+        return self._append(np.array([len(children) << 8, first, -1]))
+
+    def _append_exit_trie(self, tokens: Array, exits: Array) -> int:
+        """Append the trie of what is left of each token from its exit on. Tokens that end alike share a node."""
+        alike: dict[bytes, list[int]] = {}
+        for token, skipped in zip(tokens.tolist(), exits.tolist()):
+            alike.setdefault(self._tokens[token][skipped:], []).append(token)
+        ends = sorted(alike)
+        firsts = np.array([alike[end][0] for end in ends], np.int32)
+        root = self._append_trie(firsts, self._lengths[firsts] - np.fromiter(map(len, ends), np.int32, len(ends)))
+        fields = self._array[root + at.TOKEN : self._top : at.TRIE_NODE]
+        replacements = np.empty(len(self._tokens) + 1, np.int32)
+        replacements[firsts], replacements[-1] = firsts, -1
+        lists: list[int] = []
+        for group in alike.values():
+            if len(group) > 1:
+                replacements[group[0]] = -(self._top + len(lists))
+                lists += (len(group), *group)
+        fields[:] = replacements[fields]
+        self._append(np.array(lists, np.int32))
+        return root

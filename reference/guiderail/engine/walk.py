@@ -70,13 +70,17 @@ def starts_slice(v: Words, piece: int, first: int, last: int) -> int:
 
 
 def only_loops(m: Words, state: int, loop: int) -> int:
-    """Return 1 if `state` can do nothing that the state `loop` could not, after the same characters of its slice."""
+    """Return 1 if `state` is `loop`, or is its one item with a count or halfway through a character."""
     item, model = state + at.STATE_SIZE, loop + at.STATE_SIZE
-    alone = m[state + at.LENGTH] == at.STATE_SIZE + at.ITEM_SIZE
-    in_loop = m[item] == m[model] or m[item] == m[loop + at.LOOPS_AT]
+    node, counted_loop = m[item], m[model + at.COUNTER] == at.UNCOUNTED
+    alone = m[state + at.LENGTH] == m[loop + at.LENGTH] == at.STATE_SIZE + at.ITEM_SIZE
     same_stack = m[item + at.FRAME] == m[model + at.FRAME] and m[item + at.RULE] == m[model + at.RULE]
-    same_count = m[model + at.COUNTER] == at.UNCOUNTED or m[model + at.COUNTER] == m[item + at.COUNTER]
-    return 1 if alone and in_loop and same_stack and same_count else 0
+    if counted_loop:
+        in_loop = node == m[model] or node == m[m[model] + at.A]
+    else:
+        in_loop = node == m[m[model] + at.A] and m[node + at.NEXT] == m[model] and m[item + at.SUB] != 0
+        in_loop = in_loop and m[m[model]] == at.FORK and m[item + at.COUNTER] == m[model + at.COUNTER]
+    return 1 if state == loop or (alone and same_stack and in_loop) else 0
 
 
 def uncounted(m: Words, state: int) -> int:
@@ -123,17 +127,16 @@ def take_shortcut(m: Words, v: Words, mask: Words, node: int, state: int, left: 
     return 1
 
 
-def walk(m: Words, v: Words, mask: Words, state: int, root: int, loop: int, only: int) -> int:
+def walk(m: Words, v: Words, mask: Words, state: int, root: int, loop: int) -> int:
     """Allow each token under `root` that `state` can read.
 
     With a `loop`, `root` is a cut's trie and the loop's leavers are already allowed. Then the walk follows only what
-    `state` can do beside looping, and decides afresh the tokens that leave the slice on such a path. `only` says that
-    nothing else in `state` starts a character of the slice.
+    `state` can do beside looping, and decides afresh the tokens that leave the slice on such a path.
 
     The stack holds (node, state, rounds left). A node is negative while its path is still within that slice. Rounds
     left, if not 0, say that the walk keeps a loop's count itself, which saves a state for each blank of an indent.
     """
-    piece = m[m[m[loop + at.LOOPS_AT] + at.B] + at.RUN_SLICE] if loop else 0
+    piece = m[loop + at.LOOPS_IN] if loop else 0
     bottom = m[at.STACK]
     m[bottom], m[bottom + 1], m[bottom + 2] = -root if loop else root, state, 0
     top = bottom + 3
@@ -159,16 +162,16 @@ def walk(m: Words, v: Words, mask: Words, state: int, root: int, loop: int, only
         if has_run and take_shortcut(m, v, mask, node, state, left):
             continue
         low, high = m[state + at.LOW], m[state + at.HIGH]
-        child = first = first_child(v, node, low) if children > 8 else v[node + at.CHILD]
+        exact = within and node != root  # then even what the state can't read may have to be cleared
+        child = first = first_child(v, node, low) if children > 8 and not exact else v[node + at.CHILD]
         end = children_end(v, node)
         while child < end:
             label = v[child]
             byte = label & 255
-            if byte > high:
+            if byte > high and not exact:
                 break
-            target = m[row + byte] if byte >= low else 0
-            stays = within and starts_slice(v, piece, byte, byte) != 0
-            if (target != 0 or within) and not (stays and only):
+            target = m[row + byte] if low <= byte <= high else 0
+            if target != 0 or within:
                 # A leaf needs to know only that its byte is viable, which saves building most states.
                 if target < 0 and (label > 255 or target == at.DOUBTFUL):
                     target = shift(m, state, byte, 0)
@@ -180,12 +183,17 @@ def walk(m: Words, v: Words, mask: Words, state: int, root: int, loop: int, only
                     target = target if target < 0 else step(m, v, target, byte)
                     if target < 0:
                         return target
+                stays = within and starts_slice(v, piece, byte, byte) != 0
                 if stays and target > 0 and only_loops(m, target, loop):
                     target = 0
-                elif within and not stays and node != root:
+                elif (stays and target == 0) or (exact and not stays):
                     forbid_from(m, v, mask, child)
-                if target != 0 and v[child + at.TOKEN] >= 0:
-                    allow(m, v, mask, v[child + at.TOKEN])
+                token = v[child + at.TOKEN] if target != 0 else -1
+                if token >= 0:
+                    allow(m, v, mask, token)
+                elif token < -1:
+                    for place in range(1 - token, 1 - token + v[-token]):
+                        allow(m, v, mask, v[place])
                 if target != 0 and label > 255:
                     m[top], m[top + 1], m[top + 2] = -child if stays else child, target, rounds
                     top += 3

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ..engine.layout import KEYS_OPEN, KEYS_SCARCE
 from ..limits import MAX_CASES, UNBOUNDED, ConstraintError, check_time
-from ..syntax.expr import EMPTY, Expr, Graph, OtherKey, Rule, Seq, Spelled, Spelling, Text, alt, seq
+from ..syntax.expr import ANYTHING, EMPTY, Expr, Graph, OtherKey, Rule, Seq, Spelled, Spelling, Text, alt, seq
 from . import strings
 from .punctuation import paths
 from .shapes import Members, Objects, Strings
@@ -124,7 +124,10 @@ class ObjectWriter:
         """Return the expression of a key that no property names, after its opening quote."""
         self._writer.require_key_check(KEYS_OPEN if _is_open(shape) or _is_endless(shape) else KEYS_SCARCE)
         if _is_open(shape):
-            return OtherKey(tuple(sorted(shape.never)))
+            return OtherKey(tuple(sorted(shape.never)), ANYTHING)
+        run = strings.as_run(shape._replace(never=frozenset()))
+        if run and max(map(len, shape.never), default=0) < run.most:
+            return OtherKey(tuple(sorted(shape.never)), run)
         return seq(Spelled(strings.characters(shape), Spelling.JSON_KEY), strings.QUOTE)
 
     def _other_member(self, met: tuple[Members, ...]) -> Expr:

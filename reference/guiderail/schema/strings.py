@@ -10,7 +10,7 @@ from ..limits import UNBOUNDED, ConstraintError, check_time
 from ..syntax import charset
 from ..syntax import dfa as automata
 from ..syntax.dfa import Dfa
-from ..syntax.expr import ANY_CHAR, Automaton, Chars, Expr, Repeat, Spelled, Spelling, Text, alt, repeat, seq
+from ..syntax.expr import ANY_CHAR, ANYTHING, Automaton, Chars, Expr, Repeat, Spelled, Spelling, Text, alt, repeat, seq
 from ..syntax.regex import has_assertions
 from .shapes import Strings
 
@@ -71,16 +71,27 @@ def every(shape: Strings) -> list[str]:
     return [text for text, state in paths if dfa.final[state]]
 
 
+def as_run(shape: Strings) -> Repeat | None:
+    """Return a shape's strings as a repeat of one set of characters, if that is what they are."""
+    if shape.only is not None or shape.never or [wanted for _, wanted in shape.patterns] not in ([], [True]):
+        return None
+    expr = shape.patterns[0][0].narrow.expr if shape.patterns else ANYTHING
+    if not isinstance(expr, Repeat) or not isinstance(expr.body, Chars):
+        return None
+    run = repeat(expr.body, max(expr.least, shape.least), min(expr.most, shape.most))
+    return run if isinstance(run, Repeat) else None
+
+
 def characters(shape: Strings) -> Expr:
     """Return the expression of a shape's strings, as characters and without quotes."""
     if shape.only is not None:
         return alt(*map(Text, listed(shape)))
     if not shape.patterns and not shape.never:
         return repeat(ANY_CHAR, shape.least, shape.most)
+    if run := as_run(shape):
+        return run
     if not shape.never and [wanted for _, wanted in shape.patterns] == [True]:
         expr = shape.patterns[0][0].narrow.expr
-        if isinstance(expr, Repeat) and isinstance(expr.body, Chars):
-            return repeat(expr.body, max(expr.least, shape.least), min(expr.most, shape.most))
         if (shape.least, shape.most) == (0, UNBOUNDED) and not has_assertions(expr):
             return expr
     return Automaton(language(shape), shape.least, shape.most)

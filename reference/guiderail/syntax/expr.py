@@ -98,9 +98,13 @@ class Automaton(Expr):
 
 @dataclass(eq=False)
 class OtherKey(Expr):
-    """Any JSON key but those taken, from after its opening quote through its closing one."""
+    """Any JSON key of `body` but those taken, from after its opening quote through its closing one.
+
+    A taken key that the body matches must be the start of a longer one that is not taken.
+    """
 
     taken: tuple[str, ...]
+    body: Expr
 
 
 @dataclass(eq=False)

@@ -4,14 +4,16 @@ from typing import Annotated
 
 import typer
 
+from ..util.terminal import show
+
 
 def command(dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False) -> None:
     """Remove the environments, images, volumes and caches that guidecheck made. Keeps results and the base image."""
-    from ..cleaning import clean
+    from ..install.cleaning import clean
 
     removed = False
     for name in clean(dry_run):
         removed = True
-        print("Would remove" if dry_run else "Removed", name)
+        show(f"{'Would remove' if dry_run else 'Removed'} {name}")
     if not removed:
-        print("There is nothing to remove.")
+        show("There is nothing to remove.")

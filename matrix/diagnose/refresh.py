@@ -1,14 +1,16 @@
 """Make the shipped digest from a results folder: ``python -m guidecheck.diagnose.refresh [REPORTS] [--check]``."""
 
 import json
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from .. import records, store, textio
+from .. import records, store
 from ..errors import EXIT_FOUND, EXIT_USAGE, GuidecheckError, UsageError
+from ..util.files import write_atomic
+from ..util.terminal import say
+from ..util.text import read_text
 from .digest import PATH, Digest
 from .summary import summarise
 
@@ -19,7 +21,7 @@ def read_outcomes(folder: Path) -> dict[str, dict[str, Any]]:
     """What ``guidecheck reproduce`` has stored in a folder, by rule."""
     path = folder / OUTCOMES
     try:
-        found = json.loads(textio.read_text(path)) if path.exists() else {}
+        found = json.loads(read_text(path)) if path.exists() else {}
     except (ValueError, RecursionError):
         found = None
     if not isinstance(found, dict) or not all(
@@ -35,7 +37,7 @@ def build(results: Path) -> Digest:
     folder = records.results_file(results).parent
     named = {record.environment for record in found if record.environment}
     environments = {name: loaded for name in named if (loaded := store.load_environment(folder, name))}
-    date = max((record.date[:10] for record in found), default=None)
+    date = max(found, key=lambda record: record.instant).date[:10] if found else None
     outcomes = read_outcomes(folder / "reproduce")
     reproduced = {rule: item["remedy"] for rule, item in outcomes.items() if item["outcome"] == "reproduced"}
     return Digest(date, summarise(found, environments), reproduced)
@@ -49,12 +51,12 @@ def main(
     try:
         text = build(reports).to_text()
     except GuidecheckError as error:
-        print(f"error: {error.cause}", file=sys.stderr)
+        say(f"error: {error.cause}")
         raise typer.Exit(EXIT_USAGE) from None
     if not check:
-        textio.write_atomic(PATH, text)
-    elif not PATH.is_file() or textio.read_text(PATH) != text:
-        print(f"{PATH.name} does not match {reports}. Run: python -m guidecheck.diagnose.refresh", file=sys.stderr)
+        write_atomic(PATH, text)
+    elif not PATH.is_file() or read_text(PATH) != text:
+        say(f"{PATH.name} does not match {reports}. Run: python -m guidecheck.diagnose.refresh")
         raise typer.Exit(EXIT_FOUND)
 
 

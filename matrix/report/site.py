@@ -8,28 +8,29 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
-from .. import axes, corpus
+from .. import axes
+from ..constraints import corpus
 from ..diagnose import known_failures
-from ..paths import PACKAGE
+from ..records import SCHEMA_PATH
+from ..store import Results
 from . import (
     answers,
+    browser_data,
     chart,
     failures,
     features,
     findings,
     marks,
     overview,
-    packed,
     platforms,
     programs,
     shards,
     speed,
     support,
 )
-from .alongside import alongside
 from .grid import Cell, encoded, grouped
 from .publish import NOTICE
-from .sources import Results
+from .second_process import in_second_process
 from .subjects import NEEDS, Subject, backend_order, main_line, subjects
 
 HERE = Path(__file__).parent
@@ -171,7 +172,7 @@ class _Pages:
 
 
 def _scripts(data: Iterable[tuple[str, object]]) -> dict[str, str]:
-    return {f"site/data/{name}.js": packed.script(name, value) for name, value in data}
+    return {f"site/data/{name}.js": browser_data.script(name, value) for name, value in data}
 
 
 def _diagnosed(results: Results, found: Sequence[Subject], pages: _Pages) -> dict[str, str]:
@@ -184,15 +185,17 @@ def build(results: Results) -> Report:
     """Everything that ``guidecheck report`` writes. The same results give the same text."""
     records = results.records
     found = subjects(records)
-    date = max(record.date for record in records)
+    date = max(records, key=lambda record: record.instant).date
     feature_of = corpus.features()
     pages = _Pages(results, found, date)
-    with alongside(partial(_diagnosed, results, found, pages), worthwhile=len(records) >= TWO_CORES_FROM) as diagnosed:
+    with in_second_process(
+        partial(_diagnosed, results, found, pages), worthwhile=len(records) >= TWO_CORES_FROM
+    ) as diagnosed:
         main_findings = findings.find(main_line(found), records)
         files = _scripts({"about": shards.about(results.releases), "answers": answers.build(results, found)}.items())
         for path in sorted(HERE.glob("static/*.*s")):
             files[f"site/{path.name}"] = path.read_text(encoding="utf-8")
-        for path in (HERE / "support.schema.json", PACKAGE / "record.schema.json"):
+        for path in (HERE / "support.schema.json", SCHEMA_PATH):
             files[path.name] = path.read_text(encoding="utf-8")
         files |= {"support.json": programs.summary(found, date, feature_of), "junit.xml": programs.junit_xml(records)}
         files |= pages.releases(feature_of)

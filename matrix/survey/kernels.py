@@ -1,12 +1,12 @@
-"""Finding, in a release's wheels, the Triton kernels that apply the mask and that attend in a chunked prefill."""
+"""Verdict, in a release's wheels, the Triton kernels that apply the mask and that attend in a chunked prefill."""
 
 import ast
 import re
 from dataclasses import dataclass
 
+from ..install.index import File, Index
+from ..util.memo import remember
 from .context import Context
-from .index import File, Index
-from .memo import remember
 
 METHOD = 1
 _OWN_MASK = "vllm/v1/worker/gpu/structured_outputs.py"

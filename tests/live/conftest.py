@@ -4,28 +4,6 @@ from dataclasses import dataclass
 import pytest
 
 from guidecheck.cli import main
-from guidecheck.live.client import KEY_VARIABLES
-
-from .fakes import Server
-
-
-@pytest.fixture(autouse=True)
-def no_ambient_key(monkeypatch):
-    for name in KEY_VARIABLES:
-        monkeypatch.delenv(name, raising=False)
-
-
-@pytest.fixture
-def serve():
-    servers = []
-
-    def start(*arguments, **settings):
-        servers.append(Server(*arguments, **settings))
-        return servers[-1]
-
-    yield start
-    for server in servers:
-        server.stop()
 
 
 @dataclass

@@ -3,10 +3,9 @@
 import json
 import re
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
-from guidecheck.live.fields import constraints_in
 
 PROSE = "Hello there! How can I be of help to you on this very fine day? I can talk about all sorts of things."
 ALL_FIELDS = ("structured_outputs", "guided", "response_format", "text", "tool_choice")
@@ -51,7 +50,25 @@ def completion(content, finish="stop", **more):
 
 
 def guided(body):
-    return next(constraints_in(body), None)
+    """The field, kind and value of a body's constraint. The product's reader is not used: it could be wrong alike."""
+    for tool in body.get("tools", ()):
+        return "tool_choice", "json", tool["function"]["parameters"]
+    for name, wrapper in (
+        ("response_format", body.get("response_format")),
+        ("text", body.get("text", {}).get("format")),
+    ):
+        if wrapper and wrapper["type"] == "json_schema":
+            return name, "json", wrapper.get("json_schema", wrapper)["schema"]
+        if wrapper:
+            return name, wrapper["type"], None
+    for form in ("json", "regex", "choice", "grammar", "json_object"):
+        for name, value in (
+            (f"structured_outputs.{form}", body.get("structured_outputs", {}).get(form)),
+            (f"guided_{form}", body.get(f"guided_{form}")),
+        ):
+            if value is not None:
+                return name, form if form != "grammar" else "gbnf" if value.startswith("root") else "lark", value
+    return None
 
 
 @dataclass
@@ -111,6 +128,11 @@ class Handler(BaseHTTPRequestHandler):
             answer = server.model.answer(body) if body else (404, {"detail": "Not Found"})
         if answer == "hang":
             server.closing.wait(30)
+        elif isinstance(answer, bytes):  # the start of a reply, whose rest drips for ever
+            with suppress(OSError):
+                self.wfile.write(answer)
+                while not server.closing.wait(0.05):
+                    self.wfile.write(b"x")
         elif answer == "die":
             server.shutdown()
             server.socket.close()
@@ -118,7 +140,8 @@ class Handler(BaseHTTPRequestHandler):
             self.write(*answer)
 
     def write(self, status, payload, headers=()):
-        data = (payload if isinstance(payload, str) else json.dumps(payload)).encode()
+        data = payload if isinstance(payload, str | bytes) else json.dumps(payload)
+        data = data.encode() if isinstance(data, str) else data
         self.send_response(status)
         for name, value in {"Content-Length": len(data), **dict(headers)}.items():
             self.send_header(name, str(value))

@@ -1,0 +1,130 @@
+"""One installed vLLM, driven through the agent in ``probes/``."""
+
+import json
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property
+
+from ..constraints import Verdict
+from ..constraints.fields import Family
+from ..outcomes import Outcome
+from ..paths import cache_dir
+from ..records import Setup
+from ..util.files import holding
+from . import blame
+from .channel import Channel
+from .protocol import Facts, Offers, Process
+
+IMPORT_SECONDS = 600
+_GRACE = 1200
+"""Seconds that the agent has beyond an operation's own limit, for a first import on a slow disk."""
+
+
+class Agent:
+    """Runs processes in a cell, and one server at a time.
+
+    A process that dies or hangs is a verdict, not an exception. Only a fault of the harness raises (``HarnessError``).
+    """
+
+    def __init__(self, channel: Channel) -> None:
+        self.channel = channel
+        self.writable: dict[str, bool] = {}
+        """Whether a request with no constraint could write a text, which holds for every backend."""
+
+    @cached_property
+    def facts(self) -> Facts:
+        """What the cell has installed."""
+        found: Facts = self.channel.call("facts", Facts, 120)
+        return found
+
+    @cached_property
+    def offers(self) -> Offers:
+        """What the release's server has."""
+        found: Offers = self.channel.call("offers", Offers, 120)
+        return found
+
+    @property
+    def family(self) -> Family:
+        """The request fields of the release's own era."""
+        return Family.STRUCTURED_OUTPUTS if self.facts.structured_outputs else Family.GUIDED
+
+    @property
+    def setups(self) -> list[Setup]:
+        """Each engine and backend that the release offers, its default first."""
+        return [Setup(*pair) for pair in self.facts.setups]
+
+    def prepare(self) -> Verdict:
+        """Import vLLM's server with the stand-in, once for all the processes that need it."""
+        failed: Process | None = self.channel.call("prepare", Process | None, IMPORT_SECONDS + _GRACE)
+        if failed is None:
+            return Verdict(Outcome.PASS)
+        return blame.start_failure(f"importing vLLM's server {failed.ended}", failed.log)
+
+    def run(self, module: str, arguments: Sequence[str], seconds: float, *, stand_in: bool = False) -> Process:
+        """Run a module in a process of its own."""
+        options = {"module": module, "arguments": arguments, "seconds": seconds, "stand_in": stand_in}
+        found: Process = self.channel.call("run", Process, seconds + _GRACE, **options)
+        return found
+
+    def try_import(self, name: str) -> Verdict:
+        """Import a library in a bare process, or one of vLLM's modules in a process that has the stand-in."""
+        module, version = self.facts.libraries.get(name), None
+        if module is None:
+            if not (prepared := self.prepare()).passed:
+                return prepared
+        elif (version := self.facts.packages.get(name)) is None:
+            if name in self.facts.required:
+                return Verdict(Outcome.BROKEN, f"vLLM requires {name}, which is not installed")
+            return Verdict(Outcome.ABSENT, f"this release does not bring {name}")
+        process = self.run("probes.imports", [module or name], IMPORT_SECONDS, stand_in=module is None)
+        if process.status == 0:
+            return Verdict(Outcome.PASS, f"{name} {version}" if version else "")
+        if process.ended is None:
+            return Verdict(Outcome.TIMEOUT, f"importing {name} took over {IMPORT_SECONDS} s", log=process.log)
+        return blame.start_failure(f"importing {name} {process.ended}", process.log)
+
+    def script(self, module: str, arguments: Sequence[str], seconds: float = 600) -> Verdict:
+        """Run a module, with no stand-in, that compares for itself and prints the outcome as a line of JSON."""
+        process = self.run(module, arguments, seconds)
+        lines = [line for line in process.log.splitlines() if line.startswith('{"outcome"')]
+        if process.status == 0 and lines:
+            said = json.loads(lines[-1])
+            outcome = Outcome(said["outcome"])
+            return Verdict(outcome, said["detail"], said["data"], None if outcome == Outcome.PASS else process.log)
+        blame.check_harness(process)
+        if (process.status or 0) < 0:
+            return Verdict(Outcome.CRASH, f"{module} {process.ended}", log=process.log)
+        detail = f"{module} gave no verdict: {blame.cause(process.log) or 'it timed out'}"
+        return Verdict(Outcome.HARNESS_ERROR, detail, log=process.log)
+
+    def offline(self, setup: Setup, script: str, seconds: float = 600) -> Verdict:
+        """Run a script that uses ``vllm.LLM`` on the stand-in. If it ends well, ``data`` is the ``RESULT`` it left."""
+        if not (prepared := self.prepare()).passed:
+            return prepared
+        options = {"engine": setup.engine, "backend": setup.backend, "script": script, "seconds": seconds}
+        with one_server_at_a_time():
+            process: Process = self.channel.call("offline", Process, seconds + _GRACE, **options)
+        blame.check_harness(process)
+        if process.status == 0:
+            return Verdict(Outcome.PASS, data=process.result or {})
+        if process.status is None:
+            return Verdict(Outcome.TIMEOUT, f"no result in {seconds:g} s", log=process.log)
+        failed = blame.start_failure(f"the script {process.ended}", process.log)
+        if failed.outcome != Outcome.BROKEN:
+            return failed
+        return Verdict(Outcome.CRASH if process.status < 0 else Outcome.ERROR, failed.detail, log=failed.log)
+
+    def warm_reference(self) -> None:
+        """Have guiderail's kernels compiled in the background, for a server that is started later."""
+        self.channel.call("warm_reference", None, IMPORT_SECONDS)
+
+    def thinking_model(self) -> str | None:
+        """A folder in the cell with the model given ``<think>`` tokens, if its tokenizer can take them."""
+        found: str | None = self.channel.call("thinking_model", str | None, 120)
+        return found
+
+
+def one_server_at_a_time() -> AbstractContextManager[None]:
+    """Wait for other guidecheck processes: two servers on a small machine would cause time-outs that are not vLLM's."""
+    cache_dir().mkdir(parents=True, exist_ok=True)
+    return holding(cache_dir() / "server.lock", "another guidecheck's server to end")

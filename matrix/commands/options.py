@@ -1,0 +1,47 @@
+"""Command-line options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from ..live.client import KEY_VARIABLES
+
+Select = Annotated[
+    list[str] | None, Option("--select", metavar="GLOB", help="Cells, such as '0.3[45].*-cuda-*'. May repeat.")
+]
+Everything = Annotated[bool, Option("--all", help="Every release. Serves the last patch of each minor.")]
+Shard = Annotated[str | None, Option("--shard", metavar="I/N", help="Do share I of N.")]
+AxesFile = Annotated[Path | None, Option("--axes", metavar="FILE", help="Another axes.toml.")]
+RunnerName = Annotated[str, Option("--runner", metavar="auto|docker|venv", help="Where to install and probe.")]
+BaseImage = Annotated[str | None, Option("--base-image", metavar="NAME", help="The image to build cells on.")]
+Image = Annotated[str | None, Option("--image", metavar="NAME", help="Test the vLLM in this image.")]
+Python = Annotated[str | None, Option("--python", metavar="PATH", help="Test the vLLM of this interpreter.")]
+Wheel = Annotated[Path | None, Option("--wheel", metavar="FILE", help="Test this vLLM wheel.")]
+Extra = Annotated[
+    list[str] | None, Option("--with", metavar="REQUIREMENT", help="Add or bump a package, such as xgrammar==0.2.8.")
+]
+Model = Annotated[str | None, Option("--model", metavar="NAME", help="A model on the hub, or a folder.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Header = Annotated[
+    list[str] | None, Option("--header", "-H", metavar="'NAME: VALUE'", help="An extra header. Repeatable.")
+]
+CaBundle = Annotated[Path | None, Option("--ca-bundle", metavar="FILE", help="PEM certificates to trust.")]
+ApiKeyEnv = Annotated[
+    str | None,
+    Option(
+        "--api-key-env",
+        metavar="NAME",
+        help=f"The variable that holds the API key. By default the first set of {', '.join(KEY_VARIABLES)}.",
+    ),
+]
+AssumeVersion = Annotated[
+    str | None, Option("--assume-version", metavar="VERSION", help="The server's vLLM release, if it hides it.")
+]
+Destructive = Annotated[
+    bool, Option("--destructive", help="Also send what could kill the server or fix its backend until restart.")
+]
+Timeout = Annotated[float, Option("--timeout", metavar="SECONDS", help="How long to wait for each answer.")]
+MaxTokens = Annotated[
+    int | None, Option("--max-tokens", min=1, metavar="N", help="Extra tokens for each answer, for reasoning.")
+]

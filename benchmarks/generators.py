@@ -142,7 +142,7 @@ def unique_items(random: Random) -> Any:
         return array(depth - 1, random.random() < 0.5) | {"maxItems": random.randint(1, 3)}
 
     def array(depth: int, unique: bool) -> Any:
-        extra = random.choice([{}, {}, {"minItems": 2}, {"minItems": 3}, {"prefixItems": [item(0)]}])
+        extra: Any = random.choice([{}, {}, {"minItems": 2}, {"minItems": 3}, {"prefixItems": [item(0)]}])
         extra = {"contains": item(0)} if random.random() < 0.1 else extra
         return {"type": "array", "items": item(depth), "uniqueItems": unique, **extra}
 

@@ -9,15 +9,15 @@ from __future__ import annotations
 from typing import Any
 
 import numba
-from numba.core.typeconv import Conversion
+from numba.core.typeconv.castgraph import Conversion
 from numba.extending import lower_cast, models, register_model
 
 
-class Pointer(numba.types.CPointer):  # type: ignore[name-defined]
+class Pointer(numba.types.CPointer):
     """A pointer that a kernel accepts a contiguous array for."""
 
     def __init__(self) -> None:
-        super().__init__(numba.int32)
+        super().__init__(numba.int32)  # type: ignore[no-untyped-call]
 
     def can_convert_from(self, context: object, other: object) -> Any:
         """Tell numba which types may be passed."""
@@ -27,6 +27,6 @@ class Pointer(numba.types.CPointer):  # type: ignore[name-defined]
 register_model(Pointer)(models.PointerModel)
 
 
-@lower_cast(numba.types.Array, Pointer)
+@lower_cast(numba.types.Array, Pointer)  # type: ignore[no-untyped-call]
 def _start_of(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
     return context.make_array(source)(context, builder, value).data

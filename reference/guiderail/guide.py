@@ -25,6 +25,8 @@ class _Cache:
 
     def __init__(self, code: Array, mask_words: int) -> None:
         self.size = machine.FIRST_SIZE
+        self.carried = 0
+        """The words that outputs have brought along from older caches."""
         self._mask_words = mask_words
         self.array = machine.new_machine(code, self.size, mask_words)
         while (start := kernels().start(self.array, MAX_STEPS)) == at.MACHINE_FULL:
@@ -35,9 +37,20 @@ class _Cache:
 
     def grow(self) -> None:
         if self.size >= machine.LAST_SIZE:
-            raise ConstraintError("the constraint is too ambiguous: following this output takes over 100 MB")
+            raise ConstraintError("the constraint is too ambiguous: following this output takes over 94 MB")
         self.array = machine.enlarged(self.array, self.size * machine.GROWTH, self._mask_words)
         self.size *= machine.GROWTH
+
+    def take_over(self, old: Array, log: Array) -> None:
+        """Copy from an older array the states that a matcher's log names, and make the log name the copies."""
+        moved, before = np.zeros(old[at.HEAP_TOP], np.int32), self.array[at.HEAP_TOP]
+        while kernels().carry(self.array, old, moved, log) == at.MACHINE_FULL:
+            self.grow()
+        self.carried += int(self.array[at.HEAP_TOP] - before)
+
+    def is_worth_leaving(self) -> bool:
+        """Tell whether to leave this cache when it is full. If much of it would come along, it grows while it can."""
+        return self.size >= machine.LAST_SIZE or (self.size >= machine.CACHE_SIZE and self.carried < self.size // 4)
 
 
 class Guide:
@@ -80,16 +93,18 @@ def _restore_guide(constraint: Constraint, vocabulary: Vocabulary) -> Guide:
 class Matcher:
     """The position of one output. Use each matcher from one thread at a time."""
 
-    __slots__ = ("_advance", "_cache", "_fill", "_history", "_lock", "_log", "_moved_at", "_tokens", "guide")
+    __slots__ = ("_advance", "_cache", "_fill", "_history", "_lock", "_log", "_tokens", "guide")
 
     def __init__(self, guide: Guide) -> None:
         self.guide = guide
         self._tokens, self._lock = guide._tokens, guide._lock
         self._advance, self._fill = kernels().advance, kernels().fill
         self._history: list[int] = []
-        self._moved_at = -1
-        self._log = np.empty(1 << 14, np.int32)
-        self._restart(guide._cache)
+        self._cache, self._log = guide._cache, np.empty(1 << 14, np.int32)
+        log = self._log
+        log[: at.LOG_HEADER] = 0
+        log[at.STATE], log[at.LOG_TOP], log[at.ALLOWANCE] = self._cache.start, at.LOG_HEADER, MAX_STEPS
+        log[at.LOG_END] = len(log)
 
     def fill_mask(self, mask: Array) -> None:
         """Set bit `t % 32` of `mask[t // 32]` for each allowed token `t`, and clear every other bit."""
@@ -160,14 +175,9 @@ class Matcher:
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore_matcher, (self.guide, self._history)
 
-    def _restart(self, cache: _Cache) -> None:
-        self._cache = cache
-        self._log[: at.LOG_HEADER] = 0
-        self._log[at.STATE], self._log[at.LOG_TOP], self._log[at.ALLOWANCE] = cache.start, at.LOG_HEADER, MAX_STEPS
-        self._log[at.LOG_END] = len(self._log)
-
-    def _retry(self, kernel: Kernel, argument: Any, result: int, may_move: bool = True) -> int:
+    def _retry(self, kernel: Kernel, argument: Any, result: int) -> int:
         """Make the room that a kernel asks for, and run it again until it has enough."""
+        may_move = True
         try:
             while result < 0:
                 if result == at.OUT_OF_STEPS:
@@ -175,7 +185,7 @@ class Matcher:
                 if result == at.LOG_FULL:
                     self._log = np.concatenate([self._log, np.empty_like(self._log)])
                     self._log[at.LOG_END] = len(self._log)
-                elif may_move and self._should_move():
+                elif may_move and self._cache.is_worth_leaving():
                     may_move = not self._move()
                 else:
                     self._cache.grow()
@@ -184,29 +194,15 @@ class Matcher:
             self._log[at.SPENT] = 0
         return result
 
-    def _should_move(self) -> bool:
-        """Tell whether to leave a full cache. One that fills soon after a move grows instead, while it can."""
-        size = self._cache.size
-        return size >= machine.LAST_SIZE or (size >= machine.CACHE_SIZE and len(self._history) > self._moved_at * 1.1)
-
     def _move(self) -> bool:
-        """Rebuild in a newer cache only the states that this output went through. Return whether it is alone there."""
-        guide, before = self.guide, (self._cache, self._log)
-        alone = guide._cache.size >= machine.CACHE_SIZE
-        if alone:
+        """Go on in the guide's newest cache, or in a fresh one if that is large too. Return whether it is fresh."""
+        guide = self.guide
+        fresh = guide._cache.size >= machine.CACHE_SIZE
+        if fresh:
             guide._cache = _Cache(guide._code, guide.vocabulary.mask_words)
-        self._log = np.empty_like(self._log)
-        self._restart(guide._cache)
-        try:
-            for token_id in self._history:
-                result = self._advance(self._cache.array, self._tokens, self._log, token_id)
-                if result < 0:
-                    self._retry(self._advance, token_id, result, may_move=False)
-        except BaseException:
-            self._cache, self._log = before
-            raise
-        self._log[at.SPENT], self._moved_at = before[1][at.SPENT], len(self._history)
-        return alone
+        guide._cache.take_over(self._cache.array, self._log)
+        self._cache = guide._cache
+        return fresh
 
 
 def _restore_matcher(guide: Guide, history: list[int]) -> Matcher:

@@ -84,6 +84,57 @@ def test_the_bound_counts_steps_and_spares_other_matchers(monkeypatch):
     assert allowed(unbounded)[0] == STOP
 
 
+ANY_ORDER = {
+    "properties": {"a": {"$ref": "#"}, "b": {"maxLength": 30}, "c": {"items": {"$ref": "#"}, "uniqueItems": True}},
+    "required": ["b"],
+}
+
+
+@pytest.mark.parametrize(
+    ("constraint", "text"),
+    [
+        (guiderail.Constraint.grammar('start: "a" | "(" start ")" | start start'), "aa(a(aa)a)aaa((a))" * 3),
+        (guiderail.Constraint.regex("((a{4,5}b){2,9}c){2,}"), "aaaabaaaaabc" * 4),
+        (
+            guiderail.Constraint.json_schema(ANY_ORDER, key_order="any"),
+            '{"c": [{"b": 1}, {"x": [], "b": "ab"}, 1], "a": {"a": {"b": 2}, "y": 0, "b": ""}, "z": {"a": 1}, "b": 0}',
+        ),
+    ],
+    ids=["frames", "counters", "rolls"],
+)
+def test_a_move_to_a_fresh_cache_keeps_every_position_and_parses_nothing(monkeypatch, constraint, text):
+    def position(matcher):
+        return matcher.is_accepting, allowed(matcher)
+
+    still, moving = (guiderail.Guide(constraint, SMALL).matcher() for _ in range(2))
+    monkeypatch.setattr(machine, "FIRST_SIZE", 1 << 8)
+    monkeypatch.setattr(machine, "CACHE_SIZE", 1 << 8)
+    for byte in text.encode():
+        assert still.advance(byte) and moving.advance(byte)
+        with monkeypatch.context() as patch:
+            patch.setattr(moving, "_advance", None)
+            assert moving._move()
+        assert position(moving) == position(still)
+    assert moving.is_accepting
+    while len(still):
+        still.rollback(1)
+        moving.rollback(1)
+        assert position(moving) == position(still)
+
+
+def test_a_cache_grows_past_its_size_only_for_what_outputs_hold(monkeypatch):
+    monkeypatch.setattr(machine, "CACHE_SIZE", machine.FIRST_SIZE)
+    sql = next(case for case in corpus.load(corpus.GRAMMARS) if case.id == "sql")
+    guide = guiderail.grammar(sql.source, SMALL)
+    first, matcher = guide._cache, guide.matcher()
+    for byte in sql.texts[0][0][:600].encode():
+        assert byte in allowed(matcher) and matcher.advance(byte)
+        assert guide._cache.size == machine.CACHE_SIZE
+    assert guide._cache is not first
+    greedy = guiderail.grammar('start: "a" | start start', BYTES)
+    assert accepts(greedy, "a" * 200) and greedy._cache.size > machine.CACHE_SIZE
+
+
 @pytest.mark.parametrize(
     "call",
     [

@@ -15,12 +15,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import building, closure, cursor, json_text, layout, masks, records, repeats, rolls, states, walk
+from . import building, closure, cursor, json_text, layout, masks, moving, records, repeats, rolls, states, walk
 
 Array = NDArray[np.int32]
 Kernel = Callable[..., int]
 
-_MODULES = (records, rolls, closure, states, walk, masks, json_text, repeats, cursor, building)
+_MODULES = (records, rolls, closure, states, walk, masks, json_text, repeats, cursor, moving, building)
 
 
 class Kernels:
@@ -30,6 +30,7 @@ class Kernels:
     rehash: Kernel
     advance: Kernel
     roll_back: Kernel
+    carry: Kernel
     fill: Kernel
     build_trie: Kernel
     measure_tokens: Kernel

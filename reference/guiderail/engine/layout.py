@@ -53,6 +53,7 @@ RETURN_NODE = 32
 DEAD_NODE = 36
 ACCEPT_NODE = 40
 MAX_LAID = 64
+ROLLED = (1 << 30) + 1  # in FLOORS: the node's counter is the address of a roll
 
 # Values of KEY_CHECK: what it takes to keep a JSON object's keys distinct.
 KEYS_FIXED = 0  # nothing, the program names them all

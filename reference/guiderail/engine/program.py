@@ -123,7 +123,7 @@ class _Assembler:
         self._pending: list[tuple[Rule, Spelling]] = []
         self._stored: dict[object, int] = {}
         self._rules: dict[Expr, Rule] = {}
-        self._loops: list[tuple[int, int, int]] = []  # the first node, the end and the least count of each
+        self._floors: list[tuple[int, int, int]] = []  # a first node, an end, and their value in FLOORS
         self._endless: dict[int, CharSet] = {}  # nodes that can read every string of these characters
 
     def copy(self) -> _Assembler:
@@ -156,8 +156,8 @@ class _Assembler:
         code = np.empty(data_start + len(self.data), np.int32)
         code[:end], code[end:data_start], code[data_start:] = self.nodes, UNBOUNDED, self.data
         code[at.FLOORS] = end
-        for first, last, least in self._loops:
-            code[end + first // at.NODE_SIZE : end + last // at.NODE_SIZE] = least
+        for first, last, floor in self._floors:
+            code[end + first // at.NODE_SIZE : end + last // at.NODE_SIZE] = floor
         return code, data_start
 
     def _placeholder(self) -> int:
@@ -300,7 +300,7 @@ class _Assembler:
         else:
             first = self.call(self._rule_for(body), spelling, count, at.CALL_NONEMPTY)
         self.nodes[loop + at.A] = first
-        self._loops.append((loop, len(self.nodes), least))
+        self._floors.append((loop, len(self.nodes), least))
         return loop
 
     def _graph(self, graph: Graph, spelling: Spelling, after: int) -> int:
@@ -378,6 +378,7 @@ class _Assembler:
 
         self._redirect(between, choice(*expr.later))
         first, starts = choice(*expr.first), []
+        self._floors.append((between, len(self.nodes), at.ROLLED))
         for plan in expr.plans:
             roll = self.node(at.ROLL, self._store(_roll(plan, len(members) - 1)), gates[0], first)
             starts.append(self.node(at.PROVIDED, self.emit(plan.witness, spelling, at.ACCEPT_NODE), 0, roll))

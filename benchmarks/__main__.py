@@ -76,7 +76,7 @@ def main() -> None:
     options.engine = dict(options.engine or [(name, 1) for name in ENGINES])
     tokenizers = options.tokenizer or TOKENIZERS
     try:
-        corpora = {path.stem: corpus.load(path) for path in options.corpus or [corpus.DEFAULT, corpus.GRAMMARS]}
+        corpora = corpus.labelled(options.corpus or [corpus.DEFAULT, corpus.GRAMMARS])
     except (OSError, ValueError) as error:
         parser.error(str(error))
     report = {

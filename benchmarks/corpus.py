@@ -55,3 +55,12 @@ def load(path: Path) -> list[Case]:
     if not cases:
         raise ValueError(f"{path} holds no cases")
     return cases
+
+
+def labelled(paths: list[Path]) -> dict[str, list[Case]]:
+    """Load each corpus under its stem, or under its whole name if they would be confused."""
+    stems = [path.stem for path in paths]
+    corpora = {path.stem if stems.count(path.stem) == 1 else path.name: load(path) for path in paths}
+    if len(corpora) < len(paths):
+        raise ValueError("two corpora have the same name, so their figures could not be told apart")
+    return corpora

@@ -9,13 +9,18 @@ import time
 import traceback
 from collections import Counter
 from collections.abc import Callable
+from contextlib import nullcontext
 from random import Random
 from typing import Any
+from unittest import mock
 
 import guiderail
+from guiderail.engine import machine
 
 from . import generators, oracles
 
+_SLOW_MASK = 1.0
+"""CPU seconds, several times what the limit on steps takes. A slower mask has done work that no step counts."""
 _NOISE = [
     *"()[]{}|*+?\\/\"'^$.,:-~#%=<>! \n\0é\ud800",
     "{9999999999}",
@@ -108,6 +113,14 @@ def _sound_grammar(random: Random) -> object:
     return oracles.check_grammar(random.choice([lark, gbnf]), gbnf, random)
 
 
+def _long_output(random: Random) -> None:
+    """Never stop, so that an ambiguous grammar's work has room to grow."""
+    matcher = guiderail.grammar(generators.grammar(random)[0], oracles.VOCABULARY).matcher()
+    while len(matcher) < 100 and (options := sorted({*oracles.allowed(matcher)} - {*oracles.VOCABULARY.stop_tokens})):
+        if not matcher.advance(token := random.choice(options)):
+            raise oracles.Disagreement(f"the mask allows token {token}, and the matcher does not")
+
+
 def _sound_schema(make: Callable[[Random], Any]) -> Callable[[Random], object]:
     return lambda random: oracles.check_schema(make(random), random, "any" if random.random() < 0.6 else "schema")
 
@@ -118,6 +131,7 @@ CHECKS: dict[str, Callable[[Random], object]] = {
     "sound-runs": lambda random: oracles.check_regex(generators.runs(random), random),
     "sound-lazy": lambda random: oracles.check_regex(generators.lazy_regex(random), random, lazy_terminal=True),
     "sound-grammar": _sound_grammar,
+    "long-output": _long_output,
     "sound-json": _sound_schema(generators.schema),
     "sound-unique": _sound_schema(generators.unique_items),
 }
@@ -125,25 +139,39 @@ CHECKS: dict[str, Callable[[Random], object]] = {
 
 def try_one(kind: str, seed: int) -> str:
     """Run one check. It ends as accepted, refused or stopped by a limit on an output; any fault is raised."""
+    tiny_caches = mock.patch.multiple(machine, FIRST_SIZE=1 << 8, CACHE_SIZE=1 << 10)
     try:
-        CHECKS[kind](Random(seed))
+        with tiny_caches if seed % 4 == 0 else nullcontext():  # these fill, grow and are left all the time
+            CHECKS[kind](Random(seed))
     except guiderail.ConstraintError as error:
         return "stopped" if "too ambiguous" in str(error) else "refused"
     return "accepted"
 
 
-def main() -> int:
-    """Fuzz, and return 1 if anything went wrong."""
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.fuzz", description=__doc__)
-    parser.add_argument("--parser", choices=list(CHECKS), action="append", help="default: each in turn")
-    parser.add_argument("--seconds", type=float, default=60, help="wall-clock time for each (default: 60)")
-    parser.add_argument("--seed", type=int, default=0, help="the first input's; each input takes the next")
-    options = parser.parse_args()
-    guiderail.regex("a", oracles.VOCABULARY)
-    faults = 0
-    for kind in options.parser or CHECKS:
-        counts: Counter[str] = Counter()
-        seed, slowest, end = options.seed, (0.0, 0), time.monotonic() + options.seconds
+class _Meter:
+    """Stands in for `Matcher.fill_mask`, and keeps the most that one mask took."""
+
+    def __init__(self) -> None:
+        self.seconds, self.steps = 0.0, 0
+        self._fill = guiderail.Matcher.fill_mask
+
+    def fill_mask(self, matcher: guiderail.Matcher, mask: Any) -> None:
+        """Fill the mask, and raise if that is slow, even where a limit ends it."""
+        before = time.thread_time()
+        try:
+            self._fill(matcher, mask)
+            self.steps = max(self.steps, matcher.steps)
+        finally:
+            self.seconds = max(self.seconds, spent := time.thread_time() - before)
+            if spent > _SLOW_MASK:
+                raise oracles.Disagreement(f"a mask took {spent:.1f} s, and counted {matcher.steps:,} steps")
+
+
+def _fuzz(kind: str, seed: int, seconds: float) -> int:
+    """Run one check on seed after seed, print what came of it, and return the number of faults."""
+    counts: Counter[str] = Counter()
+    meter, slowest, end = _Meter(), (0.0, 0), time.monotonic() + seconds
+    with mock.patch.object(guiderail.Matcher, "fill_mask", lambda matcher, mask: meter.fill_mask(matcher, mask)):
         while time.monotonic() < end:
             before = time.thread_time()
             try:
@@ -153,8 +181,21 @@ def main() -> int:
                 print(f"{kind}, seed {seed}:\n{traceback.format_exc(-2)}")
             slowest = max(slowest, (time.thread_time() - before, seed))
             seed += 1
-        print(f"{kind}: {dict(counts)}; the slowest, seed {slowest[1]}, took {slowest[0]:.2f} s of CPU", flush=True)
-        faults += counts["faults"]
+    print(f"{kind}: {dict(counts)}; the slowest, seed {slowest[1]}, took {slowest[0]:.2f} s of CPU")
+    print(f"    a mask took at most {meter.seconds:.3f} s, and a finished one {meter.steps:,} steps", flush=True)
+    return counts["faults"]
+
+
+def main() -> int:
+    """Fuzz, and return 1 if anything went wrong."""
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.fuzz", description=__doc__)
+    parser.add_argument("--parser", choices=list(CHECKS), action="append", help="default: each in turn")
+    parser.add_argument("--seconds", type=float, help="wall-clock time for each (default: its share of ten minutes)")
+    parser.add_argument("--seed", type=int, default=0, help="the first input's; each input takes the next")
+    options = parser.parse_args()
+    guiderail.regex("a", oracles.VOCABULARY)
+    kinds = options.parser or CHECKS
+    faults = sum(_fuzz(kind, options.seed, options.seconds or 600 / len(kinds)) for kind in kinds)
     return 1 if faults else 0
 
 

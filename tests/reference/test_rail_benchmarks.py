@@ -46,3 +46,11 @@ def test_a_maskbench_folder_is_a_corpus(tmp_path):
     (tmp_path / "two.json").write_text("{}")
     with pytest.raises(ValueError, match="two: expected one of"):
         corpus.load(tmp_path)
+
+
+def test_no_corpus_replaces_another_of_the_same_stem(tmp_path):
+    path = tmp_path / "grammars.jsonl"
+    path.write_text(json.dumps({"grammar": 'start: "a"', "text": "a"}))
+    assert list(corpus.labelled([corpus.GRAMMARS, path, corpus.DEFAULT])) == ["grammars", "grammars.jsonl", "corpus"]
+    with pytest.raises(ValueError, match="the same name"):
+        corpus.labelled([path, path])

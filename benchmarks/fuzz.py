@@ -16,6 +16,7 @@ from unittest import mock
 
 import guiderail
 from guiderail.engine import machine
+from guiderail.schema import algebra
 
 from . import generators, oracles
 
@@ -125,6 +126,11 @@ def _sound_schema(make: Callable[[Random], Any]) -> Callable[[Random], object]:
     return lambda random: oracles.check_schema(make(random), random, "any" if random.random() < 0.6 else "schema")
 
 
+def _sound_union(random: Random) -> object:
+    with mock.patch.object(algebra, "PLAIN_CASES", random.choice([0, 4])):  # as if these small ones were too large
+        return _sound_schema(generators.union)(random)
+
+
 CHECKS: dict[str, Callable[[Random], object]] = {
     **{kind: _damaged_input(kind) for kind in SOURCES},
     "sound-regex": lambda random: oracles.check_regex(generators.regex(random), random),
@@ -133,6 +139,7 @@ CHECKS: dict[str, Callable[[Random], object]] = {
     "sound-grammar": _sound_grammar,
     "long-output": _long_output,
     "sound-json": _sound_schema(generators.schema),
+    "sound-union": _sound_union,
     "sound-unique": _sound_schema(generators.unique_items),
 }
 

@@ -127,6 +127,22 @@ def schema(random: Random, depth: int = 2, inside: bool = False) -> Any:
     return {keyword: {**makers, **nested}[keyword]() for keyword in chosen}
 
 
+def union(random: Random) -> Any:
+    """Return a schema that combines or negates several kinds of object, of which some have a tag."""
+
+    def member() -> Any:
+        if random.random() < 0.2:
+            return schema(random, 1)
+        word = random.choice(["a", "b", "ab"])
+        tags = [{"const": word}, {"pattern": f"^{word}$"}, {"type": "string", "pattern": f"^{word}$"}]
+        properties = {key: random.choice([*tags, schema(random, 0)]) for key in random.sample(KEYS, 2)}
+        closed = {"additionalProperties": schema(random, 0)} if random.random() < 0.2 else {}
+        return {"properties": properties, "required": random.sample(KEYS, random.randint(0, 1)), **closed}
+
+    whole = {random.choice(["oneOf", "oneOf", "anyOf", "allOf"]): [member() for _ in range(random.randint(2, 3))]}
+    return random.choice([whole, {"not": whole}, {"allOf": [member(), whole]}, {"if": whole, "then": member()}])
+
+
 def unique_items(random: Random) -> Any:
     """Return a schema with `uniqueItems` over items that have few values, so that they run out."""
 

@@ -6,11 +6,14 @@ from collections.abc import Hashable, Iterable, Iterator
 from decimal import Decimal
 from typing import Any, TypeVar
 
-from ..limits import MAX_CASES, UNBOUNDED, ConstraintError, check_time
+from ..limits import MAX_CASES, UNBOUNDED, ConstraintError
 from .keywords import tightest
 from .shapes import EVERYTHING, KINDS, Arrays, Bound, Literals, Members, Numbers, Objects, Shape, Strings, Tally
+from .splitting import Splitter, TooManyCases, few
 from .terms import FALSE, TRUE, Term, Terms
 
+PLAIN_CASES = MAX_CASES
+"""With more cases than this, a formula is left to `Splitter`."""
 _LOOK_AHEAD = 4
 """How many levels into a value `is_empty` looks."""
 
@@ -39,6 +42,8 @@ class Algebra:
         self.terms = terms
         self._cases: dict[tuple[Term, str], tuple[Any, ...]] = {}
         self._empty: dict[Term, bool] = {TRUE: False, FALSE: True}
+        self._too_many: dict[tuple[Term, str], TooManyCases] = {}
+        self._verdicts: dict[tuple[Term, str], bool | None] = {}
         self._open: set[Term] = set()
         self._depth = 0
 
@@ -50,10 +55,25 @@ class Algebra:
         if key not in self._cases:
             if term in self._open:
                 raise ConstraintError(f"`$ref` at {term.where}: the schema refers to itself without end")
+            if key in self._too_many:
+                raise self._too_many[key]
             self._open.add(term)
-            self._cases[key] = self._expand(term, kind)
-            self._open.remove(term)
+            try:
+                self._cases[key] = self._reduce(term, kind)
+            except TooManyCases as error:
+                self._too_many[key] = error
+                raise
+            finally:
+                self._open.discard(term)
         return self._cases[key]
+
+    def _reduce(self, term: Term, kind: str) -> tuple[Shape, ...]:
+        try:
+            return self._expand(term, kind)
+        except TooManyCases:
+            if term.operator in ("any", "ref"):  # it was a part that failed, and there is nothing here to narrow it
+                raise
+            return Splitter(self, term, kind).cases()
 
     def _expand(self, term: Term, kind: str) -> tuple[Shape, ...]:
         if term.operator in ("any", "ref"):
@@ -63,25 +83,12 @@ class Algebra:
         for part in parts:
             if part.operator != "not" and shapes:
                 others = self.cases(part, kind)
-                shapes = self._few(term, (self.meet(shape, other) for shape in shapes for other in others))
+                shapes = few(term, (self.meet(shape, other) for shape in shapes for other in others), PLAIN_CASES)
         for part in parts:
             if part.operator == "not" and shapes:
                 for other in self.cases(part.parts[0], kind):
-                    shapes = self._few(term, (piece for shape in shapes for piece in self._minus(shape, other)))
+                    shapes = few(term, (piece for shape in shapes for piece in self.minus(shape, other)), PLAIN_CASES)
         return shapes
-
-    def _few(self, term: Term, shapes: Iterable[Shape | None]) -> tuple[Shape, ...]:
-        kept: dict[Shape, None] = {}
-        for shape in shapes:
-            check_time()
-            if shape is not None:
-                kept[shape] = None
-            if len(kept) > MAX_CASES:
-                raise ConstraintError(
-                    f"`oneOf`, `anyOf`, `not`, `if` or a dependency at {term.where or '#'} splits into over "
-                    f"{MAX_CASES} cases, which is the limit"
-                )
-        return tuple(kept)
 
     def is_empty(self, term: Term) -> bool:
         """Return True only if no value satisfies `term`. False may be for want of looking further."""
@@ -90,20 +97,27 @@ class Algebra:
                 return False
             outer, self._open = self._open, set()
             self._depth += 1
-            self._empty[term] = not any(self.cases(term, kind) for kind in KINDS)
+            try:
+                self._empty[term] = not any(self.cases(term, kind) for kind in KINDS)
+            except TooManyCases:
+                self._empty[term] = False
             self._depth -= 1
             self._open = outer
         return self._empty[term]
 
     def holds(self, keys: Term, name: str) -> bool | None:
         """Tell whether a key satisfies a formula. None: validators may disagree."""
-        outer, self._open = self._open, set()
-        shapes = self.cases(keys, "string")
-        self._open = outer
-        if len(shapes) == 1 and name in shapes[0].never:  # as under `additionalProperties`
-            return False
-        verdicts = [shape.admits(name) for shape in shapes if shape.only is None or name in shape.only]
-        return any(verdicts) or (None if None in verdicts else False)
+        if (keys, name) not in self._verdicts:
+            outer, self._open = self._open, set()
+            try:
+                shapes = self.cases(keys, "string")
+            finally:
+                self._open = outer
+            if len(shapes) == 1 and name in shapes[0].never:  # as under `additionalProperties`
+                return False
+            verdicts = [shape.admits(name) for shape in shapes if shape.only is None or name in shape.only]
+            self._verdicts[keys, name] = any(verdicts) or (None if None in verdicts else False)
+        return self._verdicts[keys, name]
 
     def value_term(self, shape: Objects, name: str, own: Term, in_doubt: bool) -> Term:
         """Return the formula of a property's value. `in_doubt`: whether to apply a rule whose key test is disputed."""
@@ -158,7 +172,7 @@ class Algebra:
             return None
         return shape
 
-    def _minus(self, shape: Shape, other: Shape) -> Iterator[Shape | None]:
+    def minus(self, shape: Shape, other: Shape) -> Iterator[Shape | None]:
         """Yield shapes whose union is `shape` less `other`."""
         if self.meet(shape, other) is None:
             yield shape
@@ -232,6 +246,8 @@ def _meet_numbers(a: Numbers, b: Numbers) -> Numbers | None:
 def _meet_strings(a: Strings, b: Strings, least: int, most: int) -> Strings | None:
     shape = Strings(least, most, _joined(a.patterns, b.patterns), None, a.never | b.never)
     if any((pattern, not wanted) in shape.patterns for pattern, wanted in shape.patterns):
+        return None
+    if len({pattern.word for pattern, wanted in shape.patterns if wanted and pattern.word}) > 1:
         return None
     only = _common(a.only, b.only)
     if only is None:

@@ -24,6 +24,7 @@ _ECMA_SPACE = charset.union(
 )
 _ECMA_DOT = charset.complement(charset.of("\n\r\u2028\u2029"))
 _PYTHON_ONLY_SPACE = charset.of("\x1c\x1d\x1e\x1f\x85")
+_ONE_WORD = re.compile(r"\^[\w -]+\$")
 _PIECE = re.compile(
     r"\\(?P<sign>[pP])\{(?P<category>[^}]{0,50})\}|\\u\{(?P<code>[0-9a-fA-F]{1,6})\}|\\c(?P<control>[A-Za-z])"
     r"|(?P<pair>\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})|\(\?<(?=[A-Za-z_])|\[\^?\]|\\.|.",
@@ -118,6 +119,8 @@ class Pattern:
         self.label, self.is_format = label, is_format
         self.narrow = Reading(narrow, wide=False)
         self._wide_source = wide
+        self.word = wide[1:-1] if _ONE_WORD.fullmatch(wide) else ""
+        """For a pattern such as `^name$`, that word. No string matches two with different words."""
 
     @cached_property
     def wide(self) -> Reading:

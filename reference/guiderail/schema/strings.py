@@ -37,6 +37,10 @@ def listed(shape: Strings) -> list[str]:
     return [value for value in shape.only or () if shape.admits(value) and is_writable(value)]
 
 
+_excluded = lru_cache(maxsize=4)(automata.of_strings)
+"""Each class of an object's keys leaves out the same names."""
+
+
 @lru_cache(maxsize=16)
 def language(shape: Strings) -> Dfa:
     """Return the automaton of a shape's strings, leaving their lengths aside."""
@@ -45,7 +49,7 @@ def language(shape: Strings) -> Dfa:
     try:
         wanted = [pattern.narrow.dfa for pattern, matches in shape.patterns if matches]
         unwanted = [pattern.wide.dfa for pattern, matches in shape.patterns if not matches]
-        return automata.combine(wanted, [*unwanted, automata.of_strings(shape.never)] if shape.never else unwanted)
+        return automata.combine(wanted, [*unwanted, _excluded(shape.never)] if shape.never else unwanted)
     except ConstraintError as error:
         labels = " with ".join(pattern.label for pattern, _ in shape.patterns) or "a list of excluded strings"
         raise ConstraintError(f"{labels}: {error}") from None

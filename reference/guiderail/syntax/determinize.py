@@ -34,6 +34,9 @@ class Node(NamedTuple):
     positive: bool = True
 
 
+_LAST = Node("end", [MATCHED])
+
+
 class Position(NamedTuple):
     """Where a text has got to: the expression's threads and each lookbehind's."""
 
@@ -50,6 +53,7 @@ class Nfa:
         self._lookbehinds: list[int] = []
         self._bodies: dict[tuple[Expr, bool], int] = {}
         self._in_lookbehind = False
+        self._endless: set[Thread] = set()  # these match whatever follows, as at the end of a search
         entry = self._entry(expr)
         behind = tuple(frozenset([(node, FREE)]) for node in self._lookbehinds)
         self._start = Position(frozenset([(entry, FREE)]), behind, True)
@@ -78,7 +82,7 @@ class Nfa:
         return explore(self._start, moves, self._is_final)
 
     def _entry(self, expr: Expr) -> int:
-        return self._build(expr, self._add(Node("end", [MATCHED])))
+        return self._build(expr, self._add(_LAST))
 
     def _choice(self, expr: Repeat, again: int, after: int) -> list[int]:
         """Return the ways on before an optional round."""
@@ -115,6 +119,8 @@ class Nfa:
         if expr.most == UNBOUNDED:
             start = self._add(Node("fork", []))
             self._nodes[start].after.extend(self._choice(expr, self._build(expr.body, start), after))
+            if expr is ANYTHING and self._nodes[after] == _LAST:
+                self._endless.add((start, FREE))
         else:
             for _ in range(expr.most - expr.least):
                 start = self._add(Node("fork", self._choice(expr, self._build(expr.body, start), after)))
@@ -149,7 +155,9 @@ class Nfa:
         return Position(self._advance_main(position.threads, symbol, position.at_start, holds), tuple(behind), False)
 
     def _advance_main(self, threads: _Threads, symbol: Symbol, at_start: bool, holds: list[bool]) -> Any:
-        return self._advance(threads, symbol, at_start, holds)[0]
+        after = self._advance(threads, symbol, at_start, holds)[0]
+        # Once a search has succeeded, following its other threads would only multiply the states.
+        return after if after.isdisjoint(self._endless) else frozenset([min(self._endless)])
 
     def _reads(self, node: Node, symbol: Symbol) -> bool:
         return symbol is not None and charset.contains(node.chars, symbol)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import starmap
 from typing import TypeVar
 
 from ..limits import MAX_DFA_STATES, UNBOUNDED, ConstraintError, check_time
@@ -127,18 +129,23 @@ def combine(wanted: Sequence[Dfa], unwanted: Sequence[Dfa] = ()) -> Dfa:
     if not all(dfa.edges for dfa in wanted):
         return Dfa([], [])
     parts = [*wanted, *(dfa for dfa in unwanted if dfa.edges)]
+    intersect = cache(charset.intersect)
+
+    @cache
+    def edges_of(index: int, state: int) -> list[tuple[CharSet, int]]:
+        edges = parts[index].edges[state] if state >= 0 else []
+        if index < len(wanted):
+            return edges
+        return [*edges, (charset.complement(charset.union(*(chars for chars, _ in edges))), -1)]  # -1: it has refused
 
     def moves(states: tuple[int, ...]) -> list[tuple[CharSet, tuple[int, ...]]]:
         options: list[tuple[CharSet, tuple[int, ...]]] = [(charset.ANY, ())]
-        for index, (dfa, state) in enumerate(zip(parts, states)):
-            edges = dfa.edges[state] if state >= 0 else []
-            if index >= len(wanted):  # -1: this one has already refused the string
-                edges = [*edges, (charset.complement(charset.union(*(chars for chars, _ in edges))), -1)]
+        for edges in starmap(edges_of, enumerate(states)):
             options = [
                 (both, (*targets, target))
                 for chars, targets in options
                 for more, target in edges
-                if (both := charset.intersect(chars, more))
+                if (both := intersect(chars, more))
             ]
         return options
 

@@ -35,8 +35,13 @@ def _parser() -> argparse.ArgumentParser:
     add("--seconds", type=float, default=30, help="time that an engine may take for one case (default: 30)")
     add("--megabytes", type=int, default=2000, help="memory that an engine may add (default: 2000)")
     add("--no-scaling", action="store_true", help="skip the measurements of guiderail alone")
+    add("--add", action="store_true", help="keep those figures of --out that this run does not measure again")
     add("--out", type=Path, default=Path("reports/bench.json"))
     return parser
+
+
+def _caps(options: argparse.Namespace) -> dict[str, float]:
+    return {"seconds": options.seconds, "megabytes": options.megabytes}
 
 
 def _runs(options: argparse.Namespace, corpora: dict[str, list[corpus.Case]], name: str) -> list[dict[str, Any]]:
@@ -55,11 +60,10 @@ def _runs(options: argparse.Namespace, corpora: dict[str, list[corpus.Case]], na
                 for engine, worker in workers.items():
                     if index % options.engine[engine] == 0 or len(cases) < 100:
                         results[engine][index] = worker.run(case, replays)
-            runs.append(
-                {"corpus": label, "tokenizer": name, "vocabulary": len(tokenizer), **summary.summarise(results)}
-            )
-            if all(case.kind == "grammar" for case in cases):
-                runs[-1]["by_case"] = summary.by_case([case.id for case in cases], results)
+            setting = {"corpus": label, "tokenizer": name, "vocabulary": len(tokenizer), "caps": _caps(options)}
+            runs.append({**setting, **summary.summarise(results)})
+            if grammars := {index: case.id for index, case in enumerate(cases) if case.kind == "grammar"}:
+                runs[-1]["by_case"] = summary.by_case(grammars, results)
             print(summary.table(runs[-1]), flush=True)
     return runs
 
@@ -75,20 +79,26 @@ def main() -> None:
     options = parser.parse_args()
     options.engine = dict(options.engine or [(name, 1) for name in ENGINES])
     tokenizers = options.tokenizer or TOKENIZERS
-    try:
-        corpora = corpus.labelled(options.corpus or [corpus.DEFAULT, corpus.GRAMMARS])
-    except (OSError, ValueError) as error:
-        parser.error(str(error))
-    report = {
+    report: dict[str, Any] = {
         "format": 1,
         "date": datetime.date.today().isoformat(),
         "machine": _processor(),
         "python": platform.python_version(),
         "versions": {name: version(name) for name in ("numba", *options.engine) if name != summary.REFERENCE},
-        "caps": {"seconds": options.seconds, "megabytes": options.megabytes},
-        "runs": [run for name in tokenizers for run in _runs(options, corpora, name)],
-        "scaling": {} if options.no_scaling else {name: scaling.measure(load_tokenizer(name)) for name in tokenizers},
+        "caps": _caps(options),
+        "runs": [],
+        "scaling": {},
     }
+    try:
+        corpora = corpus.labelled(options.corpus or [corpus.DEFAULT, corpus.GRAMMARS])
+        if options.add:
+            report = summary.continued(json.loads(options.out.read_text()), report)
+    except (OSError, ValueError) as error:
+        parser.error(str(error))
+    runs = [*report["runs"], *(run for name in tokenizers for run in _runs(options, corpora, name))]
+    report["runs"] = list({(run["corpus"], run["tokenizer"]): run for run in runs}.values())
+    if not options.no_scaling:
+        report["scaling"] |= {name: scaling.measure(load_tokenizer(name)) for name in tokenizers}
     print(json.dumps(report["scaling"], indent=2))
     options.out.parent.mkdir(parents=True, exist_ok=True)
     options.out.write_text(json.dumps(report, indent=2) + "\n")

@@ -56,7 +56,7 @@ def summarise(by_engine: dict[str, Results]) -> dict[str, Any]:
     return {"engines": engines, "versus": versus}
 
 
-def by_case(ids: list[str], by_engine: dict[str, Results]) -> dict[str, Any]:
+def by_case(ids: dict[int, str], by_engine: dict[str, Results]) -> dict[str, Any]:
     """Return for each grammar each engine's mean mask: in all, and over the first 200 and 2,000 tokens."""
 
     def figures(result: Result) -> dict[str, Any]:
@@ -71,8 +71,20 @@ def by_case(ids: list[str], by_engine: dict[str, Results]) -> dict[str, Any]:
 
     return {
         name: {engine: figures(results[index]) for engine, results in by_engine.items() if index in results}
-        for index, name in enumerate(ids)
+        for index, name in ids.items()
     }
+
+
+def continued(earlier: Any, report: dict[str, Any]) -> dict[str, Any]:
+    """Return an earlier report to go on with, if it comes from the same machine and versions as the new one."""
+    if not isinstance(earlier, dict) or earlier.keys() != report.keys():
+        raise ValueError("the file to add to is not one that this benchmark wrote")
+    before, now = ({**each, **each["versions"]} for each in (earlier, report))
+    for name in ("format", "machine", "python", *report["versions"]):
+        if before.get(name, now[name]) != now[name]:
+            raise ValueError(f"cannot add to figures whose {name} was {before[name]}: here it is {now[name]}")
+    caps = {name: max(cap, earlier["caps"][name]) for name, cap in report["caps"].items()}
+    return {**earlier, "date": report["date"], "versions": earlier["versions"] | report["versions"], "caps": caps}
 
 
 def table(run: dict[str, Any]) -> str:

@@ -54,3 +54,17 @@ def test_no_corpus_replaces_another_of_the_same_stem(tmp_path):
     assert list(corpus.labelled([corpus.GRAMMARS, path, corpus.DEFAULT])) == ["grammars", "grammars.jsonl", "corpus"]
     with pytest.raises(ValueError, match="the same name"):
         corpus.labelled([path, path])
+
+
+def test_figures_are_added_only_to_those_of_the_same_machine_and_versions():
+    new = {"format": 1, "date": "2", "machine": "m", "python": "3", "versions": {"numba": "1"}, "caps": {"seconds": 5}}
+    new |= {"runs": [], "scaling": {}}
+    old = new | {"date": "1", "versions": {"numba": "1", "xgrammar": "2"}, "caps": {"seconds": 9}, "runs": [{}]}
+    assert summary.continued(old, new) == old | {"date": "2"}
+    for other, named in (
+        (old | {"machine": "n"}, "machine"),
+        (old | {"versions": {"numba": "0"}}, "numba"),
+        ([], "file"),
+    ):
+        with pytest.raises(ValueError, match=named):
+            summary.continued(other, new)

@@ -135,6 +135,7 @@ CHECKS: dict[str, Callable[[Random], object]] = {
     **{kind: _damaged_input(kind) for kind in SOURCES},
     "sound-regex": lambda random: oracles.check_regex(generators.regex(random), random),
     "sound-runs": lambda random: oracles.check_regex(generators.runs(random), random),
+    "sound-masks": oracles.check_masks,
     "sound-lazy": lambda random: oracles.check_regex(generators.lazy_regex(random), random, lazy_terminal=True),
     "sound-grammar": _sound_grammar,
     "long-output": _long_output,

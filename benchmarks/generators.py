@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
 from random import Random
 from typing import Any
@@ -41,6 +42,41 @@ def runs(random: Random, depth: int = 2) -> str:
     return random.choice([left + right, left + right, f"(?:{left}|{right})", f"(?:{left}{right}){{1,5}}"])
 
 
+def tokens(random: Random) -> list[bytes]:
+    """Return every byte, and tokens made of short and long runs of what `runs` reads. Some split a character."""
+    longest, found = random.choice([5, 12, 18, 24, 40]), set()
+    marks = random.sample(['"', " ", "\n", ".", "1", ' "', '":', "\n\n"], 4)
+
+    def run() -> str:
+        chars = random.choice(["abcdefgyz", "abcdefgyz", "a", "01234567", " ", "\n", "a b", "aé", "z0_", '".,'])
+        return "".join(random.choices(chars, k=random.choice([1, 1, 2, 3, 4, 6, longest // 2, longest])))
+
+    for _ in range(random.choice([60, 600])):
+        start = random.choice([*marks, "", "", run()])
+        found.add((start + run() + random.choice(["", "", run(), *marks[:2]])).encode()[:longest])
+    return [*(bytes([byte]) for byte in range(256)), *sorted(found)]
+
+
+def runs_in_context(random: Random) -> tuple[str, str]:
+    """Return the kind and the source of a constraint that holds long runs."""
+    first, second, short = runs(random, 1), runs(random, 1), runs(random, 0) + random.choice(["", "a", "[0-9]+"])
+    string = {"type": "string", "minLength": random.choice([0, 2, 20]), "maxLength": random.choice([20, 30, 70])}
+    strings = [string, {**string, "pattern": f"^{short}$"}, {"type": "string", "pattern": f"^{short}"}]
+    keys = {"properties": {"ab": random.choice(strings)}, "propertyNames": random.choice(strings)}
+    return random.choice(
+        [
+            *[("regex", runs(random, random.randint(2, 3)))] * 4,
+            ("regex", f"(?!{runs(random, 0)}a){short}"),
+            ("lark", f'start: (/a|{first}/ | "." start ".")+ /1|{second}/\n%ignore " "'),
+            (
+                "json",
+                json.dumps({"type": "array", "items": random.choice(strings), "uniqueItems": random.random() < 0.3}),
+            ),
+            ("any-order-json", json.dumps({"type": "object", **keys})),
+        ]
+    )
+
+
 def grammar(random: Random) -> tuple[str, str]:
     """Return one grammar in Lark and in GBNF. It is often ambiguous, left-recursive, nullable or partly useless."""
 
@@ -70,7 +106,7 @@ def grammar(random: Random) -> tuple[str, str]:
 KEYS = ["a", "b", "ab", "c"]
 _NUMBERS = [-12, -1, 0, 1, 2, 3, 10, 25, -0.5, 0.25, 1.5, 9.99]
 _SCALARS = [None, True, False, "", "a", "b", "ab", "abc", "ba", "é\n", *_NUMBERS]
-_PATTERNS = ["^a", "b$", "^[ab]$", "^(ab)*$", "^[a-c]{1,2}$", "a|c", "^.{2,}$"]
+_PATTERNS = ["^a", "b$", "^[ab]$", "^(ab)*$", "^[a-c]{1,2}$", "a|c", "^.{2,}$", "^[ab]+$"]
 _TYPES = ["null", "boolean", "integer", "number", "string", "array", "object"]
 
 

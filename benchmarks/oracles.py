@@ -6,6 +6,7 @@ import itertools
 import json
 import re
 from collections.abc import Callable, Iterable
+from functools import cache
 from random import Random
 from typing import Any
 
@@ -71,6 +72,18 @@ def write(guide: guiderail.Guide, random: Random, steps: int, compared: float) -
             return text.decode()
         text += vocabulary.tokens[token]
     return None
+
+
+@cache
+def _vocabulary(seed: int) -> guiderail.Vocabulary:
+    tokens = generators.tokens(Random(seed))
+    return guiderail.Vocabulary([*tokens, None], [len(tokens)])
+
+
+def check_masks(random: Random) -> str | None:
+    """Compare every mask of an output with `advance`, on one of many vocabularies, since they decide the shortcuts."""
+    constraint = guiderail.Constraint(*generators.runs_in_context(random))
+    return write(guiderail.Guide(constraint, _vocabulary(random.randrange(40))), random, steps=8, compared=1)
 
 
 def _guide(constraint: guiderail.Constraint) -> guiderail.Guide | None:

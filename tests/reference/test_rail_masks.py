@@ -96,6 +96,34 @@ def test_cuts_change_no_mask_along_a_json_text(schema, text):
         agrees_with_advance(matcher, allowed(matcher), text[:end])
 
 
+def test_a_short_run_after_a_counted_loop_keeps_its_own_bound():
+    vocabulary = guiderail.Vocabulary([*BYTES.tokens[:256], b"\n" + b"a" * 5, b"\n" + b"a" * 6, None], [258])
+    assert allowed(guiderail.regex(r"\n{0,40}[a-z]{5}", vocabulary).matcher())[-2:] == [ord("z"), 256]
+
+
+@pytest.mark.parametrize("key_order", ["schema", "any"])
+def test_a_named_key_outside_the_pattern_of_the_others_is_not_started_again(key_order):
+    schema = {
+        "properties": {"X": {}, "ab": {}},
+        "patternProperties": {"^[a-c]{3,}$": {}},
+        "additionalProperties": False,
+    }
+    guide = guiderail.json_schema(schema, SMALL, compact=True, key_order=key_order)
+    assert ord("X") not in allowed(after(guide, '{"X":0,"'))
+    for text in ('{"ab":0,"', '{"ab":0,"a', '{"ab":0,"ab'):
+        agrees_with_advance(matcher := after(guide, text), allowed(matcher), text)
+
+
+def test_random_masks_on_random_vocabularies_agree_with_advance():
+    refused = 0
+    for seed in range(60):
+        try:
+            oracles.check_masks(Random(seed))
+        except guiderail.ConstraintError:
+            refused += 1
+    assert refused < 10
+
+
 def test_random_runs_agree_with_re_and_with_advance():
     verdicts = [each for r in map(Random, range(60)) for each in oracles.check_regex(generators.runs(r), r)]
     assert min(verdicts.count(True), verdicts.count(False)) > 100

@@ -112,7 +112,9 @@ def keeps_count(m: Words, state: int) -> int:
 
 def take_shortcut(m: Words, v: Words, mask: Words, node: int, state: int, left: int) -> int:
     """Deal with all below a node of the main trie by the run of `state`, and return 1; or return 0 if that can't be."""
-    piece, reach, below = m[state + at.RUN], left if left != 0 else m[state + at.REACH], v[node + at.CHILD]
+    piece, reach, below = m[state + at.RUN], m[state + at.REACH], v[node + at.CHILD]
+    if left != 0:  # the run may be that loop's, or a shorter one that follows it
+        reach = min(reach, left)
     if left == 0 and v[node] >> 8 >= at.CUT_CHILDREN:
         cuts = v[piece + at.SLICE_CUTS]
         for cut in range(cuts + 1, cuts + 1 + at.CUT_SIZE * v[cuts], at.CUT_SIZE):

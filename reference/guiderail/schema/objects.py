@@ -125,9 +125,11 @@ class ObjectWriter:
         self._writer.require_key_check(KEYS_OPEN if _is_open(shape) or _is_endless(shape) else KEYS_SCARCE)
         if _is_open(shape):
             return OtherKey(tuple(sorted(shape.never)), ANYTHING)
-        run = strings.as_run(shape._replace(never=frozenset()))
-        if run and max(map(len, shape.never), default=0) < run.most:
-            return OtherKey(tuple(sorted(shape.never)), run)
+        unnamed = shape._replace(never=frozenset())
+        if run := strings.as_run(unnamed):
+            taken = sorted(filter(unnamed.admits, shape.never))
+            if max(map(len, taken), default=0) < run.most:
+                return OtherKey(tuple(taken), run)
         return seq(Spelled(strings.characters(shape), Spelling.JSON_KEY), strings.QUOTE)
 
     def _other_member(self, met: tuple[Members, ...]) -> Expr:

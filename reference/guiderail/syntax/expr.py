@@ -100,7 +100,8 @@ class Automaton(Expr):
 class OtherKey(Expr):
     """Any JSON key of `body` but those taken, from after its opening quote through its closing one.
 
-    A taken key that the body matches must be the start of a longer one that is not taken.
+    The body must match each taken key, and a longer key that starts with it and is not taken. Or else the way to a
+    taken key would be a dead end.
     """
 
     taken: tuple[str, ...]

@@ -18,8 +18,8 @@ pytestmark = pytest.mark.outside
     [
         ("json-schema-suite", "schema", 313),
         ("json-schema-suite", "any", 323),
-        ("real-schemas", "schema", 588),
-        ("real-schemas", "any", 597),
+        ("real-schemas", "schema", 589),
+        ("real-schemas", "any", 600),
     ],
 )
 def test_nothing_leaks_and_coverage_holds(outside_data, name, key_order, least):

@@ -29,14 +29,19 @@ def _engine(text: str) -> tuple[str, int]:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("--corpus", type=Path, action="append", help="a JSON-lines file or a MaskBench folder; may be repeated")
+    add("--corpus", type=Path, action="append", help="JSON lines, a MaskBench folder or `grammars`; may be repeated")
     add("--tokenizer", action="append", help="a Hugging Face name or a folder; may be repeated")
     add("--engine", type=_engine, action="append", help="NAME, or NAME/N for every Nth case; may be repeated")
-    add("--seconds", type=float, default=10, help="CPU time that an engine may take for one case (default: 10)")
+    add("--seconds", type=float, default=30, help="time that an engine may take for one case (default: 30)")
     add("--megabytes", type=int, default=2000, help="memory that an engine may add (default: 2000)")
     add("--no-scaling", action="store_true", help="skip the measurements of guiderail alone")
+    add("--add", action="store_true", help="keep those figures of --out that this run does not measure again")
     add("--out", type=Path, default=Path("reports/bench.json"))
     return parser
+
+
+def _caps(options: argparse.Namespace) -> dict[str, float]:
+    return {"seconds": options.seconds, "megabytes": options.megabytes}
 
 
 def _runs(options: argparse.Namespace, corpora: dict[str, list[corpus.Case]], name: str) -> list[dict[str, Any]]:
@@ -55,9 +60,10 @@ def _runs(options: argparse.Namespace, corpora: dict[str, list[corpus.Case]], na
                 for engine, worker in workers.items():
                     if index % options.engine[engine] == 0 or len(cases) < 100:
                         results[engine][index] = worker.run(case, replays)
-            runs.append(
-                {"corpus": label, "tokenizer": name, "vocabulary": len(tokenizer), **summary.summarise(results)}
-            )
+            setting = {"corpus": label, "tokenizer": name, "vocabulary": len(tokenizer), "caps": _caps(options)}
+            runs.append({**setting, **summary.summarise(results)})
+            if grammars := {index: case.id for index, case in enumerate(cases) if case.kind == "grammar"}:
+                runs[-1]["by_case"] = summary.by_case(grammars, results)
             print(summary.table(runs[-1]), flush=True)
     return runs
 
@@ -73,20 +79,26 @@ def main() -> None:
     options = parser.parse_args()
     options.engine = dict(options.engine or [(name, 1) for name in ENGINES])
     tokenizers = options.tokenizer or TOKENIZERS
-    try:
-        corpora = {path.stem: corpus.load(path) for path in options.corpus or [corpus.DEFAULT]}
-    except (OSError, ValueError) as error:
-        parser.error(str(error))
-    report = {
+    report: dict[str, Any] = {
         "format": 1,
         "date": datetime.date.today().isoformat(),
         "machine": _processor(),
         "python": platform.python_version(),
         "versions": {name: version(name) for name in ("numba", *options.engine) if name != summary.REFERENCE},
-        "caps": {"seconds": options.seconds, "megabytes": options.megabytes},
-        "runs": [run for name in tokenizers for run in _runs(options, corpora, name)],
-        "scaling": {} if options.no_scaling else {name: scaling.measure(load_tokenizer(name)) for name in tokenizers},
+        "caps": _caps(options),
+        "runs": [],
+        "scaling": {},
     }
+    try:
+        corpora = corpus.labelled(options.corpus or [corpus.DEFAULT, corpus.GRAMMARS])
+        if options.add:
+            report = summary.continued(json.loads(options.out.read_text()), report)
+    except (OSError, ValueError) as error:
+        parser.error(str(error))
+    runs = [*report["runs"], *(run for name in tokenizers for run in _runs(options, corpora, name))]
+    report["runs"] = list({(run["corpus"], run["tokenizer"]): run for run in runs}.values())
+    if not options.no_scaling:
+        report["scaling"] |= {name: scaling.measure(load_tokenizer(name)) for name in tokenizers}
     print(json.dumps(report["scaling"], indent=2))
     options.out.parent.mkdir(parents=True, exist_ok=True)
     options.out.write_text(json.dumps(report, indent=2) + "\n")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from .engine.jit import kernels
 from .engine.program import Program, assemble
@@ -17,6 +17,27 @@ from .syntax.gbnf import looks_like_gbnf, read_gbnf
 from .syntax.lark_grammar import read_lark
 from .syntax.regex import read_regex
 
+KeyOrder = Literal["schema", "any"]
+
+_JSON_KINDS = {  # whether each is compact, and whether its keys come in any order
+    "json": (False, False),
+    "compact-json": (True, False),
+    "any-order-json": (False, True),
+    "compact-any-order-json": (True, True),
+}
+_READERS = {"regex": read_regex, "lark": read_lark, "gbnf": read_gbnf}
+KINDS = (*_JSON_KINDS, *_READERS, "choice")
+
+
+def _options(source: str) -> list[str]:
+    try:
+        options = json.loads(source)
+    except ValueError:
+        options = None
+    if not isinstance(options, list) or not all(isinstance(option, str) for option in options):
+        raise ConstraintError("a choice must be a list of one or more strings")
+    return options
+
 
 @dataclass(frozen=True)
 class Constraint:
@@ -26,10 +47,16 @@ class Constraint:
     source: str
 
     @classmethod
-    def json_schema(cls, schema: Any, *, compact: bool = False) -> Constraint:
-        """JSON that satisfies a schema: a dict, a boolean, JSON text or a Pydantic model. `compact`: no whitespace."""
+    def json_schema(cls, schema: Any, *, compact: bool = False, key_order: KeyOrder = "schema") -> Constraint:
+        """JSON that satisfies a schema: a dict, a boolean, JSON text or a Pydantic model.
+
+        `compact` forbids whitespace. `key_order` is "schema" for the order of `properties`, or "any".
+        """
+        if key_order not in ("schema", "any"):
+            raise ConstraintError(f'`key_order` must be "schema" or "any", not {key_order!r}')
+        kind = next(kind for kind, layout in _JSON_KINDS.items() if layout == (bool(compact), key_order == "any"))
         with compiling():
-            return cls("compact-json" if compact else "json", schema_text(schema))
+            return cls(kind, schema_text(schema))
 
     @classmethod
     def regex(cls, pattern: str) -> Constraint:
@@ -56,11 +83,10 @@ class Constraint:
         """Compile. `timed=False` lifts the CPU limit, for a constraint that another process has already accepted."""
         kernels()  # loading them is not the constraint's time
         with compiling(timed):
-            if self.kind in ("json", "compact-json"):
-                return assemble(*read_schema(self.source, compact=self.kind == "compact-json"))
+            if self.kind in _JSON_KINDS:
+                return assemble(*read_schema(schema_text(self.source), *_JSON_KINDS[self.kind]))
             if self.kind == "choice":
-                return assemble(alt(*map(Text, json.loads(self.source))))
-            readers = {"regex": read_regex, "lark": read_lark, "gbnf": read_gbnf}
-            if self.kind not in readers:
+                return assemble(alt(*map(Text, _options(self.source))))
+            if self.kind not in _READERS:
                 raise ConstraintError(f"{self.kind!r} is not a kind of constraint")
-            return assemble(readers[self.kind](self.source))
+            return assemble(_READERS[self.kind](self.source))

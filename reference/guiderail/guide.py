@@ -11,28 +11,46 @@ import numpy as np
 from .constraint import Constraint
 from .engine import layout as at
 from .engine import machine
-from .engine.jit import Array, kernels
-from .limits import ConstraintError
+from .engine.jit import Array, Kernel, kernels
+from .limits import MAX_STEPS, ConstraintError
 from .vocabulary import Vocabulary
+
+
+def _too_much_work() -> ConstraintError:
+    return ConstraintError(f"the constraint is too ambiguous: a mask or a token here takes over {MAX_STEPS:,} steps")
 
 
 class _Cache:
     """One generation of a guide's states and masks. The array is replaced as it grows; addresses stay valid."""
 
     def __init__(self, code: Array, mask_words: int) -> None:
-        self.lock = threading.Lock()
         self.size = machine.FIRST_SIZE
+        self.carried = 0
+        """The words that outputs have brought along from older caches."""
         self._mask_words = mask_words
         self.array = machine.new_machine(code, self.size, mask_words)
-        while (start := kernels().start(self.array)) == at.MACHINE_FULL:
+        while (start := kernels().start(self.array, MAX_STEPS)) == at.MACHINE_FULL:
             self.grow()
+        if start == at.OUT_OF_STEPS:
+            raise _too_much_work()
         self.start = start
 
     def grow(self) -> None:
         if self.size >= machine.LAST_SIZE:
-            raise ConstraintError("the constraint is too ambiguous: following this output takes over 100 MB")
+            raise ConstraintError("the constraint is too ambiguous: following this output takes over 94 MB")
+        self.array = machine.enlarged(self.array, self.size * machine.GROWTH, self._mask_words)
         self.size *= machine.GROWTH
-        self.array = machine.enlarged(self.array, self.size, self._mask_words)
+
+    def take_over(self, old: Array, log: Array) -> None:
+        """Copy from an older array the states that a matcher's log names, and make the log name the copies."""
+        moved, before = np.zeros(old[at.HEAP_TOP], np.int32), self.array[at.HEAP_TOP]
+        while kernels().carry(self.array, old, moved, log) == at.MACHINE_FULL:
+            self.grow()
+        self.carried += int(self.array[at.HEAP_TOP] - before)
+
+    def is_worth_leaving(self) -> bool:
+        """Tell whether to leave this cache when it is full. If much of it would come along, it grows while it can."""
+        return self.size >= machine.LAST_SIZE or (self.size >= machine.CACHE_SIZE and self.carried < self.size // 4)
 
 
 class Guide:
@@ -47,6 +65,8 @@ class Guide:
         for note, index in program.notes:
             self._code[note + at.RUN_SLICE] = pieces[index]
         self._cache = _Cache(self._code, vocabulary.mask_words)
+        self._lock = threading.Lock()
+        """Held through each call of a matcher, with all that it takes to make room."""
 
     def matcher(self) -> Matcher:
         """Return a matcher at the start of an output."""
@@ -73,47 +93,56 @@ def _restore_guide(constraint: Constraint, vocabulary: Vocabulary) -> Guide:
 class Matcher:
     """The position of one output. Use each matcher from one thread at a time."""
 
-    __slots__ = ("_advance", "_cache", "_fill", "_history", "_log", "_moved_at", "_tokens", "guide")
+    __slots__ = ("_advance", "_cache", "_fill", "_history", "_lock", "_log", "_tokens", "guide")
 
     def __init__(self, guide: Guide) -> None:
         self.guide = guide
-        self._tokens = guide._tokens
+        self._tokens, self._lock = guide._tokens, guide._lock
         self._advance, self._fill = kernels().advance, kernels().fill
         self._history: list[int] = []
-        self._moved_at = -1
-        self._log = np.empty(1024 + 8 * int(self._tokens[at.LONGEST]), np.int32)
-        self._restart(guide._cache)
+        self._cache, self._log = guide._cache, np.empty(1 << 14, np.int32)
+        log = self._log
+        log[: at.LOG_HEADER] = 0
+        log[at.STATE], log[at.LOG_TOP], log[at.ALLOWANCE] = self._cache.start, at.LOG_HEADER, MAX_STEPS
+        log[at.LOG_END] = len(log)
 
     def fill_mask(self, mask: Array) -> None:
         """Set bit `t % 32` of `mask[t // 32]` for each allowed token `t`, and clear every other bit."""
         try:
-            with self._cache.lock:
+            with self._lock:
                 result = self._fill(self._cache.array, self._tokens, self._log, mask)
+                if result < 0:
+                    result = self._retry(self._fill, mask, result)
         except TypeError:
             raise TypeError("the mask must be a writable, contiguous, one-dimensional NumPy array of int32") from None
-        if result < 0:
-            self._make_room(result)
-            self.fill_mask(mask)
-        elif result == 0:
+        except ConstraintError:
+            mask[:] = 0  # half a mask may allow too much
+            raise
+        if result == 0:
             raise ValueError(f"the mask has {len(mask)} words; the vocabulary needs {self.guide.vocabulary.mask_words}")
 
     def advance(self, token_id: int) -> bool:
         """Append a token. If it is not allowed, return False and change nothing."""
         token_id = operator.index(token_id)
-        with self._cache.lock:
-            result = self._advance(self._cache.array, self._tokens, self._log, token_id)
-        if result == 1:
-            self._history.append(token_id)
-            return True
-        if result == 0:
+        if token_id >> 31:
             return False
-        self._make_room(result)
-        return self.advance(token_id)
+        with self._lock:
+            result = self._advance(self._cache.array, self._tokens, self._log, token_id)
+            if result < 0:
+                result = self._retry(self._advance, token_id, result)
+        if result:
+            self._history.append(token_id)
+        return result == 1
 
     @property
     def is_accepting(self) -> bool:
         """Whether the text so far is complete."""
-        return bool(self._cache.array[self._log[at.STATE] + at.KIND] == at.KIND_ACCEPTING)
+        return bool(self._cache.array[self._log[at.STATE] + at.ENDING] == at.COMPLETE)
+
+    @property
+    def steps(self) -> int:
+        """The work that the last `fill_mask` or `advance` took, in the steps that the limit counts."""
+        return int(self._log[at.LAST_STEPS])
 
     @property
     def is_stopped(self) -> bool:
@@ -129,9 +158,10 @@ class Matcher:
 
     def rollback(self, n: int) -> None:
         """Take back the last `n` tokens."""
+        n = operator.index(n)
         if not 0 <= n <= len(self._history):
             raise ValueError(f"cannot roll back {n} of {len(self._history)} tokens")
-        kernels().undo(self._log, n)
+        kernels().roll_back(self._log, n)
         del self._history[len(self._history) - n :]
 
     def copy(self) -> Matcher:
@@ -145,42 +175,34 @@ class Matcher:
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore_matcher, (self.guide, self._history)
 
-    def _restart(self, cache: _Cache) -> None:
-        self._cache = cache
-        self._log[: at.LOG_HEADER] = 0
-        self._log[at.STATE], self._log[at.LOG_TOP] = cache.start, at.LOG_HEADER
-
-    def _make_room(self, shortage: int) -> None:
-        cache, guide = self._cache, self.guide
-        if shortage == at.LOG_FULL:
-            self._log = np.concatenate([self._log, np.empty_like(self._log)])
-        elif cache.size < machine.CACHE_SIZE or self._needs_it_all():
-            with cache.lock:
-                cache.grow()
-        else:
-            if guide._cache is cache:
-                guide._cache = _Cache(guide._code, guide.vocabulary.mask_words)
-            self._move_to(guide._cache)
-
-    def _needs_it_all(self) -> bool:
-        """Tell whether the cache filled so soon after the last move that moving again would gain little."""
-        if self._cache.size < machine.LAST_SIZE:
-            return len(self._history) <= self._moved_at * 1.1
-        return len(self._history) == self._moved_at
-
-    def _move_to(self, cache: _Cache) -> None:
-        """Leave a full cache, and rebuild in a newer one only the states that this output went through."""
-        before = self._cache, self._log.copy()
-        self._restart(cache)
+    def _retry(self, kernel: Kernel, argument: Any, result: int) -> int:
+        """Make the room that a kernel asks for, and run it again until it has enough."""
+        may_move = True
         try:
-            with cache.lock:
-                for token_id in self._history:
-                    while self._advance(cache.array, self._tokens, self._log, token_id) == at.MACHINE_FULL:
-                        cache.grow()
-        except ConstraintError:
-            self._cache, self._log = before
-            raise
-        self._moved_at = len(self._history)
+            while result < 0:
+                if result == at.OUT_OF_STEPS:
+                    raise _too_much_work()
+                if result == at.LOG_FULL:
+                    self._log = np.concatenate([self._log, np.empty_like(self._log)])
+                    self._log[at.LOG_END] = len(self._log)
+                elif may_move and self._cache.is_worth_leaving():
+                    may_move = not self._move()
+                else:
+                    self._cache.grow()
+                result = kernel(self._cache.array, self._tokens, self._log, argument)
+        finally:
+            self._log[at.SPENT] = 0
+        return result
+
+    def _move(self) -> bool:
+        """Go on in the guide's newest cache, or in a fresh one if that is large too. Return whether it is fresh."""
+        guide = self.guide
+        fresh = guide._cache.size >= machine.CACHE_SIZE
+        if fresh:
+            guide._cache = _Cache(guide._code, guide.vocabulary.mask_words)
+        guide._cache.take_over(self._cache.array, self._log)
+        self._cache = guide._cache
+        return fresh
 
 
 def _restore_matcher(guide: Guide, history: list[int]) -> Matcher:

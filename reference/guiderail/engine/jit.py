@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import importlib
 import os
 import threading
 import types
@@ -14,13 +15,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import building, cursor, layout, masks, states
+from . import building, closure, cursor, json_text, layout, masks, moving, records, repeats, rolls, states, walk
 
 Array = NDArray[np.int32]
 Kernel = Callable[..., int]
 
-_MODULES = (states, masks, cursor, building)
-_CALLED_FROM_PYTHON = ("start", "rehash", "advance", "undo", "fill", "build_trie", "count_characters", "mark_nodes")
+_MODULES = (records, rolls, closure, states, walk, masks, json_text, repeats, cursor, moving, building)
 
 
 class Kernels:
@@ -29,15 +29,17 @@ class Kernels:
     start: Kernel
     rehash: Kernel
     advance: Kernel
-    undo: Kernel
+    roll_back: Kernel
+    carry: Kernel
     fill: Kernel
     build_trie: Kernel
-    count_characters: Kernel
-    mark_nodes: Kernel
+    measure_tokens: Kernel
+    read_slice: Kernel
+    link: Kernel
 
     def __init__(self, functions: dict[str, Kernel], compiled: bool) -> None:
         self.compiled = compiled
-        for name in _CALLED_FROM_PYTHON:
+        for name in Kernels.__annotations__:
             setattr(self, name, functions[name])
 
 
@@ -61,8 +63,10 @@ def interpreted() -> Kernels:
 def _compile(numba: Any, cache: bool) -> Kernels:
     # numba notices a change only in the cached function's own file, so its name carries a digest of them all.
     sources = b"".join(Path(str(module.__file__)).read_bytes() for module in (layout, *_MODULES))
-    digest = hashlib.sha256(sources + Path(__file__).read_bytes()).hexdigest()[:12]
-    kinds = {"Words": numba.int32[::1], "int": numba.int64}
+    checked = b"with bounds checks" if numba.config.BOUNDSCHECK else b""
+    digest = hashlib.sha256(sources + Path(__file__).read_bytes() + checked).hexdigest()[:12]
+    array = numba.int32[::1]
+    pointer = array if checked else importlib.import_module(f"{__package__}.pointers").Pointer()
     done: dict[str, Any] = {}
     for module in _MODULES:
         scope = {**vars(module), **done}
@@ -70,10 +74,11 @@ def _compile(numba: Any, cache: bool) -> Kernels:
             name = function.__name__
             clone = types.FunctionType(function.__code__, scope, name)
             clone.__qualname__ = f"{name}_{digest}"
+            kinds = {"Words": array if name in Kernels.__annotations__ else pointer, "int": numba.int64}
             signature = numba.int64(*(kinds[kind] for arg, kind in function.__annotations__.items() if arg != "return"))
             # No kernel allocates, so reference counting (the runtime, `_nrt`) would be pure cost.
             options = {"cache": cache, "nogil": True, "_nrt": False, "error_model": "numpy"}
-            options.update(no_cpython_wrapper=name not in _CALLED_FROM_PYTHON, no_cfunc_wrapper=True)
+            options.update(no_cpython_wrapper=name not in Kernels.__annotations__, no_cfunc_wrapper=True)
             scope[name] = done[name] = numba.njit(signature, **options)(clone)
     return Kernels(done, compiled=True)
 

@@ -1,88 +1,27 @@
-"""Kernels that turn a parser state into a token mask."""
+"""Kernels that turn a parser state into a token mask, and cache it."""
 
 from __future__ import annotations
 
 from . import layout as at
+from .closure import frame_of, open_state
 from .layout import Words
-from .states import close, complete, make_row, push, read_token, step
+from .records import copy_words, fill_words, intern, intern_items, put_item
+from .states import best_run, lone_state, read_token, run_note, run_reach, step
+from .walk import allow, only_loops, starts_slice, walk
 
-
-def first_child(v: Words, node: int, byte: int) -> int:
-    """Return the first child of a trie node whose byte is at least `byte`, or the end of its children."""
-    low, high = 0, v[node] >> 8
-    children = v[node + at.CHILD]
-    while low < high:
-        middle = (low + high) >> 1
-        if v[children + at.TRIE_NODE * middle] & 255 < byte:
-            low = middle + 1
-        else:
-            high = middle
-    return int(children + at.TRIE_NODE * low)
-
-
-def copy_words(target: Words, source: Words) -> int:
-    """Copy `source` to the start of `target`."""
-    for index in range(len(source)):
-        target[index] = source[index]
-    return 0
-
-
-def walk(m: Words, v: Words, mask: Words, state: int, root: int) -> int:
-    """Set the bit of each token under `root` that `state` can read, and list the first few in FOUND."""
-    bottom, found, found_end = m[at.STACK], m[at.FOUND_TOP], m[at.FOUND_END]
-    m[bottom] = root
-    m[bottom + 1] = state
-    top = bottom + 2
-    while top > bottom:
-        top -= 2
-        node, state = m[top], m[top + 1]
-        row = m[state + at.ROW]
-        if row == 0:
-            row = make_row(m, state)
-        children = v[node] >> 8
-        if row == at.MACHINE_FULL or top + 2 * children > m[at.STACK_END]:
-            return at.MACHINE_FULL
-        low, high = m[state + at.LOW], m[state + at.HIGH]
-        child = v[node + at.CHILD]
-        end = child + at.TRIE_NODE * children
-        if children > 8:
-            child = first_child(v, node, low)
-        while child < end:
-            label = v[child]
-            byte = label & 255
-            if byte > high:
-                break
-            target = m[row + byte] if byte >= low else 0
-            # A leaf needs to know only that its byte is viable, which saves building most states.
-            if target < 0 and (label > 255 or target == at.DOUBTFUL):
-                target = step(m, state, byte)
-                if target == at.MACHINE_FULL:
-                    return at.MACHINE_FULL
-            if target != 0:
-                token = v[child + at.TOKEN]
-                if token >= 0:
-                    mask[token >> 5] |= v[at.BITS + (token & 31)]
-                    if found < found_end:
-                        m[found] = token
-                        found += 1
-                if label > 255:
-                    m[top] = child
-                    m[top + 1] = target
-                    top += 2
-            child += at.TRIE_NODE
-    m[at.FOUND_TOP] = found
-    return 0
+# Which items of a closure can start a character of a slice, beside 0 for none.
+ONE_RUN = 1  # one, which reads them all
+RUNS = 2  # several, each of which reads them all
+OTHERS = 3
 
 
 def lay_slice(v: Words, mask: Words, piece: int, reach: int) -> int:
     """Make `mask` the tokens of a slice that have at most `reach` characters. Slice 0 is empty."""
     words = v[at.WORDS]
     if piece == 0:
-        for index in range(words):
-            mask[index] = 0
-        return 0
+        return fill_words(mask, 0, words, 0)
     source = v[piece + at.SLICE_MASKS] + words * min(reach, at.SHORT + 1)
-    copy_words(mask, v[source : source + words])
+    copy_words(mask, 0, v, source, words)
     entry = v[piece + at.SLICE_LONG]
     while reach > at.SHORT and v[entry] > reach:
         token = v[entry + 1]
@@ -91,169 +30,262 @@ def lay_slice(v: Words, mask: Words, piece: int, reach: int) -> int:
     return 0
 
 
-def run_note(m: Words, item: int) -> int:
-    """Return the run note of an item that stands between two characters, or 0."""
-    node = m[item]
-    return int(m[node + at.B]) if m[node] == at.CHAR and m[item + at.SUB] == 0 else 0
-
-
-def run_reach(m: Words, v: Words, item: int) -> int:
-    """Return how many characters of its slice an item is sure to read, up to the slice's longest token."""
-    note = run_note(m, item)
-    return int(min(m[note + at.RUN_MAX] - m[item + at.COUNTER], v[m[note + at.RUN_SLICE] + at.SLICE_LONGEST]))
-
-
-def best_run(m: Words, v: Words, state: int) -> int:
-    """Return the item whose slice spares the walk the most, or 0."""
-    best, best_gain = 0, 0
-    for item in range(state + at.STATE_SIZE, state + m[state + at.LENGTH], at.ITEM_SIZE):
-        note = run_note(m, item)
-        if note != 0 and m[note + at.RUN_SLICE] != 0:
-            piece, gain = m[note + at.RUN_SLICE], run_reach(m, v, item)
-            if gain >= min(at.SHORT, v[piece + at.SLICE_LONGEST]):
-                gain += v[piece + at.SLICE_TOKENS]
-            if gain > best_gain:
-                best, best_gain = item, gain
-    return best
-
-
-def enters_slice(m: Words, v: Words, state: int, piece: int, ignored: int) -> int:
-    """Return 1 if any item but `ignored` can read a byte that starts a character of the slice."""
-    below = piece + at.SLICE_FIRST
-    for item in range(state + at.STATE_SIZE, state + m[state + at.LENGTH], at.ITEM_SIZE):
-        place = m[m[item] + at.A] + m[item + at.SUB]
-        if item == ignored:
-            continue
-        if m[m[item]] == at.TEXT:
-            if v[below + m[place] + 1] > v[below + m[place]]:
-                return 1
-        else:
-            for span in range(place + 1, place + 1 + 3 * m[place], 3):
-                if v[below + m[span + 1] + 1] > v[below + m[span]]:
-                    return 1
+def lay_leavers(m: Words, v: Words, mask: Words, leavers: int) -> int:
+    """Set the bits of a list of leavers."""
+    for place in range(leavers + 1, leavers + 1 + m[leavers]):
+        mask[m[place] >> 5] |= v[at.BITS + (m[place] & 31)]
     return 0
 
 
-def may_outrun(m: Words, v: Words, state: int, item: int) -> int:
-    """Return 0 if no token of the item's slice is allowed beyond the item's reach, 1 if one may be."""
-    note = run_note(m, item)
-    piece = m[note + at.RUN_SLICE]
-    if run_reach(m, v, item) == v[piece + at.SLICE_LONGEST]:
-        return 0
-    if m[note + at.RUN_MIN] < 0 or enters_slice(m, v, state, piece, item):
-        return 1
-    complete(m, m[item + at.FRAME], m[item + at.RULE])
-    after = close(m)
-    return after if after <= 0 else enters_slice(m, v, after, piece, 0)
+def lay_cut(v: Words, mask: Words, cut: int) -> int:
+    """Set the bits of the tokens that a cut has inside its slice."""
+    inside = v[cut + at.CUT_INSIDE]
+    for place in range(inside + 1, inside + 1 + 2 * v[inside], 2):
+        mask[v[place]] |= v[place + 1]
+    return 0
+
+
+def entering_slice(m: Words, v: Words, state: int, piece: int) -> int:
+    """Return which items of a state's closure can start a character of the slice."""
+    failure = open_state(m, state)
+    if failure < 0:
+        return failure
+    found, item = 0, m[at.WAITING]
+    while item != 0:
+        place, enters = m[m[item] + at.A] + m[item + at.SUB], 0
+        if m[m[item]] == at.TEXT:
+            enters = starts_slice(v, piece, m[place], m[place])
+        else:
+            for span in range(place + 1, place + 1 + 3 * m[place], 3):
+                enters |= starts_slice(v, piece, m[span], m[span + 1])
+        if enters:
+            note = run_note(m, item)
+            if note == 0 or m[note + at.RUN_SLICE] != piece or m[note + at.RUN_WHOLE] == 0:
+                return OTHERS
+            found = RUNS if found else ONE_RUN
+        item = m[item + at.LINK]
+    return int(found)
+
+
+def may_outrun(m: Words, v: Words, piece: int, frame: int, rule: int) -> int:
+    """Return above 0 if what follows a counted loop can start a character of its slice."""
+    after = lone_state(m, at.RETURN_NODE, frame, rule, 0)
+    return after if after < 0 else entering_slice(m, v, after, piece)
+
+
+def loop_after(m: Words, v: Words, state: int, node: int, frame: int, rule: int) -> int:
+    """Return a state near `state` that comes back to itself after every character of the slice of `node`, or 0.
+
+    There it makes no difference how a token starts, so the tokens that leave the slice are found by how they go on.
+    A counted loop is taken alone, and without its bounds.
+    """
+    note, after = m[node + at.B], m[node + at.NEXT]
+    piece, tries = m[note + at.RUN_SLICE], 0 if m[after] == at.COUNT else 3
+    if m[note + at.RUN_MIN] >= 0:
+        state, tries = lone_state(m, m[after + at.NEXT], frame, rule, at.UNCOUNTED), 1
+    while tries > 0 and state > 0:
+        if m[state + at.LOOPS_IN] == piece:
+            return state
+        entering = entering_slice(m, v, state, piece) if m[state + at.LOOPS_IN] == 0 else OTHERS
+        after = entering if entering < 0 else step(m, v, state, v[piece + at.SLICE_SAMPLE])
+        if after >= 0 and m[state + at.LOOPS_IN] == 0:
+            m[state + at.LOOPS_IN] = piece if after == state and entering != OTHERS else at.NONE
+        if m[state + at.LOOPS_IN] != piece:
+            state, tries = after, tries - 1
+    return min(state, 0)
+
+
+def walk_cut(m: Words, v: Words, mask: Words, state: int, cut: int, loop: int, entering: int) -> int:
+    """Walk the tokens of a cut that are outside its slice, when the leavers of `loop`, if any, are allowed."""
+    if loop != 0 and entering != OTHERS:
+        after = step(m, v, state, v[m[loop + at.LOOPS_IN] + at.SLICE_SAMPLE])
+        if after < 0:
+            return after
+        if only_loops(m, after, loop):  # and so it is after any other character of the slice
+            return walk(m, v, mask, state, v[cut + at.CUT_OTHERS], 0)
+    return walk(m, v, mask, state, v[cut + at.CUT_TRIE], loop)
+
+
+def leavers_of(m: Words, v: Words, mask: Words, loop: int, piece: int) -> int:
+    """Return a loop's list of leavers, or 0 if they are too many to list. `mask` is scratch space."""
+    if m[loop + at.LEAVERS] == 0:
+        m[at.FOUND_TOP] = m[at.FOUND]
+        failure = walk(m, v, mask, loop, v[v[piece + at.SLICE_ROOT] + at.CUT_EXITS], 0)
+        leavers, count = m[at.HEAP_TOP], m[at.FOUND_TOP] - m[at.FOUND]
+        if failure < 0 or leavers + 1 + count > m[at.HEAP_END]:
+            return failure if failure < 0 else at.MACHINE_FULL
+        m[loop + at.LEAVERS] = at.NONE
+        if m[at.FOUND_TOP] < m[at.FOUND_END]:
+            m[leavers], m[at.HEAP_TOP], m[loop + at.LEAVERS] = count, leavers + 1 + count, leavers
+            copy_words(m, leavers + 1, m, m[at.FOUND], count)
+    return int(max(m[loop + at.LEAVERS], 0))
+
+
+def take_cut(m: Words, v: Words, mask: Words, state: int, cut: int) -> int:
+    """Allow the tokens below a cut's node that `state`, the state at that node, can read."""
+    entering = entering_slice(m, v, state, m[state + at.RUN])
+    if entering < 0:
+        return entering
+    lay_cut(v, mask, cut)
+    if m[at.LAID_TOP] < m[at.LAID] + at.MAX_LAID:
+        m[m[at.LAID_TOP]] = cut
+        m[at.LAID_TOP] += 1
+    else:
+        m[at.FOUND_TOP] = m[at.FOUND_END]
+    item = best_run(m, v)
+    loop = frame = frame_of(m, item)
+    if frame >= 0:
+        may_end = m[run_note(m, item) + at.RUN_MIN] <= m[item + at.COUNTER] + 1
+        loop = loop_after(m, v, state, m[item], frame, m[item + at.RULE]) if may_end else 0
+    failure = walk(m, v, mask, loop, v[cut + at.CUT_EXITS], 0) if loop > 0 else loop
+    return failure if failure < 0 else walk_cut(m, v, mask, state, cut, loop, entering)
+
+
+def try_leavers(m: Words, v: Words, mask: Words, state: int, leavers: int, safe: int) -> int:
+    """Allow the leavers of at most `safe` bytes, and decide the others one by one."""
+    for place in range(leavers + 1, leavers + 1 + m[leavers]):
+        token, after = m[place], 1
+        if v[v[at.OFFSETS] + token + 1] - v[v[at.OFFSETS] + token] > safe:
+            after = read_token(m, v, state, token)
+        if after < 0:
+            return after
+        if after != 0:
+            allow(m, v, mask, token)
+    return 0
 
 
 def try_long_tokens(m: Words, v: Words, mask: Words, state: int, piece: int, reach: int) -> int:
     """Decide one by one the few tokens of a slice that are longer than `reach`."""
     entry = v[piece + at.SLICE_LONG]
     while v[entry] > reach:
-        token = v[entry + 1]
-        after = read_token(m, v, state, token)
-        if after == at.MACHINE_FULL:
+        after = read_token(m, v, state, v[entry + 1])
+        if after < 0:
             return after
         if after != 0:
-            mask[token >> 5] |= v[at.BITS + (token & 31)]
-            if m[at.FOUND_TOP] < m[at.FOUND_END]:
-                m[m[at.FOUND_TOP]] = token
-                m[at.FOUND_TOP] += 1
+            allow(m, v, mask, v[entry + 1])
         entry += 2
     return 0
 
 
+def keep_mask(m: Words, v: Words, mask: Words, piece: int, reach: int, leavers: int) -> int:
+    """Return the record of a mask: its slice, leavers and cuts, and the words that hold the FOUND tokens."""
+    record, found = m[at.HEAP_TOP], m[at.FOUND_TOP] - m[at.FOUND]
+    dense = 2 * found > v[at.WORDS] + 64
+    cuts = 0 if dense else m[at.LAID_TOP] - m[at.LAID]
+    body = record + at.MASK_SIZE + cuts
+    end = body + (v[at.WORDS] if dense else 2 * found)
+    if end > m[at.HEAP_END]:
+        return at.MACHINE_FULL
+    m[record + at.MASK_SLICE] = at.DENSE if dense else piece
+    m[record + at.MASK_REACH] = 0 if dense else reach
+    m[record + at.MASK_LEAVERS] = 0 if dense else leavers
+    m[record + at.MASK_CUTS] = cuts
+    copy_words(m, record + at.MASK_SIZE, m, m[at.LAID], cuts)
+    if dense:
+        copy_words(m, body, mask, 0, v[at.WORDS])
+    else:
+        for index in range(found):
+            word = m[m[at.FOUND] + index] >> 5
+            m[body + 2 * index], m[body + 2 * index + 1] = word, mask[word]
+    return intern(m, record + at.RECORD_SIZE, end, at.KIND_MASK)
+
+
+def compute_mask(m: Words, v: Words, mask: Words, state: int) -> int:
+    """Fill `mask` from the best slice and a walk over the other tokens. Return the record that caches it."""
+    failure = open_state(m, state)
+    if failure < 0:
+        return failure
+    m[at.DEFERRED], m[at.LAID_TOP] = m[at.STACK_END], m[at.LAID]
+    piece, reach, outrun, loop, entering, leavers, safe = 0, 0, 0, 0, 0, 0, v[at.LONGEST]
+    item = best_run(m, v)
+    if item != 0:
+        node, frame, rule, counter = m[item], frame_of(m, item), m[item + at.RULE], m[item + at.COUNTER]
+        note, reach = run_note(m, item), run_reach(m, v, item)
+        piece = m[note + at.RUN_SLICE]
+        entering = frame if frame < 0 else entering_slice(m, v, state, piece)
+        if entering < 0:
+            return entering
+        if reach < v[piece + at.SLICE_LONGEST]:
+            outrun = may_outrun(m, v, piece, frame, rule) if entering == ONE_RUN and m[note + at.RUN_MIN] >= 0 else 1
+        if outrun > 0 and reach < at.SHORT:
+            piece, reach = 0, 0
+        elif outrun >= 0:
+            loop = loop_after(m, v, state, node, frame, rule)
+            leavers = leavers_of(m, v, mask, loop, piece) if loop > 0 else loop
+        if outrun < 0 or leavers < 0:
+            return min(outrun, leavers)
+        if m[note + at.RUN_MIN] >= 0:
+            safe = m[note + at.RUN_MAX] - counter if counter + 1 >= m[note + at.RUN_MIN] else 0
+    lay_slice(v, mask, piece, reach)
+    m[at.FOUND_TOP] = m[at.FOUND]
+    if leavers == 0:
+        loop = 0
+    elif safe >= v[at.LONGEST]:
+        lay_leavers(m, v, mask, leavers)
+    else:
+        failure, leavers = try_leavers(m, v, mask, state, leavers, safe), 0
+    if failure == 0 and piece != 0 and outrun != 0:
+        failure = try_long_tokens(m, v, mask, state, piece, reach)
+    if failure == 0 and piece != 0:
+        failure = walk_cut(m, v, mask, state, v[piece + at.SLICE_ROOT], loop, entering)
+    elif failure == 0:
+        failure = walk(m, v, mask, state, v[at.TRIE], 0)
+    while failure == 0 and m[at.DEFERRED] < m[at.STACK_END]:
+        m[at.DEFERRED] += 2
+        failure = take_cut(m, v, mask, m[m[at.DEFERRED] - 1], m[m[at.DEFERRED] - 2])
+    return failure if failure < 0 else keep_mask(m, v, mask, piece, reach, leavers)
+
+
 def plain_counter(m: Words, v: Words, item: int) -> int:
     """Return the lowest value of an item's counter that no token can tell from its real one."""
-    note, counter = run_note(m, item), m[item + at.COUNTER]
-    if note != 0 and m[note + at.RUN_MIN] >= 0:
-        least, ahead = m[note + at.RUN_MIN], counter + v[at.LONGEST] + 1
+    node, counter = m[item], m[item + at.COUNTER]
+    if m[node] == at.LOOP:
+        least, most, ahead = m[m[node + at.B]], m[m[node + at.B] + 1], counter + v[at.LONGEST] + 1
         if ahead < least:
             return 0
-        if counter > least and ahead < m[note + at.RUN_MAX]:
+        if counter > least and ahead < most:
             return int(least)
     return int(counter)
 
 
 def twin(m: Words, v: Words, state: int) -> int:
     """Return a state with the same mask that other positions in a long counted run share."""
-    first, end = state + at.STATE_SIZE, state + m[state + at.LENGTH]
-    for candidate in range(first, end, at.ITEM_SIZE):
-        if plain_counter(m, v, candidate) != m[candidate + at.COUNTER]:
-            for item in range(first, end, at.ITEM_SIZE):
-                push(m, m[item], m[item + at.SUB], plain_counter(m, v, item), m[item + at.FRAME], m[item + at.RULE])
-            return close(m)
-    return state
-
-
-def compute_mask(m: Words, v: Words, mask: Words, state: int) -> int:
-    """Fill `mask` from the best slice and a walk over the other tokens. Return the record that caches it."""
-    piece, reach, outrun = 0, 0, 0
-    item = best_run(m, v, state)
-    if item != 0:
-        outrun = may_outrun(m, v, state, item)
-        if outrun == at.MACHINE_FULL:
-            return outrun
-        if outrun == 0 or run_reach(m, v, item) >= at.SHORT:
-            piece, reach = m[run_note(m, item) + at.RUN_SLICE], run_reach(m, v, item)
-    lay_slice(v, mask, piece, reach)
-    m[at.FOUND_TOP] = m[at.FOUND]
-    if piece != 0 and outrun != 0 and try_long_tokens(m, v, mask, state, piece, reach) == at.MACHINE_FULL:
-        return at.MACHINE_FULL
-    if walk(m, v, mask, state, v[piece + at.SLICE_TRIE] if piece else v[at.TRIE]) == at.MACHINE_FULL:
-        return at.MACHINE_FULL
-    dense = m[at.FOUND_TOP] == m[at.FOUND_END]
-    body = mask[: v[at.WORDS]] if dense else m[m[at.FOUND] : m[at.FOUND_TOP]]
-    record = m[at.HEAP_TOP]
-    end = record + at.MASK_HEADER + len(body)
-    if end > m[at.HEAP_END]:
-        return at.MACHINE_FULL
-    m[record] = piece
-    m[record + 1] = reach
-    m[record + 2] = at.DENSE if dense else len(body)
-    copy_words(m[record + at.MASK_HEADER : end], body)
-    m[at.HEAP_TOP] = end
-    return int(record)
+    changed, end = False, m[at.SHIFTED]
+    for item in range(state + at.STATE_SIZE, state + m[state + at.LENGTH], at.ITEM_SIZE):
+        counter = plain_counter(m, v, item)
+        changed |= counter != m[item + at.COUNTER]
+        end = put_item(m, end, m[item], m[item + at.SUB], m[item + at.FRAME], m[item + at.RULE], counter)
+    return intern_items(m, m[at.SHIFTED], end, at.KIND_STATE) if changed else state
 
 
 def state_mask(m: Words, v: Words, mask: Words, state: int) -> int:
     """Fill `mask` with the tokens whose bytes `state` can read."""
     if m[state + at.MASK] == 0:
         like = twin(m, v, state)
-        if like == at.MACHINE_FULL:
+        if like < 0:
             return like
         if m[like + at.MASK] == 0:
             record = compute_mask(m, v, mask, like)
-            if record == at.MACHINE_FULL:
+            if record < 0:
                 return record
-            m[like + at.MASK] = record
-            m[state + at.MASK] = record
+            m[like + at.MASK] = m[state + at.MASK] = record
             return 0
         m[state + at.MASK] = m[like + at.MASK]
     record = m[state + at.MASK]
-    body = record + at.MASK_HEADER
-    if m[record + 2] == at.DENSE:
-        return copy_words(mask, m[body : body + v[at.WORDS]])
-    lay_slice(v, mask, m[record], m[record + 1])
-    for place in range(body, body + m[record + 2]):
-        mask[m[place] >> 5] |= v[at.BITS + (m[place] & 31)]
+    body, end = record + at.MASK_SIZE + m[record + at.MASK_CUTS], record + m[record + at.LENGTH]
+    if m[record + at.MASK_SLICE] == at.DENSE:
+        return copy_words(mask, 0, m, body, end - body)
+    lay_slice(v, mask, m[record + at.MASK_SLICE], m[record + at.MASK_REACH])
+    if m[record + at.MASK_LEAVERS] != 0:
+        lay_leavers(m, v, mask, m[record + at.MASK_LEAVERS])
+    for place in range(record + at.MASK_SIZE, body):
+        lay_cut(v, mask, m[place])
+    for place in range(body, end, 2):
+        mask[m[place]] = m[place + 1]
     return 0
 
 
 KERNELS = (
-    first_child,
-    copy_words,
-    walk,
-    lay_slice,
-    run_note,
-    run_reach,
-    best_run,
-    enters_slice,
-    may_outrun,
-    try_long_tokens,
-    plain_counter,
-    twin,
-    compute_mask,
-    state_mask,
+    *(lay_slice, lay_leavers, lay_cut, entering_slice, may_outrun, loop_after, walk_cut, leavers_of, take_cut),
+    *(try_leavers, try_long_tokens, keep_mask, compute_mask, plain_counter, twin, state_mask),
 )

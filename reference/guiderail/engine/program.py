@@ -2,22 +2,46 @@
 
 from __future__ import annotations
 
-import json
+from array import array
+from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
+from functools import lru_cache
+from json.encoder import encode_basestring
+from math import lcm
 
 import numpy as np
 
 from ..limits import MAX_PROGRAM_WORDS, UNBOUNDED, ConstraintError, check_time
 from ..syntax import charset
 from ..syntax.charset import CharSet
-from ..syntax.expr import Alt, Automaton, Chars, Expr, Graph, OtherKey, Repeat, Rule, Seq, Spelled, Spelling, Text
+from ..syntax.expr import (
+    EMPTY,
+    Alt,
+    AnyOrder,
+    Automaton,
+    Chars,
+    Distinct,
+    Expr,
+    Graph,
+    Multiples,
+    OtherKey,
+    Plan,
+    Repeat,
+    Rule,
+    Seq,
+    Spelled,
+    Spelling,
+    Text,
+)
 from . import layout as at
 from .decoders import decoder, unescaped
 from .jit import Array, kernels
+from .listing import listing
 
-_MAX_SLICES = 12
+_MAX_SLICES = 20
 _UNROLLED = 3
-_DEAD_NODE = at.PROGRAM + at.NODE_SIZE
+_DIGITS = (ord("0"), ord("9") + 1)
 _LOWERCASE = (ord("a"), ord("z") + 1)
 
 
@@ -29,15 +53,21 @@ class Program:
     slices: tuple[CharSet, ...]
     notes: tuple[tuple[int, int], ...]  # (address of a run note, index into `slices`)
 
+    def __str__(self) -> str:
+        return listing(self.code.tolist())
 
-def assemble(root: Expr, key_check: int = at.KEYS_FIXED) -> Program:
-    """Return the program for `root`, with everything that leads to no complete output removed."""
-    assembler = _Assembler()
-    entry = assembler.call(Rule(root), Spelling.UTF8, assembler.node(at.ACCEPT))
+
+def assemble(root: Expr, key_check: int = at.KEYS_FIXED, common: tuple[Rule, ...] = ()) -> Program:
+    """Return the program for `root`, with everything that leads to no complete output removed.
+
+    `common` are rules that many programs share, and that are assembled only once in a process.
+    """
+    assembler = _prelude(common).copy()
+    entry = assembler.call(Rule(root), Spelling.UTF8, at.ACCEPT_NODE)
     assembler.finish_rules()
-    code, data_start = assembler.link()
+    code, data_start = assembler.join()
     code[at.ENTRY], code[at.KEY_CHECK] = entry, key_check
-    _prune(code, data_start)
+    kernels().link(code, data_start, np.zeros(6 * (code[at.FLOORS] // at.NODE_SIZE), np.int32))
     for (rule, _), start in assembler.entries.items():
         if rule.if_empty and code[start] == at.DEAD:
             raise ConstraintError(rule.if_empty)
@@ -46,19 +76,30 @@ def assemble(root: Expr, key_check: int = at.KEYS_FIXED) -> Program:
     return Program(code, tuple(assembler.slices), tuple((data_start + note, i) for note, i in assembler.notes))
 
 
-def _prune(code: Array, data_start: int) -> None:
-    nodes = code[:data_start].reshape(-1, at.NODE_SIZE)
-    live, nullable = marks = np.zeros((2, len(nodes)), np.int32)
-    for empty in (0, 1):
-        kernels().mark_nodes(code, marks[empty], np.zeros(4 * len(nodes), np.int32), empty)
-    first = at.PROGRAM // at.NODE_SIZE
-    nodes, live = nodes[first:], live[first:]
-    calls = np.flatnonzero((nodes[:, 0] == at.CALL) & (nodes[:, at.B] == at.CALL_PLAIN))
-    nodes[calls, at.B] = nullable[nodes[calls, at.A] // at.NODE_SIZE] * at.CALL_NULLABLE
-    # A loop counts only rounds that read something. If its body can be empty, empty rounds make up the minimum.
-    loops = nodes[nodes[:, 0] == at.LOOP]
-    code[loops[nullable[loops[:, at.A] // at.NODE_SIZE] == 1, at.B]] = 0
-    nodes[live == 0, 0] = at.DEAD
+@lru_cache(maxsize=32)
+def _prelude(rules: tuple[Rule, ...]) -> _Assembler:
+    assembler = _Assembler()
+    for rule in rules:
+        assembler.call(rule, Spelling.UTF8, at.RETURN_NODE)
+    assembler.finish_rules()
+    return assembler
+
+
+@lru_cache(maxsize=512)
+def _slice_for(chars: CharSet, spelling: Spelling) -> CharSet:
+    """Return the slice for a run of `chars`. Only most letters, or the digits, cover enough tokens to get one."""
+    wordy = charset.size(charset.intersect(chars, _LOWERCASE)) > 13
+    return unescaped(chars, spelling) if wordy or charset.intersect(chars, _DIGITS) == _DIGITS else charset.NONE
+
+
+def _roll(plan: Plan, named: int) -> list[int]:
+    """Return the words of the roll that a plan starts with."""
+    bits = [0] * (2 * (named // at.ROLL_WIDTH + 1))
+    for side, members in enumerate((plan.optional, plan.required)):
+        for member in members:
+            bits[2 * (member // at.ROLL_WIDTH) + side] |= 1 << member % at.ROLL_WIDTH
+    room = plan.most if plan.most == UNBOUNDED else plan.most - len(plan.required)
+    return [named, room, plan.least, plan.others, *bits]
 
 
 def _reads_something(expr: Expr) -> bool:
@@ -74,14 +115,21 @@ class _Assembler:
     """Emits nodes back to front: each method takes the node that follows and returns the node to start at."""
 
     def __init__(self) -> None:
-        self.nodes = [0] * at.PROGRAM + [at.RETURN, 0, 0, 0] + [at.DEAD, 0, 0, 0]
-        self.data = [0]
+        self.nodes = [0] * at.PROGRAM + [at.RETURN, 0, 0, 0] + [at.DEAD, 0, 0, 0] + [at.ACCEPT, 0, 0, 0]
+        self.data = array("i", [0])
         self.entries: dict[tuple[Rule, Spelling], int] = {}
         self.slices: dict[CharSet, int] = {}
         self.notes: list[tuple[int, int]] = []
         self._pending: list[tuple[Rule, Spelling]] = []
         self._stored: dict[object, int] = {}
         self._rules: dict[Expr, Rule] = {}
+        self._floors: list[tuple[int, int, int]] = []  # a first node, an end, and their value in FLOORS
+        self._endless: dict[int, CharSet] = {}  # nodes that can read every string of these characters
+
+    def copy(self) -> _Assembler:
+        twin = copy(self)
+        vars(twin).update({name: copy(value) for name, value in vars(self).items()})
+        return twin
 
     def node(self, operation: int, a: int = 0, b: int = 0, after: int = 0) -> int:
         address = len(self.nodes)
@@ -100,31 +148,32 @@ class _Assembler:
             rule, spelling = key = self._pending.pop()
             self._redirect(self.entries[key], self.emit(rule.body, spelling, at.RETURN_NODE))
 
-    def link(self) -> tuple[Array, int]:
+    def join(self) -> tuple[Array, int]:
         """Join the nodes and their data into one array."""
         self._check_size()
-        data_start = len(self.nodes)
-        code = np.array(self.nodes + self.data, np.int32)
-        nodes = code[at.PROGRAM : data_start].reshape(-1, at.NODE_SIZE)
-        operations = nodes[:, 0]
-        nodes[(operations == at.TEXT) | (operations == at.CHAR), at.A] += data_start
-        nodes[((operations == at.CHAR) | (operations == at.LOOP)) & (nodes[:, at.B] != 0), at.B] += data_start
+        end, count = len(self.nodes), len(self.nodes) // at.NODE_SIZE
+        data_start = end + count
+        code = np.empty(data_start + len(self.data), np.int32)
+        code[:end], code[end:data_start], code[data_start:] = self.nodes, UNBOUNDED, self.data
+        code[at.FLOORS] = end
+        for first, last, floor in self._floors:
+            code[end + first // at.NODE_SIZE : end + last // at.NODE_SIZE] = floor
         return code, data_start
 
     def _placeholder(self) -> int:
-        return self.node(at.FORK, _DEAD_NODE, 0, _DEAD_NODE)
+        return self.node(at.FORK, at.DEAD_NODE, 0, at.DEAD_NODE)
 
     def _redirect(self, placeholder: int, target: int) -> None:
         self.nodes[placeholder + at.NEXT] = target
 
     def _fork(self, targets: list[int]) -> int:
-        result = targets[-1] if targets else _DEAD_NODE
+        result = targets[-1] if targets else at.DEAD_NODE
         for target in reversed(targets[:-1]):
             result = self.node(at.FORK, target, 0, result)
         return result
 
-    def _store(self, *words: int) -> int:
-        self.data += words
+    def _store(self, words: Sequence[int]) -> int:
+        self.data.extend(words)
         return len(self.data) - len(words)
 
     def _rule_for(self, expr: Expr) -> Rule:
@@ -141,6 +190,8 @@ class _Assembler:
         return self.entries[key] if after == at.RETURN_NODE else self.node(at.CALL, self.entries[key], kind, after)
 
     def emit(self, expr: Expr, spelling: Spelling, after: int) -> int:
+        if isinstance(expr, Rule):
+            return self.call(expr, spelling, after)
         if isinstance(expr, Text):
             return self._text(expr.text, spelling, after)
         if isinstance(expr, Seq):
@@ -148,8 +199,6 @@ class _Assembler:
             for part in reversed(expr.parts):
                 after = self.emit(part, spelling, after)
             return after
-        if isinstance(expr, Rule):
-            return self.call(expr, spelling, after)
         if isinstance(expr, Alt):
             return self._fork([self.emit(option, spelling, after) for option in expr.options])
         if isinstance(expr, Chars):
@@ -164,34 +213,45 @@ class _Assembler:
             return self._automaton(expr, spelling, after)
         if isinstance(expr, OtherKey):
             return self._other_key(expr, after)
+        if isinstance(expr, AnyOrder):
+            return self._any_order(expr, spelling, after)
+        if isinstance(expr, Multiples):
+            return self._multiples(expr, spelling, after)
+        if isinstance(expr, Distinct):
+            self.nodes[at.ITEM_CHECK] = 1
+            return self.node(at.DISTINCT, 0, 0, after)
         raise TypeError(f"{type(expr).__name__} must be resolved before assembly")
 
     def _text(self, text: str, spelling: Spelling, after: int) -> int:
         if not text:
             return after
         try:
-            raw = (text if spelling is Spelling.UTF8 else json.dumps(text, ensure_ascii=False)[1:-1]).encode()
+            raw = (text if spelling is Spelling.UTF8 else encode_basestring(text)[1:-1]).encode()
         except UnicodeEncodeError:  # a lone surrogate, which no output holds
-            return _DEAD_NODE
+            return at.DEAD_NODE
         if raw not in self._stored:
-            self._stored[raw] = self._store(*raw)
+            self._stored[raw] = self._store(raw)
         return self.node(at.TEXT, self._stored[raw], len(raw), after)
 
     def _char(self, chars: CharSet, spelling: Spelling, after: int, note: int = 0) -> int:
         if not chars:
-            return _DEAD_NODE
+            return at.DEAD_NODE
         key = (chars, spelling)
         if key not in self._stored:
-            self._stored[key] = self._store(*decoder(chars, spelling))
+            self._stored[key] = self._store(decoder(chars, spelling))
             self._check_size()
+        if not note and after in self._endless and _slice_for(chars, spelling):  # such as a name's first letter
+            run = self._endless[len(self.nodes)] = charset.intersect(chars, self._endless[after])
+            note = self._note(run, spelling)
         return self.node(at.CHAR, self._stored[key], note, after)
 
-    def _note(self, chars: CharSet, spelling: Spelling, least: int = -1, most: int = UNBOUNDED) -> int:
-        """Write a run note. Only a set with most of the letters covers enough tokens to be worth a slice."""
-        note = self._store(0, least, most)
-        plain = unescaped(chars, spelling)
-        wordy = charset.size(charset.intersect(plain, _LOWERCASE)) > 13
-        if wordy and (plain in self.slices or len(self.slices) < _MAX_SLICES):
+    def _note(
+        self, chars: CharSet, spelling: Spelling, least: int = -1, most: int = UNBOUNDED, whole: bool = True
+    ) -> int:
+        """Write a run note."""
+        note = self._store((0, least, most, whole))
+        plain = _slice_for(chars, spelling)
+        if plain and (plain in self.slices or len(self.slices) < _MAX_SLICES):
             self.notes.append((note, self.slices.setdefault(plain, len(self.slices))))
         return note
 
@@ -216,6 +276,8 @@ class _Assembler:
             ]
             self.nodes[start + at.A] = self._fork(rounds)
             self._redirect(start, after)
+            if isinstance(body, Chars):
+                self._endless[start] = self._endless[rounds[0]] = body.chars
             if least and isinstance(body, Chars):
                 return self._copies(body, least - 1, spelling, rounds[0])
         else:
@@ -229,7 +291,7 @@ class _Assembler:
         return after
 
     def _counted(self, body: Expr, least: int, most: int, spelling: Spelling) -> int:
-        loop = self.node(at.LOOP, 0, self._store(least, most), at.RETURN_NODE)
+        loop = self.node(at.LOOP, 0, self._store((least, most)), at.RETURN_NODE)
         count = self.node(at.COUNT, least if most == UNBOUNDED else most, 0, loop)
         if isinstance(body, Chars):
             first = self._char(body.chars, spelling, count, self._note(body.chars, spelling, least, most))
@@ -238,29 +300,41 @@ class _Assembler:
         else:
             first = self.call(self._rule_for(body), spelling, count, at.CALL_NONEMPTY)
         self.nodes[loop + at.A] = first
+        self._floors.append((loop, len(self.nodes), least))
         return loop
 
     def _graph(self, graph: Graph, spelling: Spelling, after: int) -> int:
-        states = [self._placeholder() for _ in graph.edges]
-        for state, edges in zip(states, graph.edges):
-            targets = [self.emit(expr, spelling, after if to is None else states[to]) for expr, to in edges]
-            self._redirect(state, self._fork(targets))
-        return states[0]
+        starts: dict[int | None, int] = {None: after}
+        for state in range(len(graph.edges) - 1, -1, -1):
+            targets = []
+            for expr, to in graph.edges[state]:
+                if to not in starts:  # an edge that leads back
+                    starts[to] = self._placeholder()
+                targets.append(starts[to] if expr is EMPTY else self.emit(expr, spelling, starts[to]))
+            if state in starts:
+                self._redirect(starts[state], self._fork(targets))
+            else:
+                starts[state] = self._fork(targets)
+        return starts[0]
 
     def _automaton(self, expr: Automaton, spelling: Spelling, after: int) -> int:
         dfa = expr.dfa
         if expr.least == 0 and expr.most == UNBOUNDED:
             states = [self._placeholder() for _ in dfa.edges]
             for state, edges, final, run in zip(states, dfa.edges, dfa.final, dfa.endless_runs()):
-                note = self._note(run, spelling) if run else 0
-                targets = [self._char(chars, spelling, states[to], note) for chars, to in edges]
+                split = all(charset.intersect(run, chars) != run for chars, _ in edges)
+                note = self._note(run, spelling, whole=not split) if run else 0
+                targets = [
+                    self._char(chars, spelling, states[to], note if split or charset.intersect(run, chars) else 0)
+                    for chars, to in edges
+                ]
                 self._redirect(state, self._fork([*targets, after] if final else targets))
-            return states[0] if states else _DEAD_NODE
+            return states[0] if states else at.DEAD_NODE
         if after != at.RETURN_NODE:
             return self.call(self._rule_for(expr), spelling, after)
         lengths = dfa.viable_lengths(expr.least, expr.most)
         if not lengths or not any(low == 0 for low, _ in lengths[0]):
-            return _DEAD_NODE
+            return at.DEAD_NODE
         ceiling = expr.least if expr.most == UNBOUNDED else expr.most
         counts = [self.node(at.COUNT, ceiling, 0, self._placeholder()) for _ in dfa.edges]
         for source, edges in enumerate(dfa.edges):
@@ -273,9 +347,46 @@ class _Assembler:
             self._redirect(self.nodes[counts[source] + at.NEXT], self._fork(targets))
         return self.nodes[counts[0] + at.NEXT]
 
+    def _multiples(self, expr: Multiples, spelling: Spelling, after: int) -> int:
+        if after != at.RETURN_NODE:  # the remainder takes the rule's one counter
+            return self.call(self._rule_for(expr), spelling, after)
+        modulus = lcm(*(divisor for divisor, _ in expr.divisors))
+        for divisor, wanted in expr.divisors:
+            after = self.node(at.MULTIPLE, divisor, wanted, after)
+        states = [self._placeholder() for _ in expr.dfa.edges]
+        for state, edges, final in zip(states, expr.dfa.edges, expr.dfa.final):
+            targets = [
+                self._text(char, spelling, self.node(at.DIGIT, digit % 10, modulus, states[to]))  # a sign adds a 0
+                for chars, to in edges
+                for digit, char in enumerate("0123456789-")
+                if charset.contains(chars, ord(char))
+            ]
+            self._redirect(state, self._fork([*targets, after] if final else targets))
+        return states[0]
+
+    def _any_order(self, expr: AnyOrder, spelling: Spelling, after: int) -> int:
+        if after != at.RETURN_NODE:  # the roll takes the rule's one counter
+            return self.call(self._rule_for(expr), spelling, after)
+        between = self._placeholder()
+        members = [self.emit(each, spelling, self.node(at.TAKE, i, 0, between)) for i, each in enumerate(expr.members)]
+        gates = [self.node(at.MAY_TAKE, index, 0, member) for index, member in enumerate(members)]
+        any_member = self._fork(gates)
+
+        def choice(before: Expr, closing: Expr) -> int:
+            onward = self.node(at.MAY_GO_ON, 0, 0, self.emit(before, spelling, any_member))
+            return self._fork([onward, self.node(at.MAY_END, 0, 0, self.emit(closing, spelling, after))])
+
+        self._redirect(between, choice(*expr.later))
+        first, starts = choice(*expr.first), []
+        self._floors.append((between, len(self.nodes), at.ROLLED))
+        for plan in expr.plans:
+            roll = self.node(at.ROLL, self._store(_roll(plan, len(members) - 1)), gates[0], first)
+            starts.append(self.node(at.PROVIDED, self.emit(plan.witness, spelling, at.ACCEPT_NODE), 0, roll))
+        return self._fork(starts)
+
     def _other_key(self, expr: OtherKey, after: int) -> int:
         veto = self.node(at.VETO)
-        vetoes = [self._text(json.dumps(name, ensure_ascii=False)[1:], Spelling.UTF8, veto) for name in expr.taken]
+        vetoes = [self._text(encode_basestring(name)[1:], Spelling.UTF8, veto) for name in expr.taken]
         quote = self._text('"', Spelling.UTF8, self.node(at.UNLESS, veto, 0, after))
-        anything = self._repeat(Repeat(Chars(charset.ANY), 0, UNBOUNDED), Spelling.JSON_KEY, quote)
+        anything = self.emit(expr.body, Spelling.JSON_KEY, quote)
         return self.node(at.ESCORT, self._fork(vetoes), 0, anything)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from functools import cache
+from string import ascii_lowercase, ascii_uppercase
 
 from .patterns import Pattern
 
-UNSUPPORTED = frozenset({"regex", "idn-email", "idn-hostname"})
+UNSUPPORTED = frozenset({"idn-email", "idn-hostname"})
 """Standard formats that are refused. A name that no draft defines is an annotation, and constrains nothing."""
 
 _HEX = "[0-9A-Fa-f]"
@@ -35,7 +36,7 @@ def _ipv6() -> str:
 
 
 _ATOM = "[A-Za-z0-9!#$%&'*+/=?^_`{|}~-]+"
-_DOMAIN_LABEL = "[A-Za-z0-9](?:[A-Za-z0-9-]*[A-Za-z0-9])?"
+_DOMAIN_LABEL = "[A-Za-z0-9]+(?:-+[A-Za-z0-9]+)*"
 # Hyphens in the third and fourth places mark Punycode, which validators go on to decode.
 _HOST_LABEL = "(?![A-Za-z0-9-]{2}--)[A-Za-z0-9](?:[A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
 _PERCENT = f"%{_HEX}{{2}}"
@@ -48,12 +49,30 @@ def _uri(more: str, relative: bool) -> str:
     def char(extra: str) -> str:
         return f"(?:[A-Za-z0-9._~!$&'()*+,;={more}{extra}-]|{_PERCENT})"
 
-    authority = rf"//(?:{char(':')}*@)?(?:\[{_ipv6()}\]|{char('')}*)(?::[0-9]*)?(?:/{char(':@/')}*)?"
+    # A name is a user's only once `@` follows. Reading it just once keeps the masks inside it quick.
+    name, bracketed = f"{char('')}*", rf"\[{_ipv6()}\]"
+    host = f"(?:{bracketed}|{name}(?:(?::{char(':')}*)?@(?:{bracketed}|{name}))?)"
+    authority = f"//{host}(?::[0-9]*)?(?:/{char(':@/')}*)?"
     rooted = f"/(?:{char(':@')}{char(':@/')}*)?"
     forms = f"[A-Za-z][A-Za-z0-9+.-]*:(?:{authority}|{rooted}|{char(':@')}{char(':@/')}*)?"
     if relative:
         forms += f"|{authority}|{rooted}|{char('@')}+(?:/{char(':@/')}*)?|"
     return rf"(?:{forms})(?:\?{char(':@/?')}*)?(?:#{char(':@/?')}*)?"
+
+
+def _regex() -> str:
+    """Patterns that ECMA-262 and Python both compile, with groups up to three deep."""
+    escape = r"\\[-dDsSwWfnrtv^$\\.*+?()\[\]{}|/]"
+    runs = ("0123456789", ascii_lowercase, ascii_uppercase)
+    ranges = "|".join(f"{first}-[{first}-{run[-1]}]" for run in runs for first in run)
+    members = rf"(?:{ranges}|{escape}|[^-\\\[\]^])(?:{ranges}|{escape}|[^-\\\[\]])*"
+    rising = "|".join(f"{digit},[{digit}-9]" for digit in range(10))
+    count = rf"(?:[*+?]|\{{(?:[0-9]{{1,3}},?|{rising}|[0-9],[1-9][0-9]{{1,2}}|[0-9]{{2}},[1-9][0-9]{{2}})\}})\??"
+    atom, pattern = rf"[^\\^$*+?()\[\]{{}}|]|{escape}|\[\^?{members}-?\]", ""
+    for depth in range(4):
+        group = rf"|\((?:\?:)?{pattern}\)" if depth else ""
+        pattern = rf"(?:[$^|]|\\[bB]|(?:{atom}{group})(?:{count})?)*"
+    return pattern
 
 
 _VARIABLE = r"[A-Za-z0-9_]+(?:\.[A-Za-z0-9_]+)*(?::[1-9][0-9]{0,2}|\*)?"
@@ -77,6 +96,7 @@ _FORMATS = {
     "iri": (_uri(_INTERNATIONAL, relative=False), f"{_ANY}:{_ANY}"),
     "iri-reference": (_uri(_INTERNATIONAL, relative=True), _ANY),
     "uri-template": (rf"(?:[!#$&(-;=?-\[\]_a-z~]|{_PERCENT}|\{{[+#./;?&]?{_VARIABLE}(?:,{_VARIABLE})*\}})*", _ANY),
+    "regex": (_regex(), _ANY),
     "json-pointer": (_POINTER, _POINTER),
     "relative-json-pointer": (f"(?:0|[1-9][0-9]*)(?:#|{_POINTER})", rf"\d{_ANY}"),
 }
@@ -92,4 +112,4 @@ def read_format(name: str) -> Pattern | None:
 @cache
 def _pattern(name: str) -> Pattern:
     narrow, wide = _FORMATS[name]
-    return Pattern(f"format {name!r}", f"^(?:{narrow})$", f"^(?:{wide})$")
+    return Pattern(f"format {name!r}", f"^(?:{narrow})$", f"^(?:{wide})$", is_format=True)

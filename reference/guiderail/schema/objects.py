@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ..engine.layout import KEYS_OPEN, KEYS_SCARCE
 from ..limits import MAX_CASES, UNBOUNDED, ConstraintError, check_time
-from ..syntax.expr import EMPTY, Expr, OtherKey, Rule, Spelled, Spelling, Text, alt, seq
+from ..syntax.expr import ANYTHING, EMPTY, Expr, Graph, OtherKey, Rule, Seq, Spelled, Spelling, Text, alt, seq
 from . import strings
 from .punctuation import paths
 from .shapes import Members, Objects, Strings
@@ -17,6 +17,7 @@ from .terms import FALSE, TRUE, Term
 if TYPE_CHECKING:
     from .writer import Writer
 
+MAX_LISTED_KEYS = 256
 _SCARCE = "`patternProperties` or `propertyNames` that leaves only a limited number of keys is not supported"
 
 
@@ -42,19 +43,43 @@ class ObjectWriter:
         own = dict(shape.properties)
         self._names = tuple(dict.fromkeys((*shape.order, *shape.required, *own)))
         self._required = frozenset(shape.required)
-        self._values = [self._algebra.value_term(shape, name, own.get(name, TRUE), True) for name in self._names]
         self._counts: dict[Term, int] = {}
         self._classes = self._key_classes()
+        if shape.some:
+            self._name_scarce_keys()
+        self._values = [self._algebra.value_term(shape, name, own.get(name, TRUE), True) for name in self._names]
         self._supply = min(sum(self._count(each.keys) for each in self._classes), UNBOUNDED)
         self._scarce = any(self._count(each.keys) < UNBOUNDED for each in self._classes)
         self._others: dict[tuple[Members, ...], Expr] = {}
-        if shape.some and self._scarce:
-            raise ConstraintError(f"{_SCARCE} beside `not`, `oneOf` or `if`")
 
     def texts(self) -> Expr:
         """Return the expression of the shape's objects."""
-        start = _Progress(0, 0, self._shape.some)
+        shape = self._shape
+        if not (shape.some or self._scarce or shape.least > len(self._required) or shape.most < UNBOUNDED):
+            return seq(Text("{"), self._uncounted())
+        start = _Progress(0, 0, shape.some)
         return seq(Text("{"), paths(start, self._moves, "counting these `properties`"))
+
+    def _uncounted(self) -> Graph:
+        """Return the usual graph, where nothing is counted. It chooses among the keys only after the comma.
+
+        State 2n stands after the member before position n, and state 2n + 1 inside the quote of a key from n on.
+        """
+        marks, names = self._marks, self._names
+        owed_until = max((position + 1 for position, name in enumerate(names) if name in self._required), default=0)
+        edges: list[list[tuple[Expr, int | None]]] = []
+        for position in range(len(names) + 2):
+            state = 2 * position
+            edges.append([(marks.before_key[position > 0], min(state, 2 * len(names)) + 1)])
+            if position >= owed_until:
+                edges[-1].append((marks.object_end[position > 0], None))
+            if position == len(names):
+                edges.append([(self._other_member(()), state + 2)])
+            elif position < len(names):
+                edges.append([] if names[position] in self._required else [(EMPTY, state + 3)])
+                if self._values[position] is not FALSE:
+                    edges[-1].append((self._named_member(position, ()), state + 2))
+        return Graph(edges)
 
     def _count(self, keys: Term) -> int:
         if keys not in self._counts:
@@ -65,6 +90,8 @@ class ObjectWriter:
     def _key_classes(self) -> list[_KeyClass]:
         terms = self._terms
         classes = [_KeyClass(terms.keys_other_than(self._names), TRUE)]
+        if Members(classes[0].keys, FALSE) in self._shape.every:
+            return []
         for rule in sorted(self._shape.every, key=lambda rule: rule.values is not FALSE):
             split = [
                 _KeyClass(terms.all_of(each.keys, keys), terms.all_of(each.values, values))
@@ -76,28 +103,56 @@ class ObjectWriter:
                 raise ConstraintError(f"`patternProperties` splits the keys into over {MAX_CASES} cases, the limit")
         return classes
 
+    def _name_scarce_keys(self) -> None:
+        """Name the keys of which a wish could run out, since a named key is accounted for in the grammar."""
+        found: set[str] = set()
+        for each in self._classes:
+            todo = [(each.keys, self._shape.some)]
+            for keys, wishes in todo:
+                check_time()
+                if self._count(keys) == UNBOUNDED:
+                    todo += ((self._terms.all_of(keys, wish.keys), wishes[i + 1 :]) for i, wish in enumerate(wishes))
+                elif self._count(keys) > MAX_LISTED_KEYS:
+                    raise ConstraintError(f"{_SCARCE} beside `not`, `oneOf` or `if`, over {MAX_LISTED_KEYS} keys")
+                elif self._count(keys):
+                    found.update(*map(strings.every, self._algebra.cases(keys, "string")))
+        if found:
+            self._names += tuple(sorted(found))
+            self._classes = self._key_classes()
+
     def _key(self, shape: Strings) -> Expr:
         """Return the expression of a key that no property names, after its opening quote."""
-        self._writer.require_key_check(KEYS_OPEN if _is_open(shape) else KEYS_SCARCE)
+        self._writer.require_key_check(KEYS_OPEN if _is_open(shape) or _is_endless(shape) else KEYS_SCARCE)
         if _is_open(shape):
-            return OtherKey(tuple(sorted(shape.never)))
+            return OtherKey(tuple(sorted(shape.never)), ANYTHING)
+        unnamed = shape._replace(never=frozenset())
+        if run := strings.as_run(unnamed):
+            taken = sorted(filter(unnamed.admits, shape.never))
+            if max(map(len, taken), default=0) < run.most:
+                return OtherKey(tuple(taken), run)
         return seq(Spelled(strings.characters(shape), Spelling.JSON_KEY), strings.QUOTE)
 
     def _other_member(self, met: tuple[Members, ...]) -> Expr:
-        """Return the expression of a member that no property names and that meets the given wishes."""
+        """Return the expression of a member that no property names and that meets the wishes, after its first quote."""
         if met not in self._others:
             options = []
             for each in self._classes:
                 keys = self._terms.all_of(each.keys, *(wish.keys for wish in met))
-                if met and 0 < self._count(keys) < UNBOUNDED:
-                    raise ConstraintError(f"{_SCARCE} beside `not`, `oneOf` or `if`")
                 value = self._writer.value(self._terms.all_of(each.values, *(wish.values for wish in met)))
                 if self._scarce:  # the supply of keys was counted on the assumption that each can be given a value
                     value = Rule(value, if_empty=f"{_SCARCE} beside a value that nothing satisfies")
                 key = alt(*map(self._key, self._algebra.cases(keys, "string")))
-                options.append(seq(strings.QUOTE, key, self._marks.colon, value))
+                options.append(seq(key, self._marks.colon, value))
             self._others[met] = Rule(alt(*options)) if options else alt()
         return self._others[met]
+
+    def _named_value(self, position: int, met: tuple[Members, ...]) -> Expr:
+        value = self._values[position]
+        return self._writer.value(self._terms.all_of(value, *(wish.values for wish in met)) if met else value)
+
+    def _named_member(self, position: int, met: tuple[Members, ...]) -> Expr:
+        """Return the expression of a named property that meets the wishes, after its first quote."""
+        return Seq((strings.key(self._names[position]), self._marks.colon, self._named_value(position, met)))
 
     def _after(self, now: _Progress, position: int, met: tuple[Members, ...]) -> _Progress:
         shape, written = self._shape, now.written + 1
@@ -106,19 +161,20 @@ class ObjectWriter:
         return _Progress(position, written, tuple(wish for wish in now.wishes if wish not in met))
 
     def _moves(self, now: _Progress) -> Iterator[tuple[Expr, _Progress | None]]:
-        shape, before = self._shape, self._marks.before(now.written)
+        shape, before = self._shape, self._marks.before_key[now.written > 0]
         if now.position < len(self._names):
             name, value = self._names[now.position], self._values[now.position]
             if name not in self._required:
                 yield EMPTY, now._replace(position=now.position + 1)
             if now.written < shape.most and value is not FALSE:
                 for met in _subsets([wish for wish in now.wishes if self._algebra.holds(wish.keys, name)]):
-                    text = self._writer.value(self._terms.all_of(value, *(wish.values for wish in met)))
-                    member = seq(before, strings.literal(name), self._marks.colon, text)
-                    yield member, self._after(now, now.position + 1, met)
+                    yield seq(before, self._named_member(now.position, met)), self._after(now, now.position + 1, met)
         elif not now.wishes:
             most = shape.most if self._supply == UNBOUNDED else min(shape.most, now.written + self._supply)
-            yield self._marks.remainder(self._other_member(()), now.written, shape.least, most, "}"), None
+            yield (
+                self._marks.remainder(seq(strings.QUOTE, self._other_member(())), now.written, shape.least, most, "}"),
+                None,
+            )
         elif now.written < shape.most and self._classes:
             for met in _subsets(list(now.wishes)):
                 yield seq(before, self._other_member(met)), self._after(now, now.position, met)
@@ -126,6 +182,11 @@ class ObjectWriter:
 
 def _is_open(shape: Strings) -> bool:
     return shape == Strings(never=shape.never)
+
+
+def _is_endless(shape: Strings) -> bool:
+    """Tell whether each start of a key has endlessly many completions, so that taken keys never use them up."""
+    return shape.most == UNBOUNDED and all(strings.language(shape).edges)
 
 
 def _subsets(wishes: list[Members]) -> Iterator[tuple[Members, ...]]:

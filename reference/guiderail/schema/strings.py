@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
+from functools import lru_cache
+from json.encoder import encode_basestring
 
-from ..limits import UNBOUNDED, ConstraintError
+from ..limits import UNBOUNDED, ConstraintError, check_time
+from ..syntax import charset
 from ..syntax import dfa as automata
 from ..syntax.dfa import Dfa
-from ..syntax.expr import ANY_CHAR, Automaton, Chars, Expr, Repeat, Spelled, Spelling, Text, alt, repeat, seq
+from ..syntax.expr import ANY_CHAR, ANYTHING, Automaton, Chars, Expr, Repeat, Spelled, Spelling, Text, alt, repeat, seq
 from ..syntax.regex import has_assertions
 from .shapes import Strings
 
@@ -17,14 +19,29 @@ QUOTE = Text('"')
 
 def literal(value: str) -> Text:
     """Return the one spelling of a string that a schema names."""
-    return Text(json.dumps(value, ensure_ascii=False))
+    return Text(encode_basestring(value))
+
+
+def key(name: str) -> Text:
+    """Return the one spelling of a key that a schema names, after its opening quote."""
+    return Text(encode_basestring(name)[1:])
+
+
+def is_writable(value: str) -> bool:
+    """Tell whether a string is free of lone surrogates, which UTF-8 lacks."""
+    return value.isascii() or not any("\ud800" <= char <= "\udfff" for char in value)
 
 
 def listed(shape: Strings) -> list[str]:
     """Return the strings of a shape that has `only`."""
-    return [value for value in shape.only or () if shape.admits(value)]
+    return [value for value in shape.only or () if shape.admits(value) and is_writable(value)]
 
 
+_excluded = lru_cache(maxsize=4)(automata.of_strings)
+"""Each class of an object's keys leaves out the same names."""
+
+
+@lru_cache(maxsize=16)
 def language(shape: Strings) -> Dfa:
     """Return the automaton of a shape's strings, leaving their lengths aside."""
     if shape.only is not None:
@@ -32,7 +49,7 @@ def language(shape: Strings) -> Dfa:
     try:
         wanted = [pattern.narrow.dfa for pattern, matches in shape.patterns if matches]
         unwanted = [pattern.wide.dfa for pattern, matches in shape.patterns if not matches]
-        return automata.combine(wanted, [*unwanted, automata.of_strings(shape.never)] if shape.never else unwanted)
+        return automata.combine(wanted, [*unwanted, _excluded(shape.never)] if shape.never else unwanted)
     except ConstraintError as error:
         labels = " with ".join(pattern.label for pattern, _ in shape.patterns) or "a list of excluded strings"
         raise ConstraintError(f"{labels}: {error}") from None
@@ -47,23 +64,46 @@ def count(shapes: Sequence[Strings]) -> int:
     return min(sum(automata.combine([p], parts[:i]).count(0, UNBOUNDED) for i, p in enumerate(parts)), UNBOUNDED)
 
 
+def every(shape: Strings) -> list[str]:
+    """Return the strings of a shape that has few."""
+    dfa = automata.combine([language(shape), automata.of_lengths(shape.least, shape.most)])
+    paths = [("", 0)] if dfa.edges else []
+    for text, state in paths:
+        check_time()
+        for chars, target in dfa.edges[state]:
+            paths += ((text + chr(code), target) for low, end in charset.spans(chars) for code in range(low, end))
+    return [text for text, state in paths if dfa.final[state]]
+
+
+def as_run(shape: Strings) -> Repeat | None:
+    """Return a shape's strings as a repeat of one set of characters, if that is what they are."""
+    if shape.only is not None or shape.never or [wanted for _, wanted in shape.patterns] not in ([], [True]):
+        return None
+    expr = shape.patterns[0][0].narrow.expr if shape.patterns else ANYTHING
+    if not isinstance(expr, Repeat) or not isinstance(expr.body, Chars):
+        return None
+    run = repeat(expr.body, max(expr.least, shape.least), min(expr.most, shape.most))
+    return run if isinstance(run, Repeat) else None
+
+
 def characters(shape: Strings) -> Expr:
     """Return the expression of a shape's strings, as characters and without quotes."""
     if shape.only is not None:
         return alt(*map(Text, listed(shape)))
     if not shape.patterns and not shape.never:
         return repeat(ANY_CHAR, shape.least, shape.most)
+    if run := as_run(shape):
+        return run
     if not shape.never and [wanted for _, wanted in shape.patterns] == [True]:
         expr = shape.patterns[0][0].narrow.expr
-        if isinstance(expr, Repeat) and isinstance(expr.body, Chars):
-            return repeat(expr.body, max(expr.least, shape.least), min(expr.most, shape.most))
         if (shape.least, shape.most) == (0, UNBOUNDED) and not has_assertions(expr):
             return expr
     return Automaton(language(shape), shape.least, shape.most)
 
 
-def string_texts(shape: Strings) -> Expr:
-    """Return the expression of a shape's strings as JSON."""
+def string_texts(shape: Strings, canonical: bool) -> Expr:
+    """Return the expression of a shape's strings as JSON. `canonical`: with one spelling for each."""
     if shape.only is not None:
         return alt(*map(literal, listed(shape)))
-    return seq(QUOTE, Spelled(characters(shape), Spelling.JSON_PATTERN if shape.patterns else Spelling.JSON), QUOTE)
+    spelling = Spelling.JSON_KEY if canonical else Spelling.JSON_PATTERN if shape.patterns else Spelling.JSON
+    return seq(QUOTE, Spelled(characters(shape), spelling), QUOTE)

@@ -2,31 +2,56 @@
 
 from __future__ import annotations
 
-from ..engine.layout import KEYS_FIXED
+from functools import cache, lru_cache
+
+from ..engine.layout import KEYS_FIXED, KEYS_OPEN
 from ..limits import ConstraintError, check_time
 from ..syntax.expr import NOTHING, Expr, Rule, Text, alt
 from .algebra import Algebra
+from .any_order import AnyOrderWriter
 from .arrays import ArrayWriter
 from .document import Document
 from .numbers import number_texts
 from .objects import ObjectWriter
 from .punctuation import Punctuation
 from .reader import Reader
-from .shapes import KINDS, Arrays, Literals, Numbers, Shape, Strings
+from .shapes import EVERYTHING, KINDS, Arrays, Literals, Numbers, Shape, Strings
 from .strings import string_texts
-from .terms import Term, Terms
+from .terms import TRUE, Term, Terms
+
+_FREE_CONTAINERS = frozenset((kind, EVERYTHING[kind]) for kind in ("array", "object"))
 
 
 class Writer:
     """Gives each formula one rule, so that recursion in the schema is recursion in the grammar."""
 
-    def __init__(self, algebra: Algebra, punctuation: Punctuation) -> None:
+    def __init__(self, algebra: Algebra, punctuation: Punctuation, any_order: bool, canonical: bool = False) -> None:
         self.algebra = algebra
         self.punctuation = punctuation
         self.key_check = KEYS_FIXED
+        self.formats: dict[Strings, Rule] = {}
+        self._any_order, self._is_canonical = any_order, canonical
+        self._canonical: Writer | None = None
         self._rules: dict[Term, Rule] = {}
         self._pending: list[Term] = []
         self._shapes: dict[tuple[str, Shape], Expr] = {}
+
+    def successor(self, algebra: Algebra, any_order: bool) -> Writer:
+        """Return a writer for another schema that uses the rules which this one has finished."""
+        writer = Writer(algebra, self.punctuation, any_order)
+        writer._rules, writer._shapes = {TRUE: self._rules[TRUE]}, self._shapes.copy()
+        return writer
+
+    def rules(self) -> tuple[Rule, ...]:
+        """Return the rules so far."""
+        marks = self.punctuation
+        return (*self._rules.values(), marks.colon, *marks.before_key, *marks.object_end)
+
+    def canonical(self) -> Writer:
+        """Return the writer for the items of an array under `uniqueItems`, which spells equal scalars alike."""
+        if self._canonical is None and not self._is_canonical:
+            self._canonical = Writer(self.algebra, self.punctuation, self._any_order, canonical=True)
+        return self._canonical or self
 
     def require_key_check(self, level: int) -> None:
         """Note that some object needs the matcher to keep its keys distinct."""
@@ -34,6 +59,8 @@ class Writer:
 
     def value(self, term: Term) -> Rule:
         """Return the rule of a formula. `finish` writes its body."""
+        if term is TRUE:
+            self.require_key_check(KEYS_OPEN)
         if term not in self._rules:
             self._rules[term] = Rule(NOTHING)
             self._pending.append(term)
@@ -44,6 +71,8 @@ class Writer:
         while self._pending:
             term = self._pending.pop()
             cases = [(kind, shape) for kind in KINDS for shape in self.algebra.cases(term, kind)]
+            if not _FREE_CONTAINERS.isdisjoint(cases):
+                self.require_key_check(KEYS_OPEN)
             for case in cases:
                 if case not in self._shapes:
                     try:
@@ -51,22 +80,45 @@ class Writer:
                     except ConstraintError as error:
                         raise ConstraintError(f"at {term.where or '#'}: {error}") from None
             self._rules[term].body = alt(*(self._shapes[case] for case in cases))
+        if self._canonical:
+            self._canonical.finish()
+            self.require_key_check(self._canonical.key_check)
 
     def _texts(self, shape: Shape) -> Expr:
         check_time()
         if isinstance(shape, Literals):
             return alt(*map(Text, shape.texts))
         if isinstance(shape, Numbers):
-            return Rule(number_texts(shape))
+            return Rule(number_texts(shape, self._is_canonical))
         if isinstance(shape, Strings):
-            return Rule(string_texts(shape))
-        return Rule((ArrayWriter(self, shape) if isinstance(shape, Arrays) else ObjectWriter(self, shape)).texts())
+            if len(shape.patterns) == 1 and shape.patterns[0][0].is_format and not (shape.only or shape.never):
+                self.formats[shape] = _format_rule(shape, self._is_canonical)
+            return self.formats.get(shape) or Rule(string_texts(shape, self._is_canonical))
+        if isinstance(shape, Arrays):
+            return Rule(ArrayWriter(self, shape).texts())
+        return Rule((AnyOrderWriter if self._any_order else ObjectWriter)(self, shape).texts())
 
 
-def read_schema(text: str, compact: bool) -> tuple[Expr, int]:
-    """Return the expression of a schema's instances, and how the matcher must check their keys."""
+@lru_cache(maxsize=64)
+def _format_rule(shape: Strings, canonical: bool) -> Rule:
+    return Rule(string_texts(shape, canonical))
+
+
+@cache
+def _common(compact: bool) -> Writer:
+    """Return a writer that has written any value, and any integer. Nearly every schema needs some of their rules."""
     terms = Terms()
-    writer = Writer(Algebra(terms), Punctuation(compact))
+    writer = Writer(Algebra(terms), Punctuation(compact), any_order=False)
+    writer.value(TRUE)
+    writer.value(terms.only({"number": (Numbers(integer=True),)}))
+    writer.finish()
+    return writer
+
+
+def read_schema(text: str, compact: bool, any_order: bool) -> tuple[Expr, int, tuple[Rule, ...]]:
+    """Return the expression of a schema's instances, how to check their keys, and the rules that all schemas share."""
+    terms, common = Terms(), _common(compact)
+    writer = common.successor(Algebra(terms), any_order)
     root = writer.value(Reader(Document(text), terms).root())
     writer.finish()
-    return root, writer.key_check
+    return root, writer.key_check, (*common.rules(), *sorted(writer.formats.values(), key=id))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..limits import UNBOUNDED, ConstraintError
 from .charset import ANY, CharSet
@@ -98,9 +98,48 @@ class Automaton(Expr):
 
 @dataclass(eq=False)
 class OtherKey(Expr):
-    """Any JSON key but those taken, from after its opening quote through its closing one."""
+    """Any JSON key of `body` but those taken, from after its opening quote through its closing one.
+
+    The body must match each taken key, and a longer key that starts with it and is not taken. Or else the way to a
+    taken key would be a dead end.
+    """
 
     taken: tuple[str, ...]
+    body: Expr
+
+
+@dataclass(eq=False)
+class Multiples(Expr):
+    """The integers of an automaton that each divisor divides, or does not. Each start of one must lead to some."""
+
+    dfa: Dfa
+    divisors: tuple[tuple[int, bool], ...]
+
+
+class Plan(NamedTuple):
+    """One way to fill an AnyOrder: which members must come, which may, and how many in all."""
+
+    required: frozenset[int]
+    optional: frozenset[int]
+    others: int  # how often the last member may come
+    least: int
+    most: int
+    witness: Expr
+    """Matches something exactly if the plan can be carried out. It is never read."""
+
+
+@dataclass(eq=False)
+class AnyOrder(Expr):
+    """Members in any order as one of the plans permits, each once at most, but for the last."""
+
+    members: tuple[Expr, ...]
+    plans: tuple[Plan, ...]
+    first: tuple[Expr, Expr]  # what stands before a member, and what closes, when no member has come
+    later: tuple[Expr, Expr]  # the same, after one
+
+
+class Distinct(Expr):
+    """Stands right after each bracket and comma of a JSON array whose items must be distinct."""
 
 
 @dataclass(eq=False)
@@ -122,6 +161,7 @@ class Anchor(Expr):
 
 
 EMPTY = Seq(())
+DISTINCT = Distinct()
 NOTHING = Alt(())
 ANY_CHAR = Chars(ANY)
 ANYTHING = Repeat(ANY_CHAR, 0, UNBOUNDED)
@@ -146,6 +186,9 @@ def repeat(body: Expr, least: int, most: int = UNBOUNDED) -> Expr:
         return NOTHING
     if most == 0:
         return EMPTY
+    # Nested counts are ambiguous. Where the totals that they allow have no gap, they are one count.
+    if isinstance(body, Repeat) and (least == most or (least + 1) * body.least <= least * body.most + 1):
+        return repeat(body.body, least * body.least, most * body.most)
     return body if least == most == 1 else Repeat(body, least, min(most, UNBOUNDED))
 
 

@@ -175,3 +175,12 @@ def test_random_arrays_that_run_out_of_items_agree_with_the_judge(key_order):
         except guiderail.ConstraintError as error:
             assert "may be too few" in str(error)
     assert min(verdicts.count(True), verdicts.count(False)) > 20
+
+
+def test_the_one_value_that_contains_wants_is_not_used_up_as_a_fraction():
+    schema = {"items": {"enum": [1, "a"]}, "uniqueItems": True, "contains": {"type": "integer"}}
+    guide = guiderail.json_schema(schema, BYTES)
+    assert after(guide, "[1.") is None
+    assert after(guide, '["a",1]').is_accepting
+    with pytest.raises(guiderail.ConstraintError, match="`uniqueItems` beside"):
+        guiderail.json_schema({"uniqueItems": True, "contains": {"type": "integer", "enum": [1]}}, BYTES)

@@ -59,9 +59,18 @@ class ArrayWriter:
         # If no item so far meets a plain `contains`, then one that does is new.
         if tallies and (len(tallies) > 1 or self._width or tallies[0].least > 1 or tallies[0].most < UNBOUNDED):
             return False
+        if tallies and tallies[0].least and self._may_waste(item_term(shape, 0), tallies[0].term):
+            return False
         variety = Variety(self._writer.algebra, shape.least)
         places = {*range(1, min(shape.least, self._width)), shape.least - 1}
         return all(variety.of(item_term(shape, index)) > index for index in places if index > 0)
+
+    def _may_waste(self, item: Term, wanted: Term) -> bool:
+        """Tell whether the items could use up what `contains` wants, in spellings that don't count, such as `1.0`."""
+        algebra, both = self._writer.algebra, self._terms.all_of(item, wanted)
+        whole = [[shape.integer for shape in algebra.cases(term, "number")] for term in (item, both)]
+        respelt = (any(whole[1]) and not all(whole[0])) or algebra.cases(both, "array") or algebra.cases(both, "object")
+        return bool(respelt) and Variety(algebra, UNBOUNDED).of(both) < UNBOUNDED
 
     def _moves(self, now: _Progress) -> Iterator[tuple[Expr, _Progress | None]]:
         shape, marks = self._shape, self._marks
@@ -111,7 +120,7 @@ class ArrayWriter:
                     values += strings.listed(shape) if kind == "string" else shape.only
         if len(values) > MAX_UNIQUE_VALUES:
             raise ConstraintError(
-                "`uniqueItems` beside counted `contains`, or beside a `minItems` that the items may be too few for, "
-                f"is supported only over an `enum` of up to {MAX_UNIQUE_VALUES} scalars"
+                "`uniqueItems` beside counted `contains`, or beside a `contains` or a `minItems` that the items may be "
+                f"too few for, is supported only over an `enum` of up to {MAX_UNIQUE_VALUES} scalars"
             )
         return list(dict.fromkeys(self._terms.values([value], term.where) for value in values))

@@ -18,8 +18,8 @@ def past_its_end(server: Server, delivery: Delivery, text: str, seconds: float) 
         return Verdict(Outcome.INCONCLUSIVE, "min_tokens was not exercised: the stand-in cannot run this release's")
     verdict = rule(request, answer, steered=True)
     if output.notes.dead_end and not verdict.passed:
-        outcome = verdict.outcome if verdict.outcome.is_fault else Outcome.ERROR
-        return replace(verdict, outcome=outcome, detail=f"min_tokens leaves every token masked: {verdict.detail}")
+        failed = verdict if verdict.outcome.is_fault else Verdict(Outcome.ERROR, "the output does not finish")
+        return replace(failed, detail=f"min_tokens leaves every token masked: {failed.detail}")
     if output.notes.blocked_at == len(order.text.encode()) and not verdict.outcome.is_verdict:
         return Verdict(Outcome.PASS, "the output went on, as its constraint allows")
     return verdict

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<testsuites name="guidecheck" tests="9682" failures="2895" errors="0" skipped="1240">
+<testsuites name="guidecheck" tests="10632" failures="3069" errors="0" skipped="1880">
 <testsuite name="vllm 0.3.3" tests="170" failures="35" errors="0" skipped="68">
 <testcase classname="vllm 0.3.3" name="cuda sm100 kernels mask [inspected]">
 <skipped message="not-run: no wheel of this release has code for this GPU" />
@@ -6728,7 +6728,7 @@
 <testcase classname="vllm 0.10.1.1" name="cuda x86_64 py3.9 release-day resolve [resolved]" />
 <testcase classname="vllm 0.10.1.1" name="cuda x86_64 py3.9 today resolve [resolved]" />
 </testsuite>
-<testsuite name="vllm 0.10.2" tests="290" failures="77" errors="0" skipped="45">
+<testsuite name="vllm 0.10.2" tests="326" failures="87" errors="0" skipped="68">
 <testcase classname="vllm 0.10.2" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.10.2" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.10.2" name="cuda sm110 kernels mask [inspected]">
@@ -6956,6 +6956,38 @@
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto other-fields structured_outputs.regex [served]">
 <failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
 </testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto reasoning deepseek_r1 [served]" />
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto reasoning glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto reasoning granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto reasoning hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto reasoning mistral [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto reasoning openai_gptoss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto reasoning qwen3 [served]">
+<failure message="ignored: 7 of 7 cases run: 5 pass, 2 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto reasoning step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto reasoning deepseek_r1 no-markers [served]">
+<failure message="refused: the server does not start without the markers: the server exited with status 1 while starting: RuntimeError: DeepSeek R1 reasoning parser could not locate think start/end tokens in the tokenizer!" type="refused" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto reasoning qwen3 no-markers [served]">
+<failure message="refused: the server does not start without the markers: the server exited with status 1 while starting: RuntimeError: Qwen3 reasoning parser could not locate think start/end tokens in the tokenizer!" type="refused" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto reasoning hermes deepseek_r1 then-tool [served]" />
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto reasoning hermes qwen3 then-tool [served]">
+<failure message="error: 3 of 3 cases run: 2 pass, 1 error" type="error" />
+</testcase>
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto regex chat [served]" />
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto regex completions [served]" />
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto sample cfg [served]" />
@@ -6971,6 +7003,76 @@
 <failure message="crash: it holds as a server's first guided request, but after a choice: the server stopped serving: RuntimeError: [14:41:39] /project/cpp/grammar_parser.cc:100: EBNF lexer error at line 1, column 6: Unexpect" type="crash" />
 </testcase>
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto serving streaming [served]" />
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto speculation sync [served]" />
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto speculation qwen3 sync/reasoning [served]">
+<failure message="leaks: 2 of 2 cases run: 1 leaks, 1 pass" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto tools deepseek_v3 [served]">
+<failure message="leaks: 24 of 24 cases run: 13 pass, 5 absent, 2 refused, 2 leaks, 2 error" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto tools deepseek_v31 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto tools glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto tools granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto tools granite-20b-fc [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto tools hermes [served]">
+<failure message="leaks: 24 of 24 cases run: 12 pass, 5 absent, 2 refused, 2 leaks, 2 error, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto tools hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto tools internlm [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto tools jamba [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto tools kimi_k2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto tools llama3_json [served]">
+<failure message="leaks: 24 of 24 cases run: 11 pass, 5 absent, 2 refused, 2 leaks, 2 error, 2 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto tools llama4_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto tools llama4_pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto tools minimax [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto tools mistral [served]">
+<failure message="leaks: 24 of 24 cases run: 12 pass, 5 absent, 2 refused, 2 leaks, 2 error, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto tools openai [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto tools phi4_mini_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto tools pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto tools qwen3_coder [served]">
+<failure message="leaks: 24 of 24 cases run: 11 pass, 4 absent, 3 garbled, 2 refused, 2 leaks, 2 error" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto tools seed_oss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto tools step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 auto tools xlam [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 guidance cfg gbnf/chat [served]" />
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 guidance cfg gbnf/completions [served]" />
 <testcase classname="vllm 0.10.2" name="cuda x86_64 py3.11 mended V1 guidance cfg lark-imports/completions [served]" />
@@ -7348,7 +7450,7 @@
 <failure message="broken: vllm==0.11.1 requires Python &lt;3.14,&gt;=3.10" type="broken" />
 </testcase>
 </testsuite>
-<testsuite name="vllm 0.11.2" tests="263" failures="37" errors="0" skipped="23">
+<testsuite name="vllm 0.11.2" tests="311" failures="46" errors="0" skipped="58">
 <testcase classname="vllm 0.11.2" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.11.2" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.11.2" name="cuda sm110 kernels mask [inspected]">
@@ -7481,6 +7583,57 @@
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto other-fields guided_grammar [served]" />
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto other-fields guided_json [served]" />
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto other-fields guided_regex [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_r1 [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto reasoning ernie45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto reasoning glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto reasoning granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto reasoning hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto reasoning kimi_k2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m2_append_think [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto reasoning mistral [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto reasoning olmo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto reasoning openai_gptoss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto reasoning qwen3 [served]">
+<failure message="ignored: 7 of 7 cases run: 5 pass, 2 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto reasoning seed_oss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto reasoning step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_r1 no-markers [served]">
+<failure message="refused: the server does not start without the markers: the server exited with status 1 while starting: RuntimeError: DeepSeekR1ReasoningParser reasoning parser could not locate think start/end tokens in the t" type="refused" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto reasoning qwen3 no-markers [served]">
+<failure message="refused: the server does not start without the markers: the server exited with status 1 while starting: RuntimeError: Qwen3ReasoningParser reasoning parser could not locate think start/end tokens in the tokeni" type="refused" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto reasoning hermes deepseek_r1 then-tool [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto reasoning hermes qwen3 then-tool [served]" />
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto regex chat [served]" />
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto regex completions [served]" />
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto sample cfg [served]" />
@@ -7496,6 +7649,91 @@
 <failure message="crash: it holds as a server's first guided request, but after a choice: the server stopped serving: RuntimeError: [16:46:18] /project/cpp/grammar_parser.cc:101: EBNF lexer error at line 1, column 6: Unexpect" type="crash" />
 </testcase>
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto serving streaming [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto speculation sync [served]" />
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto speculation qwen3 sync/reasoning [served]">
+<failure message="leaks: 2 of 2 cases run: 1 leaks, 1 pass" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v3 [served]">
+<failure message="crash: 24 of 24 cases run: 17 pass, 4 absent, 2 leaks, 1 crash" type="crash" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v31 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto tools ernie45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto tools glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto tools granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto tools granite-20b-fc [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto tools hermes [served]">
+<failure message="crash: 24 of 24 cases run: 16 pass, 4 absent, 2 leaks, 1 crash, 1 garbled" type="crash" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto tools hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto tools internlm [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto tools jamba [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto tools kimi_k2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto tools llama3_json [served]">
+<failure message="crash: 24 of 24 cases run: 15 pass, 4 absent, 2 leaks, 2 garbled, 1 crash" type="crash" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto tools llama4_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto tools llama4_pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto tools longcat [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto tools minimax [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto tools minimax_m2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto tools mistral [served]">
+<failure message="crash: 24 of 24 cases run: 16 pass, 3 absent, 2 leaks, 2 garbled, 1 crash" type="crash" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto tools olmo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto tools openai [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto tools phi4_mini_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto tools pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto tools qwen3_coder [served]">
+<failure message="crash: 24 of 24 cases run: 15 pass, 3 absent, 2 leaks, 2 garbled, 1 crash, 1 error" type="crash" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto tools qwen3_xml [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto tools seed_oss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto tools step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 auto tools xlam [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/chat [served]" />
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/completions [served]" />
 <testcase classname="vllm 0.11.2" name="cuda x86_64 py3.11 today V1 guidance cfg lark-imports/completions [served]" />
@@ -8148,7 +8386,7 @@
 <testcase classname="vllm 0.12.0" name="rocm x86_64 py3.12 release-day resolve [resolved]" />
 <testcase classname="vllm 0.12.0" name="rocm x86_64 py3.12 today resolve [resolved]" />
 </testsuite>
-<testsuite name="vllm 0.13.0" tests="237" failures="62" errors="0" skipped="26">
+<testsuite name="vllm 0.13.0" tests="288" failures="71" errors="0" skipped="64">
 <testcase classname="vllm 0.13.0" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.13.0" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.13.0" name="cuda sm110 kernels mask [inspected]">
@@ -8289,6 +8527,60 @@
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto other-fields guided_regex [served]">
 <failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
 </testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_r1 [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto reasoning ernie45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto reasoning glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto reasoning granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto reasoning holo2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto reasoning hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto reasoning kimi_k2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m2_append_think [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto reasoning mistral [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto reasoning olmo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto reasoning openai_gptoss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto reasoning qwen3 [served]">
+<failure message="ignored: 7 of 7 cases run: 5 pass, 2 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto reasoning seed_oss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto reasoning step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_r1 no-markers [served]">
+<failure message="refused: the server does not start without the markers: the server exited with status 1 while starting: RuntimeError: DeepSeekR1ReasoningParser reasoning parser could not locate think start/end tokens in the t" type="refused" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto reasoning qwen3 no-markers [served]">
+<failure message="refused: the server does not start without the markers: the server exited with status 1 while starting: RuntimeError: Qwen3ReasoningParser reasoning parser could not locate think start/end tokens in the tokeni" type="refused" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto reasoning hermes deepseek_r1 then-tool [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto reasoning hermes qwen3 then-tool [served]" />
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto regex chat [served]" />
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto regex completions [served]" />
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto sample cfg [served]" />
@@ -8304,6 +8596,97 @@
 <failure message="crash: it holds as a server's first guided request, but after a choice: the server stopped serving: RuntimeError: [19:00:43] /project/cpp/grammar_parser.cc:102: EBNF lexer error at line 1, column 6: Unexpect" type="crash" />
 </testcase>
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto serving streaming [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto speculation sync [served]" />
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto speculation qwen3 sync/reasoning [served]">
+<failure message="ignored: 2 of 2 cases run: 2 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v3 [served]">
+<failure message="crash: 24 of 24 cases run: 18 pass, 3 absent, 1 crash, 1 leaks, 1 garbled" type="crash" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v31 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v32 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto tools ernie45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto tools gigachat3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto tools glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto tools granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto tools granite-20b-fc [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto tools hermes [served]">
+<failure message="crash: 24 of 24 cases run: 17 pass, 4 absent, 1 crash, 1 leaks, 1 garbled" type="crash" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto tools hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto tools internlm [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto tools jamba [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto tools kimi_k2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto tools llama3_json [served]">
+<failure message="crash: 24 of 24 cases run: 18 pass, 4 absent, 1 crash, 1 leaks" type="crash" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto tools llama4_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto tools llama4_pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto tools longcat [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto tools minimax [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto tools minimax_m2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto tools mistral [served]">
+<failure message="crash: 24 of 24 cases run: 17 pass, 3 absent, 1 crash, 1 leaks, 1 error, 1 garbled" type="crash" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto tools olmo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto tools openai [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto tools phi4_mini_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto tools pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto tools qwen3_coder [served]">
+<failure message="crash: 24 of 24 cases run: 16 pass, 3 absent, 3 garbled, 1 crash, 1 leaks" type="crash" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto tools qwen3_xml [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto tools seed_oss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto tools step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 auto tools xlam [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/chat [served]" />
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/completions [served]" />
 <testcase classname="vllm 0.13.0" name="cuda x86_64 py3.11 today V1 guidance cfg lark-imports/completions [served]" />
@@ -10431,7 +10814,7 @@
 <failure message="broken: vllm==0.18.0 requires Python &lt;3.14,&gt;=3.10" type="broken" />
 </testcase>
 </testsuite>
-<testsuite name="vllm 0.18.1" tests="237" failures="59" errors="0" skipped="26">
+<testsuite name="vllm 0.18.1" tests="296" failures="68" errors="0" skipped="70">
 <testcase classname="vllm 0.18.1" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.18.1" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.18.1" name="cuda sm110 kernels mask [inspected]">
@@ -10568,6 +10951,64 @@
 <testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto other-fields guided_regex [served]">
 <failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
 </testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_r1 [served]" />
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto reasoning ernie45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto reasoning glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto reasoning granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto reasoning holo2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto reasoning hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto reasoning kimi_k2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m2_append_think [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto reasoning mistral [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto reasoning nemotron_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto reasoning olmo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto reasoning openai_gptoss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto reasoning qwen3 [served]" />
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto reasoning seed_oss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto reasoning step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto reasoning step3p5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_r1 no-markers [served]">
+<failure message="refused: the server does not start without the markers: the server exited with status 1 while starting: RuntimeError: DeepSeekR1ReasoningParser reasoning parser could not locate think start/end tokens in the t" type="refused" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto reasoning qwen3 no-markers [served]">
+<failure message="refused: the server does not start without the markers: the server exited with status 1 while starting: RuntimeError: Qwen3ReasoningParser reasoning parser could not locate think start/end tokens in the tokeni" type="refused" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto reasoning hermes deepseek_r1 then-tool [served]" />
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto reasoning hermes qwen3 then-tool [served]" />
 <testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto regex chat [served]" />
 <testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto regex completions [served]" />
 <testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto sample cfg [served]" />
@@ -10581,6 +11022,113 @@
 <failure message="crash: it holds as a server's first guided request, but after a choice: the server exited with status 0: RuntimeError: [15:13:39] /project/cpp/grammar_parser.cc:106: EBNF lexer error at line 1, column 6: Une" type="crash" />
 </testcase>
 <testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto serving streaming [served]" />
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto speculation async [served]" />
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto speculation qwen3 async/reasoning [served]">
+<failure message="ignored: 2 of 2 cases run: 2 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto speculation sync [served]" />
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto speculation qwen3 sync/reasoning [served]">
+<failure message="ignored: 2 of 2 cases run: 2 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v3 [served]">
+<failure message="leaks: 24 of 24 cases run: 19 pass, 4 absent, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v31 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v32 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools ernie45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools functiongemma [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools gigachat3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools glm47 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools granite-20b-fc [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools granite4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools hermes [served]">
+<failure message="leaks: 24 of 24 cases run: 18 pass, 4 absent, 1 leaks, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools internlm [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools jamba [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools kimi_k2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools llama3_json [served]">
+<failure message="leaks: 24 of 24 cases run: 19 pass, 4 absent, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools llama4_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools llama4_pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools longcat [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools minimax [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools minimax_m2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools mistral [served]">
+<failure message="leaks: 24 of 24 cases run: 18 pass, 4 absent, 1 leaks, 1 error" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools olmo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools openai [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools phi4_mini_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools qwen3_coder [served]">
+<failure message="leaks: 24 of 24 cases run: 17 pass, 4 absent, 2 garbled, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools qwen3_xml [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools seed_oss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools step3p5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto tools xlam [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
 <testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/chat [served]" />
 <testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/completions [served]" />
 <testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 guidance cfg lark-imports/completions [served]" />
@@ -10882,7 +11430,7 @@
 <failure message="broken: vllm==0.19.0 requires Python &lt;3.14,&gt;=3.10" type="broken" />
 </testcase>
 </testsuite>
-<testsuite name="vllm 0.19.1" tests="237" failures="59" errors="0" skipped="26">
+<testsuite name="vllm 0.19.1" tests="298" failures="68" errors="0" skipped="72">
 <testcase classname="vllm 0.19.1" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.19.1" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.19.1" name="cuda sm110 kernels mask [inspected]">
@@ -11019,6 +11567,67 @@
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto other-fields guided_regex [served]">
 <failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
 </testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_r1 [served]" />
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto reasoning ernie45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto reasoning gemma4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto reasoning glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto reasoning granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto reasoning holo2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto reasoning hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto reasoning kimi_k2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m2_append_think [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto reasoning mistral [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto reasoning nemotron_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto reasoning olmo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto reasoning openai_gptoss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto reasoning qwen3 [served]" />
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto reasoning seed_oss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto reasoning step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto reasoning step3p5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_r1 no-markers [served]">
+<failure message="refused: the server does not start without the markers: the server exited with status 1 while starting: RuntimeError: DeepSeekR1ReasoningParser reasoning parser could not locate think start/end tokens in the t" type="refused" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto reasoning qwen3 no-markers [served]">
+<failure message="refused: the server does not start without the markers: the server exited with status 1 while starting: RuntimeError: Qwen3ReasoningParser reasoning parser could not locate think start/end tokens in the tokeni" type="refused" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto reasoning hermes deepseek_r1 then-tool [served]" />
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto reasoning hermes qwen3 then-tool [served]" />
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto regex chat [served]" />
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto regex completions [served]" />
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto sample cfg [served]" />
@@ -11032,6 +11641,116 @@
 <failure message="crash: it holds as a server's first guided request, but after a choice: the server exited with status 0: RuntimeError: [15:11:12] /project/cpp/grammar_parser.cc:106: EBNF lexer error at line 1, column 6: Une" type="crash" />
 </testcase>
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto serving streaming [served]" />
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto speculation async [served]" />
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto speculation qwen3 async/reasoning [served]">
+<failure message="ignored: 2 of 2 cases run: 2 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto speculation sync [served]" />
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto speculation qwen3 sync/reasoning [served]">
+<failure message="ignored: 2 of 2 cases run: 2 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v3 [served]">
+<failure message="leaks: 24 of 24 cases run: 19 pass, 4 absent, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v31 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v32 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools ernie45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools functiongemma [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools gemma4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools gigachat3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools glm47 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools granite-20b-fc [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools granite4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools hermes [served]">
+<failure message="leaks: 24 of 24 cases run: 18 pass, 4 absent, 1 leaks, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools internlm [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools jamba [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools kimi_k2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools llama3_json [served]">
+<failure message="leaks: 24 of 24 cases run: 19 pass, 4 absent, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools llama4_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools llama4_pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools longcat [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools minimax [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools minimax_m2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools mistral [served]">
+<failure message="leaks: 24 of 24 cases run: 18 pass, 4 absent, 1 leaks, 1 error" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools olmo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools openai [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools phi4_mini_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools qwen3_coder [served]">
+<failure message="leaks: 24 of 24 cases run: 17 pass, 4 absent, 2 garbled, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools qwen3_xml [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools seed_oss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools step3p5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 auto tools xlam [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/chat [served]" />
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/completions [served]" />
 <testcase classname="vllm 0.19.1" name="cuda x86_64 py3.11 today V1 guidance cfg lark-imports/completions [served]" />
@@ -11383,7 +12102,7 @@
 <failure message="broken: vllm==0.20.1 requires Python &lt;3.15,&gt;=3.10" type="broken" />
 </testcase>
 </testsuite>
-<testsuite name="vllm 0.20.2" tests="237" failures="68" errors="0" skipped="27">
+<testsuite name="vllm 0.20.2" tests="304" failures="77" errors="0" skipped="79">
 <testcase classname="vllm 0.20.2" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.20.2" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.20.2" name="cuda sm110 kernels mask [inspected]">
@@ -11518,6 +12237,76 @@
 <testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto other-fields guided_regex [served]">
 <failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
 </testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_r1 [served]" />
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto reasoning ernie45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto reasoning gemma4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto reasoning glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto reasoning granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto reasoning holo2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto reasoning hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto reasoning hy_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto reasoning kimi_k2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto reasoning mimo [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m2_append_think [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto reasoning mistral [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto reasoning nemotron_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto reasoning olmo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto reasoning openai_gptoss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto reasoning qwen3 [served]" />
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto reasoning seed_oss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto reasoning step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto reasoning step3p5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_r1 no-markers [served]">
+<failure message="refused: the server does not start without the markers: the server exited with status 1 while starting: RuntimeError: DeepSeekR1ReasoningParser reasoning parser could not locate think start/end tokens in the t" type="refused" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto reasoning qwen3 no-markers [served]">
+<failure message="refused: the server does not start without the markers: the server exited with status 1 while starting: RuntimeError: Qwen3ReasoningParser reasoning parser could not locate think start/end tokens in the tokeni" type="refused" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto reasoning hermes deepseek_r1 then-tool [served]" />
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto reasoning hermes qwen3 then-tool [served]" />
 <testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto regex chat [served]" />
 <testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto regex completions [served]" />
 <testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto sample cfg [served]" />
@@ -11531,6 +12320,125 @@
 <failure message="crash: it holds as a server's first guided request, but after a choice: the server exited with status 0: RuntimeError: [15:37:29] /project/cpp/grammar_parser.cc:102: EBNF lexer error at line 1, column 6: Une" type="crash" />
 </testcase>
 <testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto serving streaming [served]" />
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto speculation async [served]" />
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto speculation qwen3 async/reasoning [served]">
+<failure message="ignored: 2 of 2 cases run: 2 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto speculation sync [served]" />
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto speculation qwen3 sync/reasoning [served]">
+<failure message="ignored: 2 of 2 cases run: 2 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v3 [served]">
+<failure message="leaks: 24 of 24 cases run: 19 pass, 4 absent, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v31 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v32 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools ernie45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools functiongemma [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools gemma4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools gigachat3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools glm47 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools granite-20b-fc [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools granite4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools hermes [served]">
+<failure message="leaks: 24 of 24 cases run: 18 pass, 4 absent, 1 leaks, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools hy_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools internlm [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools jamba [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools kimi_k2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools llama3_json [served]">
+<failure message="leaks: 24 of 24 cases run: 19 pass, 4 absent, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools llama4_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools llama4_pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools longcat [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools mimo [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools minimax [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools minimax_m2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools mistral [served]">
+<failure message="leaks: 24 of 24 cases run: 18 pass, 4 absent, 1 leaks, 1 error" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools olmo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools openai [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools phi4_mini_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools qwen3_coder [served]">
+<failure message="leaks: 24 of 24 cases run: 17 pass, 4 absent, 2 garbled, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools qwen3_xml [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools seed_oss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools step3p5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 auto tools xlam [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
 <testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/chat [served]" />
 <testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/completions [served]" />
 <testcase classname="vllm 0.20.2" name="cuda x86_64 py3.11 today V1 guidance cfg lark-imports/completions [served]" />
@@ -12285,7 +13193,7 @@
 <failure message="broken: vllm==0.22.0 requires Python &lt;3.15,&gt;=3.10" type="broken" />
 </testcase>
 </testsuite>
-<testsuite name="vllm 0.22.1" tests="237" failures="62" errors="0" skipped="27">
+<testsuite name="vllm 0.22.1" tests="312" failures="71" errors="0" skipped="87">
 <testcase classname="vllm 0.22.1" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.22.1" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.22.1" name="cuda sm110 kernels mask [inspected]">
@@ -12410,6 +13318,85 @@
 <testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto other-fields guided_regex [served]">
 <failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
 </testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto reasoning cohere_command3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto reasoning cohere_command4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_r1 [served]" />
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto reasoning ernie45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto reasoning gemma4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto reasoning glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto reasoning granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto reasoning holo2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto reasoning hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto reasoning hy_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto reasoning kimi_k2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto reasoning mimo [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m2_append_think [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto reasoning mistral [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto reasoning nemotron_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto reasoning olmo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto reasoning openai_gptoss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto reasoning poolside_v1 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto reasoning qwen3 [served]" />
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto reasoning seed_oss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto reasoning step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto reasoning step3p5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_r1 no-markers [served]">
+<failure message="refused: the server does not start without the markers: the server exited with status 1 while starting: RuntimeError: DeepSeekR1ReasoningParser reasoning parser could not locate think start/end tokens in the t" type="refused" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto reasoning qwen3 no-markers [served]">
+<failure message="refused: the server does not start without the markers: the server exited with status 1 while starting: RuntimeError: Qwen3ReasoningParser reasoning parser could not locate think start/end tokens in the tokeni" type="refused" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto reasoning hermes deepseek_r1 then-tool [served]" />
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto reasoning hermes qwen3 then-tool [served]" />
 <testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto regex chat [served]" />
 <testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto regex completions [served]" />
 <testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto sample cfg [served]" />
@@ -12423,6 +13410,140 @@
 <failure message="crash: it holds as a server's first guided request, but after a choice: the server exited with status 0: RuntimeError: [14:36:21] /project/cpp/grammar_parser.cc:102: EBNF lexer error at line 1, column 6: Une" type="crash" />
 </testcase>
 <testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto serving streaming [served]" />
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto speculation async [served]" />
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto speculation qwen3 async/reasoning [served]">
+<failure message="ignored: 2 of 2 cases run: 2 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto speculation sync [served]" />
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto speculation qwen3 sync/reasoning [served]">
+<failure message="ignored: 2 of 2 cases run: 2 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools apertus [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools cohere_command3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools cohere_command4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v3 [served]">
+<failure message="leaks: 24 of 24 cases run: 19 pass, 4 absent, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v31 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v32 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools ernie45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools functiongemma [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools gemma4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools gigachat3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools glm47 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools granite-20b-fc [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools granite4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools hermes [served]">
+<failure message="leaks: 24 of 24 cases run: 18 pass, 4 absent, 1 leaks, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools hy_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools internlm [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools jamba [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools kimi_k2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools lfm2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools llama3_json [served]">
+<failure message="leaks: 24 of 24 cases run: 19 pass, 4 absent, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools llama4_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools llama4_pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools longcat [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools mimo [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools minimax [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools minimax_m2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools mistral [served]">
+<failure message="leaks: 24 of 24 cases run: 18 pass, 4 absent, 1 leaks, 1 error" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools olmo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools openai [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools phi4_mini_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools poolside_v1 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools qwen3_coder [served]">
+<failure message="leaks: 24 of 24 cases run: 17 pass, 4 absent, 2 garbled, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools qwen3_xml [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools seed_oss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools step3p5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto tools xlam [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
 <testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/chat [served]" />
 <testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/completions [served]" />
 <testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 guidance cfg lark-imports/completions [served]" />
@@ -13127,7 +14248,7 @@
 <testcase classname="vllm 0.23.0" name="rocm x86_64 py3.12 release-day resolve [resolved]" />
 <testcase classname="vllm 0.23.0" name="rocm x86_64 py3.12 today resolve [resolved]" />
 </testsuite>
-<testsuite name="vllm 0.24.0" tests="237" failures="67" errors="0" skipped="27">
+<testsuite name="vllm 0.24.0" tests="315" failures="76" errors="0" skipped="90">
 <testcase classname="vllm 0.24.0" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.24.0" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.24.0" name="cuda sm110 kernels mask [inspected]">
@@ -13256,6 +14377,91 @@
 <testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto other-fields guided_regex [served]">
 <failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
 </testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning cohere_command3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning cohere_command4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_r1 [served]" />
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning ernie45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning gemma4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning glm47 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning holo2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning hy_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning kimi_k2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning mimo [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m2_append_think [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning mistral [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning nemotron_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning olmo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning openai_gptoss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning poolside_v1 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning qwen3 [served]" />
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning seed_oss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning step3p5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_r1 no-markers [served]">
+<failure message="refused: the server does not start without the markers: the server exited with status 1 while starting: RuntimeError: DeepSeekR1ReasoningParser reasoning parser could not locate think start/end tokens in the t" type="refused" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning qwen3 no-markers [served]">
+<failure message="ignored: 1 of 1 cases run: 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning hermes deepseek_r1 then-tool [served]" />
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto reasoning hermes qwen3 then-tool [served]" />
 <testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto regex chat [served]" />
 <testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto regex completions [served]" />
 <testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto sample cfg [served]" />
@@ -13271,6 +14477,143 @@
 <failure message="crash: it holds as a server's first guided request, but after a choice: the server exited with status 0: RuntimeError: [15:15:01] /project/cpp/grammar_parser.cc:102: EBNF lexer error at line 1, column 6: Une" type="crash" />
 </testcase>
 <testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto serving streaming [served]" />
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto speculation async [served]" />
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto speculation qwen3 async/reasoning [served]">
+<failure message="leaks: 2 of 2 cases run: 1 leaks, 1 pass" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto speculation sync [served]" />
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto speculation qwen3 sync/reasoning [served]">
+<failure message="leaks: 2 of 2 cases run: 1 leaks, 1 pass" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools apertus [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools cohere_command3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools cohere_command4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v3 [served]">
+<failure message="leaks: 24 of 24 cases run: 20 pass, 3 absent, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v31 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v32 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools ernie45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools functiongemma [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools gemma4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools gigachat3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools glm47 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools granite-20b-fc [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools granite4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools hermes [served]">
+<failure message="leaks: 24 of 24 cases run: 19 pass, 3 absent, 1 leaks, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools hy_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools internlm [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools jamba [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools kimi_k2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools lfm2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools llama3_json [served]">
+<failure message="leaks: 24 of 24 cases run: 18 pass, 3 absent, 2 leaks, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools llama4_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools llama4_pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools longcat [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools mimo [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools minicpm5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools minimax_m2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools minimax_m3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools mistral [served]">
+<failure message="ignored: 26 of 26 cases run: 18 pass, 3 absent, 1 ignored, 1 too-strict, 1 leaks, 1 garbled, 1 error" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools olmo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools openai [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools phi4_mini_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools poolside_v1 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools qwen3_coder [served]">
+<failure message="leaks: 24 of 24 cases run: 18 pass, 3 absent, 2 garbled, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools qwen3_xml [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools seed_oss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools step3p5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 auto tools xlam [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
 <testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/chat [served]" />
 <testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/completions [served]" />
 <testcase classname="vllm 0.24.0" name="cuda x86_64 py3.11 today V1 guidance cfg lark-imports/completions [served]" />
@@ -14023,7 +15366,7 @@
 <testcase classname="vllm 0.25.1" name="rocm x86_64 py3.12 release-day resolve [resolved]" />
 <testcase classname="vllm 0.25.1" name="rocm x86_64 py3.12 today resolve [resolved]" />
 </testsuite>
-<testsuite name="vllm 0.26.0" tests="237" failures="62" errors="0" skipped="27">
+<testsuite name="vllm 0.26.0" tests="327" failures="73" errors="0" skipped="92">
 <testcase classname="vllm 0.26.0" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.26.0" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.26.0" name="cuda sm110 kernels mask [inspected]">
@@ -14148,6 +15491,94 @@
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto other-fields guided_regex [served]">
 <failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
 </testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning cohere_command3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning cohere_command4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_r1 [served]" />
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning ernie45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning gemma4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning glm47 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning holo2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning hy_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning inkling [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning kimi_k2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning mimo [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m2_append_think [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning mistral [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning nemotron_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning olmo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning openai_gptoss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning poolside_v1 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning qwen3 [served]" />
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning seed_oss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning step3p5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_r1 no-markers [served]">
+<failure message="refused: the server does not start without the markers: the server exited with status 1 while starting: RuntimeError: DeepSeekR1ReasoningParser reasoning parser could not locate think start/end tokens in the t" type="refused" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning qwen3 no-markers [served]">
+<failure message="ignored: 1 of 1 cases run: 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning hermes deepseek_r1 then-tool [served]" />
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto reasoning hermes qwen3 then-tool [served]" />
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto regex chat [served]" />
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto regex completions [served]" />
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto sample cfg [served]" />
@@ -14155,12 +15586,166 @@
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto sample regex [served]" />
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto serve [served]" />
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto serving concurrent [served]" />
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto serving min-tokens [served]">
+<failure message="error: min_tokens leaves every token masked: the output does not finish" type="error" />
+</testcase>
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto serving n [served]" />
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto serving qwen3 reasoning-off [served]" />
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto serving qwen3 reasoning-on [served]" />
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto serving request-order [served]" />
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto serving request-order-cfg [served]">
-<failure message="error: it holds as a server's first guided request, but after a choice: HTTP 500: Internal server error (RuntimeError: [15:03:19] /project/cpp/grammar_parser.cc:106: EBNF lexer error at line 1, column 6: Une" type="error" />
+<failure message="error: it holds as a server's first guided request, but after a choice: HTTP 500: Internal server error (RuntimeError: [16:18:36] /project/cpp/grammar_parser.cc:106: EBNF lexer error at line 1, column 6: Une" type="error" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto serving responses [served]" />
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto serving slow-compile [served]" />
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto serving stop-tokens [served]">
+<failure message="leaks: stop token 0 ended the unfinished '&quot;ab'" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto serving streaming [served]" />
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto serving structural-tag [served]" />
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto serving structural-tag-legacy [served]" />
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto serving hermes tool-named [served]" />
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto serving hermes tool-required [served]" />
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto speculation async [served]" />
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto speculation qwen3 async/reasoning [served]">
+<failure message="leaks: 2 of 2 cases run: 1 leaks, 1 pass" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto speculation sync [served]" />
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto speculation qwen3 sync/reasoning [served]">
+<failure message="leaks: 2 of 2 cases run: 1 leaks, 1 pass" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools apertus [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools cohere_command3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools cohere_command4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v3 [served]">
+<failure message="leaks: 24 of 24 cases run: 20 pass, 3 absent, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v31 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v32 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools ernie45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools functiongemma [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools gemma4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools gigachat3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools glm47 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools granite-20b-fc [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools granite4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools hermes [served]">
+<failure message="leaks: 24 of 24 cases run: 19 pass, 3 absent, 1 leaks, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools hy_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools inkling [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools internlm [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools jamba [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools kimi_k2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools lfm2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools llama3_json [served]">
+<failure message="leaks: 24 of 24 cases run: 18 pass, 3 absent, 2 leaks, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools llama4_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools llama4_pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools longcat [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools mimo [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools minicpm5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools minimax_m2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools minimax_m3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools mistral [served]">
+<failure message="ignored: 26 of 26 cases run: 19 pass, 3 absent, 1 ignored, 1 too-strict, 1 leaks, 1 error" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools olmo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools openai [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools phi4_mini_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools poolside_v1 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools qwen3_coder [served]">
+<failure message="leaks: 24 of 24 cases run: 18 pass, 3 absent, 2 garbled, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools qwen3_xml [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools seed_oss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools step3p5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto tools xlam [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/chat [served]" />
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/completions [served]" />
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 guidance cfg lark-imports/completions [served]" />
@@ -15729,7 +17314,7 @@
 <testcase classname="vllm 0.29.0" name="rocm x86_64 py3.12 release-day resolve [resolved]" />
 <testcase classname="vllm 0.29.0" name="rocm x86_64 py3.12 today resolve [resolved]" />
 </testsuite>
-<testsuite name="vllm 0.30.0" tests="237" failures="60" errors="0" skipped="25">
+<testsuite name="vllm 0.30.0" tests="340" failures="67" errors="0" skipped="103">
 <testcase classname="vllm 0.30.0" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.30.0" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.30.0" name="cuda sm110 kernels mask [inspected]" />
@@ -15850,6 +17435,112 @@
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto other-fields guided_regex [served]">
 <failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
 </testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning cohere_command3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning cohere_command4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_r1 [served]" />
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_v41 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning ernie45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning gemma4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning glm47 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning holo2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning hy_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning hy_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning inkling [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning k2_horizon [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning kimi_k2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning kimi_k3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning ling3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning mimo [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m2_append_think [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning mistral [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning muse_glimmer [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning nemotron_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning olmo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning openai_gptoss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning poolside_v1 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning qwen3 [served]" />
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning seed_oss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning step3p5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_r1 no-markers [served]">
+<failure message="refused: the server does not start without the markers: the server exited with status 1 while starting: RuntimeError: DeepSeekR1ReasoningParser reasoning parser could not locate think start/end tokens in the t" type="refused" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning qwen3 no-markers [served]">
+<failure message="ignored: 1 of 1 cases run: 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning hermes deepseek_r1 then-tool [served]" />
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto reasoning hermes qwen3 then-tool [served]" />
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto regex chat [served]" />
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto regex completions [served]" />
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto sample cfg [served]" />
@@ -15857,12 +17548,179 @@
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto sample regex [served]" />
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto serve [served]" />
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto serving concurrent [served]" />
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto serving min-tokens [served]" />
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto serving n [served]" />
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto serving qwen3 reasoning-off [served]" />
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto serving qwen3 reasoning-on [served]" />
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto serving request-order [served]" />
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto serving request-order-cfg [served]">
-<failure message="error: it holds as a server's first guided request, but after a choice: HTTP 500: Internal server error (RuntimeError: [14:31:58] /project/cpp/grammar_parser.cc:106: EBNF lexer error at line 1, column 6: Une" type="error" />
+<failure message="error: it holds as a server's first guided request, but after a choice: HTTP 500: Internal server error (RuntimeError: [16:14:33] /project/cpp/grammar_parser.cc:106: EBNF lexer error at line 1, column 6: Une" type="error" />
 </testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto serving responses [served]" />
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto serving slow-compile [served]" />
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto serving stop-tokens [served]" />
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto serving streaming [served]" />
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto serving structural-tag [served]" />
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto serving structural-tag-legacy [served]" />
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto serving hermes tool-named [served]" />
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto serving hermes tool-required [served]" />
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto speculation async [served]" />
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto speculation qwen3 async/reasoning [served]" />
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto speculation sync [served]" />
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto speculation qwen3 sync/reasoning [served]" />
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools apertus [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools cohere_command3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools cohere_command4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v3 [served]">
+<failure message="leaks: 24 of 24 cases run: 21 pass, 2 absent, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v31 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v32 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v41 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools dots [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools ernie45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools functiongemma [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools gemma4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools gigachat3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools glm47 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools granite-20b-fc [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools granite4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools hermes [served]">
+<failure message="leaks: 24 of 24 cases run: 20 pass, 2 absent, 1 leaks, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools hy_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools hy_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools inkling [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools internlm [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools jamba [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools k2_horizon [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools kimi_k2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools kimi_k3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools lfm2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools ling3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools llama3_json [served]">
+<failure message="leaks: 24 of 24 cases run: 19 pass, 2 absent, 2 leaks, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools llama4_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools llama4_pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools longcat [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools mimo [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools minicpm5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools minimax_m2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools minimax_m3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools mistral [served]">
+<failure message="ignored: 26 of 26 cases run: 20 pass, 2 ignored, 2 absent, 1 too-strict, 1 error" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools muse_glimmer [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools olmo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools openai [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools phi4_mini_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools poolside_v1 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools qwen3_coder [served]">
+<failure message="leaks: 24 of 24 cases run: 19 pass, 2 absent, 2 garbled, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools qwen3_xml [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools seed_oss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools step3p5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto tools xlam [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/chat [served]" />
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/completions [served]" />
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 guidance cfg lark-imports/completions [served]" />
@@ -16908,7 +18766,7 @@
 <testcase classname="vllm 0.32.0" name="rocm x86_64 py3.12 release-day resolve [resolved]" />
 <testcase classname="vllm 0.32.0" name="rocm x86_64 py3.12 today resolve [resolved]" />
 </testsuite>
-<testsuite name="vllm 0.33.0" tests="264" failures="54" errors="0" skipped="35">
+<testsuite name="vllm 0.33.0" tests="372" failures="61" errors="0" skipped="128">
 <testcase classname="vllm 0.33.0" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.33.0" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.33.0" name="cuda sm110 kernels mask [inspected]" />
@@ -17037,6 +18895,136 @@
 <testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto other-fields guided_regex [served]">
 <failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
 </testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning beam [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning cohere_command3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning cohere_command4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_r1 [served]" />
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_v41 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning ernie45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning gemma4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning glm47 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning granite_thinking_parser [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning hf [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning holo2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning hy_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning hy_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning inkling [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning k2_horizon [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning kimi_k2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning kimi_k3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning ling3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning mimo [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning minicpmv [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m2_append_think [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning mistral [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning muse [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning muse_glimmer [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning musespark1x [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning nemotron_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning olmo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning openai_gptoss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning plamo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning poolside_v1 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning qwen3 [served]" />
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning seed_oss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning step3p5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning step5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_r1 no-markers [served]">
+<failure message="refused: the server does not start without the markers: the server exited with status 1 while starting: RuntimeError: DeepSeekR1ReasoningParser reasoning parser could not locate think start/end tokens in the t" type="refused" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning qwen3 no-markers [served]">
+<failure message="ignored: 1 of 1 cases run: 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning hermes deepseek_r1 then-tool [served]" />
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto reasoning hermes qwen3 then-tool [served]" />
 <testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto regex chat [served]" />
 <testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto regex completions [served]" />
 <testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto sample cfg [served]" />
@@ -17050,6 +19038,184 @@
 </testcase>
 <testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto serving request-order-cfg [served]" />
 <testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto serving streaming [served]" />
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto speculation async [served]" />
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto speculation qwen3 async/reasoning [served]" />
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto speculation sync [served]" />
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto speculation qwen3 sync/reasoning [served]" />
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools apertus [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools beam [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools cohere_command3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools cohere_command4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v3 [served]">
+<failure message="leaks: 24 of 24 cases run: 19 pass, 3 absent, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v31 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v32 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v41 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools dots [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools ernie45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools functiongemma [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools gemma4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools gigachat3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools glm47 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools granite-20b-fc [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools granite4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools hermes [served]">
+<failure message="leaks: 24 of 24 cases run: 19 pass, 3 absent, 1 leaks, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools hf [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools hy_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools hy_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools inkling [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools internlm [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools jamba [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools k2_horizon [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools kimi_k2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools kimi_k3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools lfm2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools ling3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools llama3_json [served]">
+<failure message="leaks: 24 of 24 cases run: 19 pass, 3 absent, 1 leaks, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools llama4_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools llama4_pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools longcat [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools mimo [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools minicpm5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools minimax_m2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools minimax_m3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools mistral [served]">
+<failure message="ignored: 24 of 24 cases run: 19 pass, 2 ignored, 2 absent, 1 garbled" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools muse [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools muse_glimmer [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools musespark1x [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools olmo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools openai [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools phi4_mini_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools plamo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools poolside_v1 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools qwen3_coder [served]">
+<failure message="leaks: 24 of 24 cases run: 18 pass, 3 absent, 2 garbled, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools qwen3_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools qwen3_xml [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools seed_oss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools step3p5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools step5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 auto tools xlam [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
 <testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/chat [served]" />
 <testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/completions [served]" />
 <testcase classname="vllm 0.33.0" name="cuda x86_64 py3.11 today V1 guidance cfg lark-imports/completions [served]" />
@@ -17745,7 +19911,7 @@
 <failure message="broken: runai-model-streamer-azure==0.17.1 is not on this index" type="broken" />
 </testcase>
 </testsuite>
-<testsuite name="vllm 0.35.0" tests="249" failures="41" errors="0" skipped="19">
+<testsuite name="vllm 0.35.0" tests="423" failures="117" errors="0" skipped="62">
 <testcase classname="vllm 0.35.0" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.35.0" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.35.0" name="cuda sm110 kernels mask [inspected]" />
@@ -17854,6 +20020,15 @@
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto choice chat [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto choice completions [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto conformance [served]">
+<failure message="leaks: 278 of 278 cases run: 216 pass, 45 leaks, 12 refused, 3 too-strict, 1 timeout, 1 inconclusive" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto conformance [served]">
+<failure message="leaks: 278 of 278 cases run: 217 pass, 45 leaks, 12 refused, 3 too-strict, 1 inconclusive" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto conformance [served]">
+<failure message="leaks: 278 of 278 cases run: 216 pass, 45 leaks, 12 refused, 3 too-strict, 1 timeout, 1 inconclusive" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto conformance [served]">
 <failure message="leaks: 278 of 278 cases run: 217 pass, 45 leaks, 12 refused, 3 too-strict, 1 inconclusive" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto json chat [served]" />
@@ -17875,25 +20050,305 @@
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto other-fields guided_regex [served]">
 <failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
 </testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning beam [served]">
+<skipped message="inconclusive: it does not start on this model: the server exited with status 1 while starting: pydantic_core._pydantic_core.ValidationError: 1 validation error for VllmConfig" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning cohere_command3 [served]">
+<skipped message="inconclusive: it does not start on this model: the server exited with status 1 while starting: ImportError: The Cohere Command parser requires the `cohere_melody` package. Install it with:" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning cohere_command4 [served]">
+<skipped message="inconclusive: it does not start on this model: the server exited with status 1 while starting: ImportError: The Cohere Command parser requires the `cohere_melody` package. Install it with:" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_r1 [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_v3 [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_v4 [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_v41 [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning ernie45 [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning gemma4 [served]">
+<failure message="ignored: 7 of 7 cases run: 6 pass, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning glm45 [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning glm47 [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning granite [served]">
+<failure message="ignored: 7 of 7 cases run: 6 ignored, 1 inconclusive" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning granite_thinking_parser [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning hf [served]">
+<skipped message="inconclusive: it does not start on this model: the server exited with status 1 while starting: pydantic_core._pydantic_core.ValidationError: 1 validation error for VllmConfig" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning holo2 [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning hunyuan_a13b [served]">
+<skipped message="inconclusive: 7 of 7 cases run: 7 inconclusive" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning hy_v3 [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning hy_v4 [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning inkling [served]">
+<failure message="ignored: 7 of 7 cases run: 6 pass, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning k2_horizon [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning kimi_k2 [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning kimi_k3 [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning ling3 [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning mimo [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning minicpmv [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m2 [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m2_append_think [served]">
+<skipped message="inconclusive: 7 of 7 cases run: 7 inconclusive" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m3 [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning mistral [served]">
+<failure message="ignored: 7 of 7 cases run: 6 pass, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning muse [served]">
+<failure message="ignored: 7 of 7 cases run: 5 ignored, 1 inconclusive, 1 pass" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning muse_glimmer [served]">
+<failure message="ignored: 7 of 7 cases run: 5 ignored, 1 inconclusive, 1 pass" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning musespark [served]">
+<failure message="ignored: 7 of 7 cases run: 5 ignored, 1 inconclusive, 1 pass" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning nemotron_v3 [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning olmo3 [served]">
+<failure message="ignored: 7 of 7 cases run: 4 pass, 2 ignored, 1 inconclusive" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning openai_gptoss [served]">
+<skipped message="inconclusive: 7 of 7 cases run: 7 inconclusive" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning plamo3 [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning poolside_v1 [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning qwen3 [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning ripple [served]">
+<failure message="too-strict: 7 of 7 cases run: 4 too-strict, 3 pass" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning seed_oss [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning step3 [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning step3p5 [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning step5 [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning zaya [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_r1 no-markers [served]">
+<failure message="refused: the server does not start without the markers: the server exited with status 1 while starting: RuntimeError: DeepSeekR1ReasoningParser reasoning parser could not locate think start/end tokens in the t" type="refused" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning qwen3 no-markers [served]">
+<failure message="ignored: 1 of 1 cases run: 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning hermes deepseek_r1 then-tool [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto reasoning hermes qwen3 then-tool [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto regex chat [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto regex completions [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto sample cfg [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto sample json [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto sample regex [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serve [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serve [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serve [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serve [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving concurrent [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving min-tokens [served]">
+<skipped message="inconclusive: min_tokens was not exercised: the stand-in cannot run this release's" />
+</testcase>
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving n [served]" />
-<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving reasoning-off [served]" />
-<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving reasoning-on [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving qwen3 reasoning-off [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving qwen3 reasoning-on [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving request-order [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving request-order-cfg [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving responses [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving slow-compile [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving stop-tokens [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving streaming [served]" />
-<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving tool-named [served]" />
-<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving tool-required [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving structural-tag [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving structural-tag-legacy [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving hermes tool-named [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto serving hermes tool-required [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto speculation async [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto speculation qwen3 async/reasoning [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto speculation sync [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto speculation qwen3 sync/reasoning [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto suite [served]">
 <failure message="leaks: 355 of 355 cases run: 162 pass, 129 leaks, 38 too-strict, 25 refused, 1 timeout" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools apertus [served]">
+<failure message="ignored: 24 of 24 cases run: 20 pass, 2 absent, 1 ignored, 1 inconclusive" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools beam [served]">
+<skipped message="inconclusive: it does not start on this model: the server exited with status 1 while starting: TypeError: --tool-call-parser beam requires `response_template` metadata in the tokenizer configuration" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools cohere_command3 [served]">
+<skipped message="inconclusive: it does not start on this model: the server exited with status 1 while starting: ImportError: The Cohere Command parser requires the `cohere_melody` package. Install it with:" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools cohere_command4 [served]">
+<skipped message="inconclusive: it does not start on this model: the server exited with status 1 while starting: ImportError: The Cohere Command parser requires the `cohere_melody` package. Install it with:" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v3 [served]">
+<failure message="leaks: 26 of 26 cases run: 20 pass, 3 absent, 2 leaks, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v31 [served]">
+<failure message="leaks: 24 of 24 cases run: 18 pass, 3 absent, 2 leaks, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v32 [served]">
+<failure message="leaks: 24 of 24 cases run: 19 pass, 3 absent, 1 leaks, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v4 [served]">
+<failure message="leaks: 24 of 24 cases run: 19 pass, 3 absent, 1 leaks, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v41 [served]">
+<failure message="leaks: 24 of 24 cases run: 19 pass, 3 absent, 1 leaks, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools dots [served]">
+<failure message="ignored: 24 of 24 cases run: 21 ignored, 2 absent, 1 inconclusive" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools ernie45 [served]">
+<failure message="ignored: 24 of 24 cases run: 21 pass, 2 absent, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools functiongemma [served]">
+<failure message="ignored: 24 of 24 cases run: 20 pass, 2 absent, 1 ignored, 1 inconclusive" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools gemma4 [served]">
+<failure message="ignored: 24 of 24 cases run: 13 ignored, 7 pass, 2 absent, 2 garbled" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools gigachat3 [served]">
+<failure message="ignored: 24 of 24 cases run: 20 pass, 2 absent, 1 ignored, 1 inconclusive" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools glm45 [served]">
+<failure message="leaks: 24 of 24 cases run: 18 pass, 3 absent, 2 garbled, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools glm47 [served]">
+<failure message="leaks: 24 of 24 cases run: 18 pass, 3 absent, 2 garbled, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools granite [served]">
+<failure message="ignored: 24 of 24 cases run: 20 pass, 2 absent, 1 ignored, 1 inconclusive" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools granite-20b-fc [served]">
+<failure message="ignored: 24 of 24 cases run: 20 pass, 2 absent, 1 ignored, 1 inconclusive" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools granite4 [served]">
+<failure message="ignored: 24 of 24 cases run: 20 pass, 2 absent, 1 ignored, 1 garbled" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools granite_toolcall_parser [served]">
+<failure message="leaks: 24 of 24 cases run: 18 pass, 3 absent, 2 garbled, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools hermes [served]">
+<failure message="leaks: 26 of 26 cases run: 20 pass, 3 absent, 1 too-strict, 1 leaks, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools hf [served]">
+<skipped message="inconclusive: it does not start on this model: the server exited with status 1 while starting: TypeError: --tool-call-parser hf requires `response_template` metadata in the tokenizer configuration" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools hunyuan_a13b [served]">
+<failure message="ignored: 24 of 24 cases run: 20 pass, 2 garbled, 1 ignored, 1 absent" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools hy_v3 [served]">
+<failure message="ignored: 24 of 24 cases run: 20 pass, 2 absent, 1 ignored, 1 inconclusive" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools hy_v4 [served]">
+<failure message="ignored: 24 of 24 cases run: 15 pass, 3 absent, 3 leaks, 1 ignored, 1 inconclusive, 1 garbled" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools inkling [served]">
+<failure message="ignored: 24 of 24 cases run: 21 ignored, 2 absent, 1 inconclusive" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools internlm [served]">
+<failure message="ignored: 24 of 24 cases run: 20 pass, 2 absent, 1 ignored, 1 inconclusive" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools k2_horizon [served]">
+<failure message="ignored: 24 of 24 cases run: 21 ignored, 2 absent, 1 inconclusive" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools kimi_k2 [served]">
+<failure message="leaks: 24 of 24 cases run: 19 pass, 3 absent, 1 leaks, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools kimi_k3 [served]">
+<failure message="leaks: 24 of 24 cases run: 17 pass, 4 leaks, 3 absent" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools lfm2 [served]">
+<failure message="ignored: 24 of 24 cases run: 20 pass, 2 absent, 1 ignored, 1 inconclusive" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools ling3 [served]">
+<failure message="leaks: 24 of 24 cases run: 18 pass, 3 absent, 2 garbled, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools llama3_json [served]">
+<failure message="leaks: 26 of 26 cases run: 20 pass, 4 absent, 1 leaks, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools llama4_json [served]">
+<failure message="leaks: 24 of 24 cases run: 19 pass, 3 absent, 1 leaks, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools llama4_pythonic [served]">
+<failure message="ignored: 24 of 24 cases run: 21 pass, 2 absent, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools longcat [served]">
+<failure message="leaks: 24 of 24 cases run: 19 pass, 3 absent, 1 leaks, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools mimo [served]">
+<failure message="leaks: 24 of 24 cases run: 18 pass, 3 absent, 2 garbled, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools minicpm5 [served]">
+<failure message="ignored: 24 of 24 cases run: 20 pass, 2 absent, 1 ignored, 1 inconclusive" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools minimax_m2 [served]">
+<failure message="leaks: 24 of 24 cases run: 18 pass, 3 absent, 2 garbled, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools minimax_m3 [served]">
+<failure message="ignored: 24 of 24 cases run: 21 ignored, 2 absent, 1 inconclusive" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools mistral [served]">
+<failure message="ignored: 26 of 26 cases run: 20 pass, 2 ignored, 2 absent, 1 too-strict, 1 garbled" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools muse [served]">
+<failure message="ignored: 24 of 24 cases run: 21 ignored, 2 absent, 1 inconclusive" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools muse_glimmer [served]">
+<failure message="ignored: 24 of 24 cases run: 21 ignored, 2 absent, 1 inconclusive" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools musespark [served]">
+<failure message="ignored: 24 of 24 cases run: 21 ignored, 2 absent, 1 inconclusive" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools olmo3 [served]">
+<failure message="ignored: 24 of 24 cases run: 20 pass, 2 absent, 1 ignored, 1 inconclusive" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools openai [served]">
+<skipped message="inconclusive: 24 of 24 cases run: 24 inconclusive" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools phi4_mini_json [served]">
+<failure message="ignored: 24 of 24 cases run: 20 pass, 2 absent, 1 ignored, 1 inconclusive" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools plamo3 [served]">
+<failure message="leaks: 24 of 24 cases run: 19 pass, 3 absent, 1 leaks, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools poolside_v1 [served]">
+<failure message="ignored: 24 of 24 cases run: 13 ignored, 8 pass, 2 absent, 1 garbled" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools pythonic [served]">
+<failure message="ignored: 24 of 24 cases run: 21 pass, 2 absent, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools qwen3_coder [served]">
+<failure message="leaks: 26 of 26 cases run: 19 pass, 3 absent, 2 garbled, 1 too-strict, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools qwen3_json [served]">
+<failure message="leaks: 24 of 24 cases run: 19 pass, 3 absent, 1 leaks, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools qwen3_xml [served]">
+<failure message="leaks: 24 of 24 cases run: 18 pass, 3 absent, 2 garbled, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools ripple [served]">
+<failure message="leaks: 24 of 24 cases run: 19 pass, 3 absent, 1 leaks, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools seed_oss [served]">
+<failure message="ignored: 24 of 24 cases run: 19 pass, 2 absent, 2 garbled, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools step3 [served]">
+<failure message="ignored: 24 of 24 cases run: 20 pass, 2 absent, 1 ignored, 1 inconclusive" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools step3p5 [served]">
+<failure message="leaks: 24 of 24 cases run: 18 pass, 3 absent, 2 garbled, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools step5 [served]">
+<failure message="leaks: 24 of 24 cases run: 18 pass, 3 absent, 2 garbled, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools xlam [served]">
+<failure message="ignored: 24 of 24 cases run: 21 pass, 2 absent, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools zaya [served]">
+<failure message="ignored: 24 of 24 cases run: 19 pass, 2 absent, 2 garbled, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto tools zaya_xml [served]">
+<failure message="ignored: 24 of 24 cases run: 19 pass, 2 absent, 2 garbled, 1 ignored" type="ignored" />
 </testcase>
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/chat [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/completions [served]" />
@@ -17903,7 +20358,16 @@
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
+<failure message="too-strict: 278 of 278 cases run: 231 pass, 45 refused, 1 too-strict, 1 inconclusive" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
 <failure message="error: 278 of 278 cases run: 230 pass, 45 refused, 1 too-strict, 1 inconclusive, 1 error" type="error" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
+<failure message="error: 278 of 278 cases run: 230 pass, 45 refused, 1 too-strict, 1 inconclusive, 1 error" type="error" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
+<failure message="too-strict: 278 of 278 cases run: 231 pass, 45 refused, 1 too-strict, 1 inconclusive" type="too-strict" />
 </testcase>
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
@@ -17925,11 +20389,21 @@
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance regex chat [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance regex completions [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance serve [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance serve [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance serve [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance serve [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance serving concurrent [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance serving n [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance serving streaming [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance speculation async [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance speculation qwen3 async/reasoning [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance speculation sync [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance speculation qwen3 sync/reasoning [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance suite [served]">
 <failure message="too-strict: 355 of 355 cases run: 191 refused, 141 pass, 23 too-strict" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guidance tools hermes [served]">
+<failure message="refused: 24 of 24 cases run: 21 refused, 2 absent, 1 pass" type="refused" />
 </testcase>
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guiderail cfg gbnf/chat [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 guiderail cfg gbnf/completions [served]" />
@@ -18002,6 +20476,13 @@
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 outlines serving concurrent [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 outlines serving n [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 outlines serving streaming [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 outlines speculation async [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 outlines speculation qwen3 async/reasoning [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 outlines speculation sync [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 outlines speculation qwen3 sync/reasoning [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 outlines tools hermes [served]">
+<failure message="refused: 24 of 24 cases run: 21 refused, 2 absent, 1 pass" type="refused" />
+</testcase>
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 xgrammar cfg gbnf/chat [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 xgrammar cfg gbnf/completions [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 xgrammar cfg lark-imports/completions [served]" />
@@ -18035,8 +20516,24 @@
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 xgrammar serving concurrent [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 xgrammar serving n [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 xgrammar serving streaming [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 xgrammar speculation async [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 xgrammar speculation qwen3 async/reasoning [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 xgrammar speculation sync [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 xgrammar speculation qwen3 sync/reasoning [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 xgrammar suite [served]">
 <failure message="leaks: 355 of 355 cases run: 150 pass, 129 leaks, 40 refused, 36 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 xgrammar tools hermes [served]">
+<failure message="leaks: 24 of 24 cases run: 19 pass, 3 absent, 1 leaks, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm100 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm100 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm100 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm100 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm100 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm100 device to run on: found no GPU" />
 </testcase>
 <testcase classname="vllm 0.35.0" name="cuda sm100 x86_64 py3.11 today serve [hardware]">
 <skipped message="not-run: no cuda sm100 device to run on: found no GPU" />
@@ -18044,8 +20541,35 @@
 <testcase classname="vllm 0.35.0" name="cuda sm110 x86_64 py3.11 today serve [hardware]">
 <skipped message="not-run: no cuda sm110 device to run on: found no GPU" />
 </testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm110 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm110 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm110 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm110 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm110 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm110 device to run on: found no GPU" />
+</testcase>
 <testcase classname="vllm 0.35.0" name="cuda sm120 x86_64 py3.11 today serve [hardware]">
 <skipped message="not-run: no cuda sm120 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm120 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm120 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm120 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm120 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm120 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm120 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm70 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm70 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm70 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm70 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm70 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm70 device to run on: found no GPU" />
 </testcase>
 <testcase classname="vllm 0.35.0" name="cuda sm70 x86_64 py3.11 today serve [hardware]">
 <skipped message="not-run: no cuda sm70 device to run on: found no GPU" />
@@ -18053,8 +20577,35 @@
 <testcase classname="vllm 0.35.0" name="cuda sm75 x86_64 py3.11 today serve [hardware]">
 <skipped message="not-run: no cuda sm75 device to run on: found no GPU" />
 </testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm75 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm75 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm75 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm75 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm75 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm75 device to run on: found no GPU" />
+</testcase>
 <testcase classname="vllm 0.35.0" name="cuda sm80 x86_64 py3.11 today serve [hardware]">
 <skipped message="not-run: no cuda sm80 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm80 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm80 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm80 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm80 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm80 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm80 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm86 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm86 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm86 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm86 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm86 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm86 device to run on: found no GPU" />
 </testcase>
 <testcase classname="vllm 0.35.0" name="cuda sm86 x86_64 py3.11 today serve [hardware]">
 <skipped message="not-run: no cuda sm86 device to run on: found no GPU" />
@@ -18062,8 +20613,35 @@
 <testcase classname="vllm 0.35.0" name="cuda sm87 x86_64 py3.11 today serve [hardware]">
 <skipped message="not-run: no cuda sm87 device to run on: found no GPU" />
 </testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm87 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm87 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm87 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm87 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm87 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm87 device to run on: found no GPU" />
+</testcase>
 <testcase classname="vllm 0.35.0" name="cuda sm89 x86_64 py3.11 today serve [hardware]">
 <skipped message="not-run: no cuda sm89 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm89 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm89 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm89 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm89 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm89 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm89 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm90 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm90 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm90 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm90 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda sm90 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm90 device to run on: found no GPU" />
 </testcase>
 <testcase classname="vllm 0.35.0" name="cuda sm90 x86_64 py3.11 today serve [hardware]">
 <skipped message="not-run: no cuda sm90 device to run on: found no GPU" />

@@ -9,7 +9,10 @@ from .markdown import compact_grid, escape, grid, table
 from .publish import NOTICE
 from .subjects import Subject, main_line
 
-_KEY = "✓ passes, ◐ partly (3/5: three of five checks passed), ⊘ refused with a 4xx, ✗ fails, ? no verdict."
+_KEY = (
+    "✓ passes, ◐ partly (3/5: three of five checks passed), ⊘ refused with a 4xx, ✗ fails, ? no verdict, "
+    "blank: not run."
+)
 
 
 def headline(subjects: Sequence[Subject], date: str) -> str:

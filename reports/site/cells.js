@@ -76,7 +76,7 @@
 
   function heading(query) {
     const only = (name) => (query.getAll(name).length === 1 ? query.get(name) : "");
-    const parts = ["engine", "backend", "gpu_arch", "probe", "variant", ...OF_CASES].map(only).filter(Boolean);
+    const parts = ["engine", "backend", "gpu_arch", "probe", "tool_parser", "reasoning_parser", "variant", ...OF_CASES].map(only).filter(Boolean);
     return [`vLLM ${query.get("show") ?? query.get("vllm")}`, ...parts].join(" · ");
   }
 

@@ -3,7 +3,6 @@
 
 (() => {
   const { element, mark, load, loadRelease, bind, filler, drawRecord } = guidecheck;
-  const KEY = ["vllm", "vendor", "gpu_arch", "cpu_arch", "python", "build", "install", "engine", "backend", "probe", "variant"];
   const fill = filler(document.getElementById("changes"));
 
   function* pairs(before, after) {
@@ -21,7 +20,7 @@
   }
 
   function cell(about, record, id, outcome) {
-    const query = new URLSearchParams(KEY.map((name) => [name, record[name] ?? ""]));
+    const query = new URLSearchParams(about.key.map((name) => [name, record[name] ?? ""]));
     query.set("worker", record.evidence === "hardware" ? "hardware" : "");
     if (id) query.set("case", id);
     return element("td", null, mark(about.marks[record.evidence][outcome], query));

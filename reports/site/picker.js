@@ -96,7 +96,8 @@
       advice.server === server.name && [
         element("h3", null, "Install ", !foreign && subject.install && button(release, subject.install, subject.query)),
         code(advice.install, { copy: true }),
-        element("h3", null, "Serve"), code(advice.serve, { copy: true })],
+        element("h3", null, "Serve"), code(advice.serve, { copy: true }),
+        advice.caveat && element("p", { class: "notice" }, advice.caveat)],
       body && [element("h3", null, "Send in the request body"), code(body)],
       server.ignores.length > 0 && element("p", { class: "notice" },
         `${server.ignores.join(" and ")} fields are silently ignored: the answer is HTTP 200 with unconstrained text.`),

@@ -10,10 +10,10 @@ guidecheck.drawRecord = (() => {
   const FACTS = {
     answered_by: "Answered by", mask_by: "Mask applied by", endpoint: "Endpoint", field: "Request field",
     flags: "Server flags", model: "Model", capability: "Claimed capability", driver: "Driver", blocker: "Blocked by",
-    seconds: "Seconds", scope: "Scope",
+    seconds: "Seconds", scope: "Scope", grammar: "Grammar for a forced call", added_tokens: "Added to the tokenizer",
   };
-  const BLOCKS = { request: "Request", counterexample: "Counterexample", output: "Output" };
-  const SHOWN = new Set([...Object.keys(FACTS), ...Object.keys(BLOCKS), "passed", "others", "default"]);
+  const BLOCKS = { request: "Request", counterexample: "Counterexample", output: "Output", written: "Written", received: "Received" };
+  const SHOWN = new Set([...Object.keys(FACTS), ...Object.keys(BLOCKS), "passed", "others", "runs", "default"]);
 
   function facts(pairs) {
     const given = pairs.filter(([, value]) => value != null && value !== "");
@@ -42,13 +42,18 @@ guidecheck.drawRecord = (() => {
 
   function drawCase(about, record, [id, result], open) {
     const known = own(about.cases, id);
-    const { outcome, detail, counterexample, ...rest } = result;
+    const { outcome, detail, counterexample, written, received, ...rest } = result;
+    const runs = record.data.runs ?? [];
+    const run = runs.find((it) => it.cases?.includes(id)) ?? runs.find((it) => !it.cases);
     return element("details", { open, class: "case" },
       element("summary", null, outcomeMark(about, outcome, record.evidence), " ", element("code", null, id)),
       detail && element("p", null, asText(detail)),
       known && section(`Constraint (${known.kind})`, code(known.constraint)),
-      counterexample != null && section("Counterexample", code(asText(counterexample) || "(the empty string)")),
-      facts(Object.entries(rest).map(([name, value]) => [own(FACTS, name) ?? name, spaced(value)])),
+      written != null && section("Written", code(asText(written))),
+      received != null && section("Received", code(asText(received))),
+      written == null && counterexample != null && section("Counterexample", code(asText(counterexample) || "(the empty string)")),
+      facts([...Object.entries(rest).map(([name, value]) => [own(FACTS, name) ?? name, spaced(value)]),
+        ["Date", run?.date], ["Probes' version", run?.probes_version]]),
       section("Reproduce this case", command(record, id)));
   }
 
@@ -92,6 +97,7 @@ guidecheck.drawRecord = (() => {
         ["Date", record.date],
         ["Where", record.where],
         ["Runner", record.runner],
+        ["Probes' version", record.probes_version],
         ...Object.entries(FACTS).map(([name, title]) => [title, data[name] == null ? null : spaced(data[name])]),
       ]),
       chosen.length > 0 && section("Cases", chosen.map((item, n) => drawCase(about, record, item, narrowed && n === 0))),

@@ -59,7 +59,7 @@ def test_speculation_after_reasoning(tried):
 
 
 def test_a_parser_that_mangles_one_value_is_caught(tried):
-    (result,) = tried(calling({"enum": ["north", "007"]}), *BROKEN, *parser("mangling"))
+    (result,) = tried(calling({"enum": ["007", "7"]}), *BROKEN, *parser("mangling"))
     assert (result["outcome"], result["faults"][0]["received"]) == ("garbled", 'f({"a": "7"})')
 
 

@@ -65,7 +65,8 @@ def rule(
         return Doubt.UNCOVERED.verdict()
     if written and not (len(written) == len(answer.calls) and all(map(ToolCall.means, written, answer.calls))):
         count = len(answer.calls)
-        got = "another" if count == len(written) else f"{count} of {len(written)} calls" if count else "no call"
+        share = f"{count} of {len(written)} calls written in one answer"
+        got = "another" if count == len(written) else share if count or len(written) > 1 else "no call"
         fault = Fault(Outcome.GARBLED, written[-1].arguments, reason=f"the client received {got}")
         return Verdict(Outcome.GARBLED, fault.describe(), faults=(fault,))
     if constraint.kind == Kind.TOOLS and not constraint.binds and not answer.calls:

@@ -128,3 +128,8 @@ def test_a_4xx_after_the_model_wrote_is_no_clean_refusal():
 
 def test_a_grammar_that_blocks_even_a_plain_call_may_have_been_misread():
     assert tried(ToolCell(lambda schema, given: False), ENUM).outcome == "inconclusive"
+
+
+def test_calls_that_are_lost_only_together_say_so():
+    verdict = tried(ToolCell(parse=lambda text: careful(text) if len(careful(text)) == 1 else []), ENUM)
+    assert verdict.detail == "a valid call is garbled: the client received 0 of 2 calls written in one answer"

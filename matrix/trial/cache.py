@@ -23,7 +23,7 @@ def _lasts(verdict: Verdict) -> bool:
 @cache
 def _own_code() -> str:
     digest = hashlib.sha256()
-    for file in sorted((PACKAGE / "trial").rglob("*.py")):
+    for file in sorted(file for part in ("schemas", "trial") for file in (PACKAGE / part).rglob("*.py")):
         digest.update(file.read_bytes())
     return digest.hexdigest()
 

@@ -12,10 +12,10 @@ from ..constraints import Constraint, Kind, Verdict
 from ..diagnose.digest import shipped
 from ..outcomes import Outcome
 from ..records import version_order
+from ..schemas.rewriting import Rewrite, rewrites
 from ..util.json_data import loads
 from .inputs import FIXED_SUFFIX
 from .results import Fix, Row
-from .rewriting import Rewrite, rewrites
 from .subject import Subject
 
 Attempt = Callable[[Subject, Sequence[str]], Verdict]

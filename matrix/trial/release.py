@@ -13,8 +13,9 @@ from ..errors import UsageError, nearest
 from ..outcomes import Outcome
 from ..records import Setup, Worker
 from ..records.setup import REFERENCE
+from ..schemas import plan
 from ..util.terminal import say
-from . import backends, cache, fixes, flags, plan, tools
+from . import backends, cache, fixes, flags, tools
 from .results import NO_CONSTRAINT, Row, version_of
 from .search import Effort, Search, own_request
 from .subject import Subject

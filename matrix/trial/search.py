@@ -9,9 +9,9 @@ from ..agent.writing import write
 from ..constraints import Answer, Case, Constraint, Fault, Request, Route, Verdict, rule
 from ..constraints.spelling import COMPACT, SPACED, STYLES
 from ..outcomes import Outcome
+from ..schemas.plan import Example, Plan
+from ..schemas.shrink import shrink
 from ..util.json_data import items
-from .plan import Example, Plan
-from .shrink import shrink
 
 WALKS, SPARE_TOKENS = 8, 64
 """The number of random outputs at effort 1, and how far each may run beyond the length of a valid string."""

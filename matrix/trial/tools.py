@@ -13,7 +13,7 @@ from ..constraints.spelling import SPACED
 from ..constraints.syntax import Call
 from ..judges.subschemas import pointer_to
 from ..outcomes import worst
-from . import plan
+from ..schemas import plan
 from .search import ENDINGS, SPARE_TOKENS, WALKS, Effort
 
 _TROUBLE = ('say "hi"', "it's a\\b", "one\ntwo", "Zoé 東京", "007", "a} b]")

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from guidecheck.judges import verdict
-from guidecheck.trial import plan
+from guidecheck.schemas import plan
 
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer", "maximum": 5}}, "required": ["n"]}
 LEGACY = {"structures": [{"begin": "<f>", "schema": SCHEMA, "end": "</f>"}], "triggers": ["<f"]}

@@ -8,8 +8,8 @@ from random import Random
 import pytest
 
 from guidecheck.judges import verdict
-from guidecheck.trial import rewriting
-from guidecheck.trial.rewriting import tidying
+from guidecheck.schemas import rewriting
+from guidecheck.schemas.rewriting import tidying
 
 INTEGER, BOOLEAN = {"type": "integer"}, {"type": "boolean"}
 CAT, DOG = ({"type": "object", "properties": {"kind": {"const": it}}, "required": ["kind"]} for it in ("cat", "dog"))

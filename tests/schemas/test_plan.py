@@ -3,9 +3,8 @@ import json
 import pytest
 
 from guidecheck.constraints import corpus
-from guidecheck.trial import plan
-
-from .models import EVERYDAY, Owner
+from guidecheck.schemas import plan
+from tests.trial.models import EVERYDAY, Owner
 
 
 def texts(examples):

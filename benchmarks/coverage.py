@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 import guiderail
-from guiderail.constraint import KeyOrder
+from guiderail.schema.style import KeyOrder
 
 from . import corpus
 

@@ -14,7 +14,7 @@ import numpy as np
 
 import guiderail
 from guidecheck import judges
-from guiderail.constraint import KeyOrder
+from guiderail.schema.style import KeyOrder
 
 from . import generators
 from .coverage import accepts

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from .constraint import Constraint, KeyOrder
+from .constraint import Constraint
 from .guide import Guide, Matcher
 from .limits import ConstraintError
+from .schema.style import ExtraKeys, KeyOrder
 from .serving.offline import GuidedLLM
 from .serving.processors import RequestProcessor, TransformersProcessor
 from .vocabulary import Vocabulary
@@ -29,12 +30,21 @@ __all__ = [
 ]
 
 
-def json_schema(schema: Any, vocabulary: Vocabulary, *, compact: bool = False, key_order: KeyOrder = "schema") -> Guide:
+def json_schema(
+    schema: Any,
+    vocabulary: Vocabulary,
+    *,
+    compact: bool = False,
+    key_order: KeyOrder = "auto",
+    extra_keys: ExtraKeys = "invited",
+) -> Guide:
     """Compile a JSON Schema: a dict, a boolean, JSON text or a Pydantic model.
 
-    `compact` forbids whitespace. `key_order` is "schema" for the order of `properties`, or "any".
+    The options are those of `Constraint.json_schema`.
     """
-    return Guide(Constraint.json_schema(schema, compact=compact, key_order=key_order), vocabulary)
+    return Guide(
+        Constraint.json_schema(schema, compact=compact, key_order=key_order, extra_keys=extra_keys), vocabulary
+    )
 
 
 def regex(pattern: str, vocabulary: Vocabulary) -> Guide:
@@ -52,6 +62,15 @@ def choice(options: Iterable[str], vocabulary: Vocabulary) -> Guide:
     return Guide(Constraint.choice(options), vocabulary)
 
 
-def structural_tag(tag: Any, vocabulary: Vocabulary, *, compact: bool = False) -> Guide:
+def structural_tag(
+    tag: Any,
+    vocabulary: Vocabulary,
+    *,
+    compact: bool = False,
+    key_order: KeyOrder = "auto",
+    extra_keys: ExtraKeys = "invited",
+) -> Guide:
     """Compile a structural tag in either of vLLM's forms: a dict, JSON text or one of xgrammar's models."""
-    return Guide(Constraint.structural_tag(tag, compact=compact), vocabulary)
+    return Guide(
+        Constraint.structural_tag(tag, compact=compact, key_order=key_order, extra_keys=extra_keys), vocabulary
+    )

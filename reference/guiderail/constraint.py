@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from .engine.jit import kernels
 from .engine.program import Program, assemble
 from .limits import MAX_SCHEMA_CHARS, ConstraintError, check_source, compiling
 from .schema.document import schema_text
+from .schema.style import STYLES, ExtraKeys, KeyOrder, Style
 from .schema.writer import read_schema
 from .syntax.expr import Text, alt
 from .syntax.gbnf import looks_like_gbnf, read_gbnf
@@ -19,17 +20,10 @@ from .syntax.regex import read_regex
 from .tags.reader import read_tag
 from .vocabulary import Vocabulary
 
-KeyOrder = Literal["schema", "any"]
-
-_JSON_KINDS = {  # whether each is compact, and whether its keys come in any order
-    "json": (False, False),
-    "compact-json": (True, False),
-    "any-order-json": (False, True),
-    "compact-any-order-json": (True, True),
-}
+JSON_KINDS = {f"{style.prefix()}json": style for style in STYLES}
+TAG_KINDS = {f"{style.prefix()}structural-tag": style for style in STYLES}
 _READERS = {"regex": read_regex, "lark": read_lark, "gbnf": read_gbnf}
-TAG_KINDS = {"structural-tag": False, "compact-structural-tag": True}
-KINDS = (*_JSON_KINDS, *_READERS, "choice", *TAG_KINDS)
+KINDS = (*JSON_KINDS, *_READERS, "choice", *TAG_KINDS)
 
 
 def _options(source: str) -> list[str]:
@@ -50,14 +44,16 @@ class Constraint:
     source: str
 
     @classmethod
-    def json_schema(cls, schema: Any, *, compact: bool = False, key_order: KeyOrder = "schema") -> Constraint:
+    def json_schema(
+        cls, schema: Any, *, compact: bool = False, key_order: KeyOrder = "auto", extra_keys: ExtraKeys = "invited"
+    ) -> Constraint:
         """JSON that satisfies a schema: a dict, a boolean, JSON text or a Pydantic model.
 
-        `compact` forbids whitespace. `key_order` is "schema" for the order of `properties`, or "any".
+        `compact` forbids whitespace. `key_order` is "auto" to keep only the required keys in order, "schema" for the
+        order of `properties`, or "any". `extra_keys` is "invited" for no undeclared key unless the schema asks for
+        some, or "any" for all that it permits.
         """
-        if key_order not in ("schema", "any"):
-            raise ConstraintError(f'`key_order` must be "schema" or "any", not {key_order!r}')
-        kind = next(kind for kind, layout in _JSON_KINDS.items() if layout == (bool(compact), key_order == "any"))
+        kind = Style(compact, key_order, extra_keys).prefix() + "json"
         with compiling():
             return cls(kind, schema_text(schema))
 
@@ -83,11 +79,16 @@ class Constraint:
         return cls("choice", source)
 
     @classmethod
-    def structural_tag(cls, tag: Any, *, compact: bool = False) -> Constraint:
-        """Text that fits a structural tag in either of vLLM's forms: a dict, JSON text or one of xgrammar's models."""
+    def structural_tag(
+        cls, tag: Any, *, compact: bool = False, key_order: KeyOrder = "auto", extra_keys: ExtraKeys = "invited"
+    ) -> Constraint:
+        """Text that fits a structural tag in either of vLLM's forms: a dict, JSON text or one of xgrammar's models.
+
+        The options are those of `json_schema`, and hold for each schema in the tag.
+        """
         with compiling():
             source = schema_text(tag.model_dump(by_alias=True) if hasattr(tag, "model_dump") else tag)
-        return cls("compact-" * bool(compact) + "structural-tag", source)
+        return cls(Style(compact, key_order, extra_keys).prefix() + "structural-tag", source)
 
     def program(self, *, timed: bool = True, vocabulary: Vocabulary | None = None) -> Program:
         """Compile. `timed=False` lifts the CPU limit, for a constraint that another process has already accepted.
@@ -96,8 +97,8 @@ class Constraint:
         """
         kernels()  # loading them is not the constraint's time
         with compiling(timed):
-            if self.kind in _JSON_KINDS:
-                return assemble(*read_schema(schema_text(self.source), *_JSON_KINDS[self.kind]))
+            if self.kind in JSON_KINDS:
+                return assemble(*read_schema(schema_text(self.source), JSON_KINDS[self.kind]))
             if self.kind in TAG_KINDS:
                 return assemble(*read_tag(schema_text(self.source), vocabulary, TAG_KINDS[self.kind]))
             if self.kind == "choice":

@@ -18,6 +18,7 @@ from .punctuation import MAX_INDENT, Punctuation
 from .reader import Reader
 from .shapes import EVERYTHING, KINDS, Arrays, Literals, Numbers, Shape, Strings
 from .strings import string_texts
+from .style import Style
 from .terms import TRUE, Term, Terms
 
 _FREE_CONTAINERS = frozenset((kind, EVERYTHING[kind]) for kind in ("array", "object"))
@@ -118,10 +119,12 @@ def common_writer(indent: int | None, markers: Markers) -> Writer:
     return writer
 
 
-def read_schema(text: str, compact: bool, any_order: bool) -> tuple[Expr, int, tuple[Rule, ...]]:
+def read_schema(text: str, style: Style) -> tuple[Expr, int, tuple[Rule, ...]]:
     """Return the expression of a schema's instances, how to check their keys, and the rules that all schemas share."""
     terms = Terms()
-    writer = common_writer(None if compact else MAX_INDENT, NO_MARKERS).successor(Algebra(terms), any_order)
+    writer = common_writer(None if style.compact else MAX_INDENT, NO_MARKERS).successor(
+        Algebra(terms), style.key_order == "any"
+    )
     root = writer.value(Reader(Document(text), terms).root())
     writer.finish()
     return root, writer.key_check, writer.shared_rules()

@@ -16,6 +16,7 @@ from ..schema.document import Document, schema_text
 from ..schema.parameters import NOTATIONS, Notation, Parameters
 from ..schema.punctuation import MAX_INDENT
 from ..schema.reader import Reader
+from ..schema.style import Style
 from ..schema.terms import Terms
 from ..schema.writer import Writer, common_writer
 from ..syntax.expr import EMPTY, Automaton, Expr, JsonValue, Rule, alt, optional, repeat, seq
@@ -105,8 +106,8 @@ def _format(tag: Any) -> Any:
 class _Schemas:
     """The schemas of one tag, which share their formulas and their rules."""
 
-    def __init__(self, literal: Any, markers: frozenset[str], compact: bool) -> None:
-        self._literal, self._markers, self._compact = literal, markers, compact
+    def __init__(self, literal: Any, markers: frozenset[str], style: Style) -> None:
+        self._literal, self._markers, self._style = literal, markers, style
         self._algebra = Algebra(Terms())
         self.writers: list[Writer] = []
         self._writer, self._read = cache(self._new_writer), cache(self._expression)
@@ -137,7 +138,7 @@ class _Schemas:
         if notation and (suffix := _get(node, "marker_suffix", str, "")):
             opening, between, closing = (re.sub("(?<=[a-z])>", lambda _: f"{suffix}>", text) for text in notation[:3])
             notation = Notation(opening, between, closing)
-        blanks = 0 if self._compact else _get(node, "max_whitespace_cnt", int, UNBOUNDED)
+        blanks = 0 if self._style.compact else _get(node, "max_whitespace_cnt", int, UNBOUNDED)
         indent = min(blanks - 1, MAX_INDENT) if blanks > 0 else None
         text = schema_text(_get(node, "json_schema", (dict, bool, str)))
         return self._read(text, notation, excludes, indent, _get(node, "any_order", bool, False))
@@ -146,10 +147,10 @@ class _Schemas:
 class _TagReader:
     """One method for each kind of node."""
 
-    def __init__(self, root: Any, vocabulary: Vocabulary | None, compact: bool) -> None:
+    def __init__(self, root: Any, vocabulary: Vocabulary | None, style: Style) -> None:
         self._texts, self._depth = texts_of(vocabulary), 0
         markers = frozenset(MARKER.findall("\n".join(set(_fixed_texts(root)))))
-        self.schemas = _Schemas(self._texts.literal, markers, compact)
+        self.schemas = _Schemas(self._texts.literal, markers, style)
 
     def read(self, node: Any, closers: Closers = (), usual: str | None = None) -> Expr:
         check_time()
@@ -260,7 +261,7 @@ class _TagReader:
     _token_dispatch = _dispatch
 
 
-def read_tag(text: str, vocabulary: Vocabulary | None, compact: bool) -> tuple[Expr, int, tuple[Rule, ...]]:
+def read_tag(text: str, vocabulary: Vocabulary | None, style: Style) -> tuple[Expr, int, tuple[Rule, ...]]:
     """Return the expression of a tag's texts, how to check its keys, and the rules that it shares with others."""
     try:
         root = _format(json.loads(text, parse_float=Decimal))
@@ -268,7 +269,7 @@ def read_tag(text: str, vocabulary: Vocabulary | None, compact: bool) -> tuple[E
         raise
     except (ValueError, ArithmeticError) as error:
         raise ConstraintError(f"the structural tag is not JSON: {error}") from None
-    reader = _TagReader(root, vocabulary, compact)
+    reader = _TagReader(root, vocabulary, style)
     expr, writers = reader.read(root), reader.schemas.writers
     key_check = max((writer.key_check for writer in writers), default=KEYS_FIXED)
     return expr, key_check, writers[0].shared_rules() if writers else ()

@@ -4,23 +4,8 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-_TIME = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
-_PREFIX = re.compile(
-    rf"""[\s>│|]*+(?:(?:
-        (?P<level>INFO|DEBUG|WARNING|WARN|ERROR|CRITICAL|FATAL)(?::[\w.]+:(?=\S)|:|(?=[\s\[]|$))
-      | (?:\d{{4}}[-/])?\d\d[-/]\d\d[T ]{_TIME}(?:Z|[+-]\d\d:?\d\d)?(?:[ ]-(?=[ ]))?
-      | \[?(?P<origin>[\w./]{{1,120}}\.py):\d+\]
-      | \[[^\]\[]{{1,80}}\]:?(?=\s|$)
-      | \((?P<process>[^()]{{0,60}}pid=\d+)[^()]{{0,60}}\)
-      | [A-Z][a-z][a-z][ ]+\d+[ ]{_TIME}[ ]\S+[ ]\S+:     # syslog
-      | std(?:out|err)[ ][FP](?=\s)                       # a container runtime
-      | \#\d+[ ]\d+\.\d+(?=\s)                            # docker build
-      | [\w.-]{{1,60}}[ ]+\|(?=[ ]|$)                     # docker compose
-      | E(?=[ ]{{3}})                                     # pytest
-    )[\s>│|]*+){{0,10}}""",
-    re.VERBOSE,
-)
-_RANK = re.compile(r"\[rank\d+\]")
+from ..util.log_lines import prefix_of
+
 _FRAMES = (
     re.compile(r'File "(?P<path>[^"]{1,400})", line \d+(?:, in (?P<function>\S+))?'),
     re.compile(r'File "(?P<path>[^"]{1,400}\.py)"(?:,? in (?P<function>\S+))?'),
@@ -95,12 +80,8 @@ class Raised:
 
 def split_prefix(line: str) -> tuple[str, str, str, str]:
     """A line's log level, the process and the source file that wrote it, and the rest."""
-    match = _PREFIX.match(line)
-    assert match is not None  # every part is optional
-    process = match["process"] or ""
-    if "[rank" in line and (rank := _RANK.search(line, 0, match.end())):
-        process += rank[0]
-    return match["level"] or "", process, match["origin"] or "", line[match.end() :].rstrip(" \t│")
+    level, writer, origin, length = prefix_of(line)
+    return level, writer, origin, line[length:].rstrip(" \t│")
 
 
 def telling_parts(line: str, start: int, length: int) -> list[str]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 from ..errors import UsageError
+from ..util.log_lines import TEXT_FIELDS
 from ..util.text import log_codec, strip_colour
 from .lines import telling_parts
 from .skim import skimmed
@@ -22,7 +23,6 @@ _INVISIBLE = "\ufeff\u200b\x00\x1a"
 _ENTITIES = {"&quot;": '"', "&#39;": "'", "&#x27;": "'", "&lt;": "<", "&gt;": ">", "&nbsp;": " "}
 _LINE_ENDS = {"\r\n": "\n", "\r": "\n"}
 _REPLACEMENTS = {**_LOOKALIKES, **dict.fromkeys(_INVISIBLE, ""), **_ENTITIES, **_LINE_ENDS}
-_LOG_FIELDS = ("log", "message", "msg", "textPayload", "MESSAGE", "exc_info", "exception", "stack_trace")
 _RUN_TOGETHER = re.compile(
     r' (?=File "[^"]{1,300}", line \d|[\w.]{0,80}(?:Error|Exception): |During handling |The above )'
 )
@@ -80,7 +80,7 @@ def _json_log(line: str) -> str | None:
         return None
     if "code" in record or "object" in record:  # an API's error reply, which is read as it stands
         return None
-    text = "\n".join(record[name] for name in _LOG_FIELDS if isinstance(record.get(name), str))
+    text = "\n".join(record[name] for name in TEXT_FIELDS if isinstance(record.get(name), str))
     level = record.get("level") or record.get("levelname") or record.get("severity")
     return clean(f"{level.upper()} {text}" if isinstance(level, str) else text).rstrip("\n") if text else None
 

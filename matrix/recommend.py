@@ -12,10 +12,10 @@ from .constraints.fields import family_label
 from .diagnose import gpus, rules
 from .diagnose.facts import parse_requirement, parse_version
 from .diagnose.installation import backend_flag
-from .diagnose.summary import Release, Server, summarise
 from .errors import UsageError, nearest
 from .outcomes import Evidence, Outcome
 from .records import FAILURES, version_order
+from .results.release import Release, Server, summarise
 
 __all__ = ["FEATURES", "Advice", "Choice", "Need", "install_command", "recommend", "summarise"]
 

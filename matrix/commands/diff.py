@@ -7,7 +7,7 @@ import typer
 
 from .. import records
 from ..errors import EXIT_FOUND, UsageError
-from ..report import changes, markdown
+from ..report.output import changes, markdown
 from ..util.terminal import show, show_json, show_page
 
 MAX_MARKDOWN_ROWS = 300  # GitHub drops a job summary of more than 1 MiB

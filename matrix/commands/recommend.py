@@ -11,9 +11,9 @@ import typer
 
 from ..cells import native_arch
 from ..diagnose import gpus
-from ..diagnose.digest import shipped
 from ..errors import EXIT_USAGE, UsageError
 from ..recommend import FEATURES, Advice, Need, recommend
+from ..results.digest import shipped
 from ..util.terminal import show_json, show_page
 
 _CPU_ARCHS = ("x86_64", "aarch64")

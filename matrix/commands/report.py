@@ -8,8 +8,9 @@ import typer
 
 from ..errors import EXIT_FOUND, UsageError
 from ..records import RESULTS_NAME
-from ..report import publish, site
-from ..report.terminal import print_rows, print_totals
+from ..report import site
+from ..report.output import publish
+from ..report.output.terminal import print_rows, print_totals
 from ..store import load
 from ..util.files import write_all
 from ..util.terminal import show

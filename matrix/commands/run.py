@@ -61,7 +61,7 @@ def command(
     from ..install.opening import Options, runner_for
     from ..install.target import Target
     from ..records import Worker
-    from ..report.terminal import print_rows, print_totals
+    from ..report.output.terminal import print_rows, print_totals
     from ..run import Plan, gates, run
     from ..run.plan import NEED_WEIGHTS, check_names
     from ..store import Store

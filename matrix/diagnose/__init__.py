@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import UsageError
+from ..results.digest import Digest, shipped
 from . import reader, rules
-from .digest import Digest, shipped
 from .facts import Facts
 from .findings import Diagnosis, Finding
 from .installation import Installation

@@ -10,10 +10,10 @@ from packaging.version import Version
 
 from ..constraints.fields import NEW_FIELDS_SINCE
 from ..records import version_order
-from .digest import Digest
+from ..results.digest import Digest
+from ..results.release import Release, Server
 from .facts import Facts, Trust, parse_requirement, parse_version
 from .stack import PLATFORM_PLUGINS, backend_package
-from .summary import Release, Server
 
 NEW_FLAGS = NEW_FIELDS_SINCE
 """From here on the backend is chosen with ``--structured-outputs-config``."""

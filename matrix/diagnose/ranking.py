@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
+from ..results.digest import Digest
 from . import exchange, rules, stack, versions
-from .digest import Digest
 from .explain import Errors, Rank, explain
 from .facts import Trust
 from .findings import IN_SERVER_LOG, UNKNOWN, Diagnosis, Finding, with_commands

@@ -8,11 +8,11 @@ import typer
 
 from .. import records, store
 from ..errors import EXIT_FOUND, EXIT_USAGE, GuidecheckError, UsageError
+from ..results.digest import PATH, Digest
+from ..results.release import summarise
 from ..util.files import write_atomic
 from ..util.terminal import say
 from ..util.text import read_text
-from .digest import PATH, Digest
-from .summary import summarise
 
 OUTCOMES = "outcomes.json"
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from ..cells import native_arch
 from ..diagnose import rules, stack
-from ..diagnose.digest import Digest, shipped
 from ..diagnose.explain import explain
 from ..diagnose.facts import Facts, Trust
 from ..diagnose.findings import Diagnosis, Finding, pip_install, with_commands
@@ -15,6 +14,7 @@ from ..diagnose.matching import Hit, finding_for
 from ..diagnose.ranking import judge, not_yet_blamed
 from ..diagnose.scan import Scan
 from ..outcomes import Outcome
+from ..results.digest import Digest, shipped
 from .collected import Check, Collected
 
 _CACHE_RULES = {"outlines": "outlines-cache-unusable", "numba": "numba-cache-no-locator"}

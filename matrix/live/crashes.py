@@ -7,9 +7,9 @@ from functools import cache
 from packaging.version import Version
 
 from ..constraints import corpus
-from ..diagnose.digest import shipped
-from ..diagnose.summary import Release
 from ..records import version_order
+from ..results.digest import shipped
+from ..results.release import Release
 from . import features as named
 
 _GRAMMARS = [{named.GRAMMAR}, {named.ONE_WORD_GRAMMAR}]

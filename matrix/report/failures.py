@@ -9,13 +9,15 @@ from textwrap import dedent
 
 from ..diagnose import KnownFailure, diagnose_text, rules, stack
 from ..diagnose.findings import IN_SERVER_LOG, UNKNOWN, Finding
-from ..diagnose.summary import is_substitute
 from ..outcomes import Outcome
 from ..records import KEY_FIELDS, Record
+from ..results.queries import exactly
+from ..results.subjects import is_substitute
 from ..store import Results
+from ..util.grouping import grouped
 from ..util.scrub import without_noise
-from . import marks
-from .grid import Cell, exactly, grouped
+from .tables import marks
+from .tables.grid import Cell
 
 MAX_FINDINGS = 2
 STACK = (

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 
 from ..constraints.fields import family_label
 from ..constraints.uses import SPECULATION, TOOLS
-from ..diagnose.summary import is_substitute
 from ..outcomes import Evidence, Outcome
 from ..records import Record, calibration
 from ..records.setup import REFERENCE
-from . import marks, own_worker, search, words
-from .grid import grouped, spans
-from .own_worker import Emulated
-from .platforms import VENDORS, arch_order
-from .subjects import NEEDS, SUBSTITUTES, Server, Subject, main_line, subjects
-from .support import MAIN_NEEDS, evidence_label, level_of, main_cells
+from ..results.subjects import NEEDS, SUBSTITUTES, Server, Subject, is_substitute, main_line, subjects
+from ..util.grouping import grouped
+from .tables import marks, own_worker, words
+from .tables.cells import install_cell, probe_cell
+from .tables.grid import spans
+from .tables.own_worker import Emulated
+from .tables.platforms import VENDORS, arch_order
+from .tables.support import MAIN_NEEDS, evidence_label, level_of, main_cells
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def _newest(line: Sequence[Subject], emulated: Mapping[str, Emulated]) -> Iterat
                 level = evidence_label(level_of(main, server))
                 through = server.fields and f" through {server.fields}"
                 yield Finding(
-                    f"vLLM {subject.vllm} enforces basic {search.listed(working)} constraints{through}.",
+                    f"vLLM {subject.vllm} enforces basic {words.listed(working)} constraints{through}.",
                     f"With its default backend, {server.backend}.{rest} Evidence: {level}.",
                     "support",
                 )
@@ -124,7 +125,7 @@ def _speculation(line: Sequence[Subject]) -> Iterator[Finding]:
 
 
 def _installs(line: Sequence[Subject]) -> Iterator[Finding]:
-    found = {subject.vllm: subject.install_cell.mark for subject in line if subject.install_cell}
+    found = {subject.vllm: cell.mark for subject in line if (cell := install_cell(subject))}
     judged = [name for name, mark in found.items() if mark.outcome.is_verdict]
     broken = [name for name in judged if found[name].outcome.is_fault]
     if broken:
@@ -181,7 +182,7 @@ def _substitutes(records: Sequence[Record]) -> Iterator[Finding]:
 
 
 def _main_words(server: Server) -> str:
-    cells = {NEEDS[need]: cell.mark.word if (cell := server.cell(need)) else "not run" for need in MAIN_NEEDS}
+    cells = {NEEDS[need]: cell.mark.word if (cell := probe_cell(server, need)) else "not run" for need in MAIN_NEEDS}
     return ", ".join(f"{name} {word}" for name, word in cells.items())
 
 
@@ -205,7 +206,7 @@ def _coverage(records: Sequence[Record]) -> Iterator[Finding]:
     ran = (r for r in records if r.evidence == Evidence.HARDWARE and r.outcome.is_verdict)
     if devices := sorted({f"{record.vendor} {record.gpu_arch or ''}".strip() for record in ran}):
         detail = "Every other result comes from a stand-in or emulated worker, or from reading the release's files."
-        yield Finding(f"Results on real hardware: {search.listed(devices)}.", detail, "platforms")
+        yield Finding(f"Results on real hardware: {words.listed(devices)}.", detail, "platforms")
     else:
         detail = (
             "A stand-in worker covers the API, scheduler and grammar code. Emulation adds the logic of the GPU's mask "

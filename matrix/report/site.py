@@ -12,33 +12,17 @@ from .. import axes
 from ..constraints import corpus
 from ..diagnose import KnownFailure, known_failures
 from ..records import SCHEMA_PATH
+from ..results.subjects import NEEDS, Subject, backend_order, main_line, subjects, without_calibration
 from ..store import Results
-from . import (
-    answers,
-    browser_data,
-    chart,
-    details,
-    failures,
-    features,
-    findings,
-    headline,
-    marks,
-    overview,
-    own_worker,
-    platforms,
-    programs,
-    search_features,
-    search_gpus,
-    search_parsers,
-    shards,
-    speed,
-    support,
-    uses,
-)
-from .grid import Cell, by_aside, encoded, grouped
-from .publish import NOTICE
+from ..util.grouping import grouped
+from . import failures, findings
+from .output import browser_data, details, overview, programs, shards
+from .output.publish import NOTICE
+from .search import gpus, keywords, picker
+from .search import parsers as parser_answers
 from .second_process import in_second_process
-from .subjects import NEEDS, Subject, backend_order, main_line, subjects, without_calibration
+from .tables import chart, features, headline, marks, own_worker, parsers, platforms, speed, support
+from .tables.grid import Cell, by_aside, encoded
 
 HERE = Path(__file__).parent
 TWO_CORES_FROM = 2000
@@ -127,8 +111,8 @@ class _Pages:
             "support",
             findings=found,
             newest=self.served[0],
-            gpus=answers.gpus(self.results.records),
-            needs={name: need.title for name, need in answers.NEEDS.items()},
+            gpus=picker.gpus(self.results.records),
+            needs={name: need.title for name, need in picker.NEEDS.items()},
             installed=list(self.pages),
             backends=_backends(self.subjects),
             probes={need: NEEDS[need] for need in support.MAIN_NEEDS},
@@ -156,8 +140,8 @@ class _Pages:
             sections = {
                 "Requests": [grid for subject in own if (grid := features.by_probe(subject))],
                 "Features": [grid for subject in own if (grid := features.by_feature(subject, feature_of))],
-                "Tool parsers": [grid for subject in own for grid in uses.by_case(subject, "tools")],
-                "Reasoning parsers": [grid for subject in own for grid in uses.by_case(subject, "reasoning")],
+                "Tool parsers": [grid for subject in own for grid in parsers.by_case(subject, "tools")],
+                "Reasoning parsers": [grid for subject in own for grid in parsers.by_case(subject, "reasoning")],
                 "Install and import": [grid for subject in own if (grid := features.by_install(subject))],
             }
             yield self._page(
@@ -165,10 +149,10 @@ class _Pages:
             )
 
     def tools(self) -> tuple[str, str]:
-        grids = uses.over_releases(self.line) | uses.compared(self.line)
+        grids = parsers.over_releases(self.line) | parsers.compared(self.line)
         tested = {column.title for grid in grids.values() for column in grid.columns}
         return self._page(
-            "tools", grids=grids, sections=uses.SECTIONS, tested=[name for name in self.pages if name in tested]
+            "tools", grids=grids, sections=parsers.SECTIONS, tested=[name for name in self.pages if name in tested]
         )
 
     def platforms(self) -> tuple[str, str]:
@@ -193,8 +177,8 @@ def _scripts(data: Iterable[tuple[str, object]]) -> dict[str, str]:
 
 
 def _searchable(results: Results, line: Sequence[Subject], feature_of: Mapping[str, str]) -> list[dict[str, object]]:
-    keywords, parsers = search_features.answers(line, feature_of), search_parsers.answers(line)
-    return [answer.to_dict() for answer in (*keywords, *parsers, *search_gpus.answers(results.records))]
+    found = (*keywords.answers(line, feature_of), *parser_answers.answers(line), *gpus.answers(results.records))
+    return [answer.to_dict() for answer in found]
 
 
 def _diagnosed(results: Results, found: Sequence[Subject], pages: _Pages) -> dict[str, str]:
@@ -218,7 +202,7 @@ def build(results: Results) -> Report:
         partial(_diagnosed, results, found, pages), worthwhile=len(records) >= TWO_CORES_FROM
     ) as diagnosed:
         main_findings = findings.find(found, records)
-        files = _scripts({"about": shards.about(results.releases), "answers": answers.build(results, found)}.items())
+        files = _scripts({"about": shards.about(results.releases), "answers": picker.build(results, found)}.items())
         files |= _scripts([("search", _searchable(results, pages.line, feature_of))])
         for path in sorted(HERE.glob("static/*.*s")):
             files[f"site/{path.name}"] = path.read_text(encoding="utf-8")

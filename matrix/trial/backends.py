@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from ..constraints import Fault
-from ..diagnose.digest import shipped
 from ..diagnose.installation import backend_flag
 from ..outcomes import Outcome
 from ..records.setup import REFERENCE
+from ..results.digest import shipped
 from .results import BestBackend, Fix, Row, version_of
 
 _SERVE_REFERENCE = "guiderail serve MODEL --enforce-all"

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from ..constraints import Constraint, Kind, Verdict
-from ..diagnose.digest import shipped
 from ..outcomes import Outcome
 from ..records import version_order
+from ..results.digest import shipped
 from ..schemas.rewriting import Rewrite, rewrites
 from ..util.json_data import loads
 from .inputs import FIXED_SUFFIX

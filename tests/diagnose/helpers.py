@@ -3,9 +3,9 @@
 import json
 
 from guidecheck.diagnose import diagnosis_of
-from guidecheck.diagnose.digest import Digest
-from guidecheck.diagnose.summary import summarise
 from guidecheck.records import Record
+from guidecheck.results.digest import Digest
+from guidecheck.results.release import summarise
 
 SITE = "/opt/env/lib/python3.11/site-packages"
 BASIC = ("regex/chat", "json/chat", "choice/chat", "cfg/gbnf/chat", "cfg/gbnf/completions", "cfg/lark/chat")

@@ -6,9 +6,9 @@ import pytest
 from guidecheck.constraints import corpus
 from guidecheck.constraints.uses import MAIN_CASES
 from guidecheck.diagnose import gpus
-from guidecheck.diagnose.digest import Digest
 from guidecheck.errors import UsageError
 from guidecheck.recommend import Need, install_command, recommend
+from guidecheck.results.digest import Digest
 
 from .helpers import DIGEST, ENVIRONMENTS, RECORDS, digest_of, kernel, server
 

@@ -5,7 +5,7 @@ import pytest
 from packaging.specifiers import SpecifierSet
 
 from guidecheck.diagnose import diagnose_text, known_failures, rules, stack
-from guidecheck.diagnose.digest import Digest
+from guidecheck.results.digest import Digest
 
 from .helpers import diagnose, first, ids, traceback
 

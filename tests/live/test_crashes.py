@@ -9,10 +9,10 @@ from packaging.version import Version
 
 from guidecheck import records
 from guidecheck.constraints import Constraint, Kind, Request, Route, ToolChoice, canaries, corpus
-from guidecheck.diagnose.digest import shipped
 from guidecheck.live import crashes
 from guidecheck.live.features import features, request_features
 from guidecheck.live.safety import objection
+from guidecheck.results.digest import shipped
 from guidecheck.run import basic_probes
 
 PLAIN = (Kind.REGEX, Kind.JSON, Kind.CHOICE)

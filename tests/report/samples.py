@@ -3,9 +3,9 @@
 import json
 
 from guidecheck.cli import main
-from guidecheck.diagnose.summary import SUBSTITUTE
 from guidecheck.outcomes import worst
 from guidecheck.records import Record
+from guidecheck.results.subjects import SUBSTITUTE
 from guidecheck.util.digests import digest
 
 DATE = "2026-01-02T03:04:05Z"

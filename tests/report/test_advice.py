@@ -2,7 +2,7 @@
 
 from guidecheck import axes
 from guidecheck.recommend import summarise
-from guidecheck.report import advice
+from guidecheck.report.search import advice
 
 from .samples import ENVIRONMENT, kernels, server
 

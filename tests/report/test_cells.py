@@ -4,7 +4,8 @@ import pytest
 
 from guidecheck.diagnose import diagnose_text
 from guidecheck.report.failures import Diagnoses
-from guidecheck.report.subjects import subjects
+from guidecheck.report.tables.cells import probe_cell
+from guidecheck.results.subjects import subjects
 from guidecheck.store import Results
 
 from .samples import record
@@ -16,7 +17,7 @@ from .samples import record
 )
 def test_a_server_that_did_not_start_says_why_in_each_need(outcome, state, word):
     (subject,) = subjects([record(probe="serve", variant=None, outcome=outcome)])
-    cell = subject.servers[0].cell("regex")
+    cell = probe_cell(subject.servers[0], "regex")
     assert (cell.mark.state, cell.mark.word, cell.query["probe"]) == (state, word, ("serve",))
 
 

@@ -6,10 +6,11 @@ from dataclasses import replace
 import pytest
 from rich.console import Console
 
-from guidecheck.diagnose.summary import SUBSTITUTE
 from guidecheck.records import merge
-from guidecheck.report import findings, platforms, support, terminal
-from guidecheck.report.subjects import subjects
+from guidecheck.report import findings
+from guidecheck.report.output import terminal
+from guidecheck.report.tables import platforms, support
+from guidecheck.results.subjects import SUBSTITUTE, subjects
 
 from .samples import kernels, run, server, step, write
 

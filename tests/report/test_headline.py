@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from guidecheck.report import headline, markdown
+from guidecheck.report.output import markdown
+from guidecheck.report.tables import headline
 
 from .samples import conformance, record, server, step
 from .test_tables import line, words

@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 from guidecheck import axes
-from guidecheck.diagnose.summary import summarise
 from guidecheck.install.models import small
 from guidecheck.records import merge
-from guidecheck.report import findings, headline, own_worker, support
-from guidecheck.report.subjects import subjects, without_calibration
+from guidecheck.report import findings
+from guidecheck.report.tables import headline, own_worker, support
+from guidecheck.results.release import summarise
+from guidecheck.results.subjects import subjects, without_calibration
 
 from .samples import server
 

@@ -4,7 +4,7 @@ import pytest
 
 from guidecheck import records
 from guidecheck.outcomes import Outcome
-from guidecheck.report.search import ruling
+from guidecheck.report.search.answer import ruling
 
 from .samples import CRASH, HOSTILE, calls, conformance, field, kernels, record, run, write
 from .test_browser import opened, shown

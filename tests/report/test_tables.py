@@ -7,10 +7,13 @@ from rich.console import Console
 
 from guidecheck.outcomes import Evidence, Outcome
 from guidecheck.records import OUTCOMES, merge
-from guidecheck.report import chart, features, findings, markdown, marks, platforms, reproduce, support
-from guidecheck.report.grid import spans
-from guidecheck.report.subjects import main_line, subjects
-from guidecheck.report.terminal import print_rows, print_totals
+from guidecheck.report import findings
+from guidecheck.report.output import markdown, reproduce
+from guidecheck.report.output.terminal import print_rows, print_totals
+from guidecheck.report.tables import chart, features, marks, platforms, support
+from guidecheck.report.tables.cells import install_cell, probe_cell
+from guidecheck.report.tables.grid import spans
+from guidecheck.results.subjects import main_line, subjects
 
 from .samples import HOSTILE, conformance, kernels, record, server, step
 
@@ -126,7 +129,7 @@ def test_a_release_that_never_installed_keeps_its_row():
 
 def test_a_server_that_did_not_start_is_not_shown_as_untested():
     found = [record(probe="serve", variant=None, outcome="crash"), record(outcome="not-run")]
-    assert line(found)[0].servers[0].cell("regex").mark.word == "no start"
+    assert probe_cell(line(found)[0].servers[0], "regex").mark.word == "no start"
 
 
 def test_a_kernel_that_compiles_does_not_make_a_gpu_usable():
@@ -221,4 +224,4 @@ def test_reproduce_commands():
 @pytest.mark.parametrize(("outcome", "word"), [("pass", "needs mends"), ("broken", "broken")])
 def test_a_mended_install_that_was_only_imported(outcome, word):
     found = [step("resolve", "broken"), step("import", outcome, install="mended", variant="vllm")]
-    assert subjects(found)[0].install_cell.mark.word == word
+    assert install_cell(subjects(found)[0]).mark.word == word

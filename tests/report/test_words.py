@@ -1,7 +1,7 @@
 """Readers' words for the names of probes and cases."""
 
 from guidecheck.constraints import corpus
-from guidecheck.report import words
+from guidecheck.report.tables import words
 from guidecheck.run import reasoning_cases, tool_cases
 
 

@@ -1,0 +1,36 @@
+"""The command that makes a record again."""
+
+from ...outcomes import Evidence
+from ...records import Record
+from ...results.subjects import Platform
+
+
+def command(record: Record) -> list[str]:
+    """The command's words, unquoted."""
+    parts = (record.vllm, record.vendor, record.gpu_arch or "*", record.cpu_arch or "*", f"py{record.python or '*'}")
+    selection = ["--select", "-".join(parts)]
+    if record.evidence in (Evidence.RESOLVED, Evidence.INSPECTED) and record.install != "mended" and not record.build:
+        part = "resolve" if (record.probe, record.vendor) == ("resolve", "cuda") else record.vendor
+        return ["guidecheck", "survey", *selection, "--only", part, "--again"]
+    # Resolving and installing come before any probe, and importing is the cheapest.
+    probe = "import" if record.probe in ("resolve", "install") else record.probe
+    narrowing = {"--engine": record.engine, "--backend": record.backend, "--probe": probe}
+    if probe in ("tools", "reasoning"):
+        narrowing["--parser"] = record.reasoning_parser or record.tool_parser
+    if (model := Platform.of(record).model) and not model.startswith("folder "):
+        narrowing["--model"] = model
+    options = [word for flag, value in narrowing.items() if value for word in (flag, value)]
+    if record.evidence == Evidence.EMULATED:
+        options += ["--worker", "own", "--device", "none"]
+    if record.evidence == Evidence.HARDWARE:
+        options += ["--require", "hardware"]
+    elif probe == "serving" or (probe == "conformance" and record.data.get("scope") in ("full", "partial")):
+        options.append("--full")
+    return ["guidecheck", "run", *selection, *options, "--again"]
+
+
+def caveat(record: Record) -> str | None:
+    """What the command alone does not bring back."""
+    if record.build:
+        return f"As it stands this tests the official release. Add the options that chose this build: {record.build}."
+    return "Add --suite with a checkout of the JSON Schema Test Suite." if record.probe == "suite" else None

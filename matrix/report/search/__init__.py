@@ -1,0 +1,1 @@
+"""The answers that the site's search box and picker give."""

@@ -1,0 +1,82 @@
+"""The search box's answers on GPUs."""
+
+import re
+from collections.abc import Iterator, Sequence
+from urllib.parse import urlencode
+
+from ...diagnose.gpus import MODELS
+from ...outcomes import Evidence, Outcome
+from ...records import Record
+from ...results.queries import exactly
+from ...util.grouping import grouped
+from ..tables import marks, platforms
+from ..tables.grid import Cell, Column, Grid, Row, fold
+from .advice import cpu_beside
+from .answer import Answer
+from .picker import gpu_title
+
+
+def _lead(release: str, name: str, records: Sequence[Record]) -> str:
+    """What the newest release's files show. They can rule a GPU out, but never show that it works."""
+    binaries = [record for record in records if record.variant == "binaries"]
+    mark = platforms.kernel_mark(records)
+    code = platforms.kernel_mark(binaries) if binaries else None
+    if code is None or not code.outcome.is_verdict:
+        return f"Unknown: the files of vLLM {release} do not show whether it is built for {name}."
+    if code.outcome == Outcome.PASS:
+        but = f", but not every check passed ({mark.word})" if mark.outcome != Outcome.PASS else ""
+        return f"vLLM {release} is built for {name}{but}."
+    if "code" in binaries[0].data:
+        return f"Not with the default index's torch, which for vLLM {release} has no code for {name}."
+    return f"No: vLLM {release} does not run on {name}."
+
+
+def _answer(arch: str, inspected: Sequence[Record], on_device: Sequence[Record]) -> Answer:
+    name, cpu_arch = gpu_title(arch), cpu_beside(arch)
+    patterns = [
+        re.escape(arch).replace("sm", "sm[_ ]?") + "[af]?" * arch.startswith("sm"),
+        *filter(None, [MODELS.get(arch)]),
+    ]
+    files = grouped(reversed(platforms.kernels_on(inspected, cpu_arch)), lambda record: record.vllm)
+    runs = grouped(reversed(on_device), lambda record: record.vllm)
+    common = exactly(gpu_arch=arch, build="")
+    tables = [
+        Grid(title, "vLLM", [Column(arch)], fold(Row((it,), (Cell(mark(own)),)) for it, own in found.items()), query)
+        for title, found, mark, query in (
+            ("On a real device", runs, marks.of_records, {**common, **exactly(worker=Evidence.HARDWARE)}),
+            (
+                f"Code and kernels, on {cpu_arch}",
+                files,
+                platforms.kernel_mark,
+                {**common, **exactly(probe="kernels", worker=""), "cpu_arch": (cpu_arch, "")},
+            ),
+        )
+        if found
+    ]
+    lead, notes = f"Unknown: no release was inspected for {name}.", []
+    links = {"site/platforms.html": "All platforms"}
+    if files:
+        newest = next(iter(files))
+        lead, notes = (
+            _lead(newest, name, files[newest]),
+            ["This comes from reading and compiling each release's files."],
+        )
+        binaries = {it: [record for record in own if record.variant == "binaries"] for it, own in files.items()}
+        built = next((it for it, own in binaries.items() if own and platforms.kernel_mark(own).state == "pass"), None)
+        if built and built != newest:
+            notes.insert(0, f"The newest release known to be built for it is {built}.")
+        links = {
+            f"index.html#{urlencode({'vllm': built or newest, 'gpu': arch})}": "What to install, and the flags"
+        } | links
+    notes += [] if runs else ["No official release has run on this GPU in these results."]
+    return Answer("GPU", f"Does vLLM run on {name}?", [arch], lead, notes, tables, links, patterns)
+
+
+def answers(records: Sequence[Record]) -> Iterator[Answer]:
+    """One for each architecture that has records of the official releases, or whose GPUs are known by name."""
+    official = (it for it in records if it.gpu_arch and it.gpu_arch != "none" and not it.build)
+    by_arch = grouped(official, lambda record: record.gpu_arch or "")
+    for arch in sorted({*by_arch, *MODELS}, key=platforms.arch_order):
+        own = by_arch.get(arch, [])
+        ran = [it for it in own if it.worker == Evidence.HARDWARE and it.outcome.ran]
+        yield _answer(arch, [it for it in own if not it.worker], ran)

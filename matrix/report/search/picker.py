@@ -1,0 +1,156 @@
+"""The data behind the first screen: for a release, a GPU and a need, what works and how to ask for it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+
+from ... import recommend
+from ...constraints import corpus
+from ...constraints.fields import family_label
+from ...outcomes import Evidence, Outcome
+from ...records import NO_VERDICT, Record
+from ...records.setup import REFERENCE
+from ...results.queries import Query, exactly
+from ...results.subjects import Server, Subject
+from ...store import Results
+from ...util.grouping import grouped
+from ..output.shards import page_of
+from ..tables import marks
+from ..tables.cells import install_cell, probe_cell
+from ..tables.grid import encoded
+from ..tables.platforms import arch_order, kernel_mark, kernels_on
+from . import advice
+
+_FAMILIAR = {
+    "sm70": "V100", "sm75": "T4, RTX 20", "sm80": "A100", "sm86": "A10, RTX 30", "sm87": "Jetson Orin",
+    "sm89": "L4, L40S, RTX 40", "sm90": "H100, H200", "sm100": "B200", "sm110": "Jetson Thor", "sm120": "RTX 50",
+    "gfx906": "MI50", "gfx908": "MI100", "gfx90a": "MI250", "gfx942": "MI300X", "gfx950": "MI350",
+    "gfx1030": "RX 6900", "gfx1100": "RX 7900", "gfx1101": "RX 7800", "gfx1151": "Strix Halo", "gfx1200": "RX 9060",
+    "gfx1201": "RX 9070",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Need:
+    """``kind`` is the kind of conformance case, and for a grammar also how its records' variants start."""
+
+    title: str
+    probe: str
+    kind: str
+
+
+NEEDS = {
+    "json": Need("JSON", "json", "json"),
+    "regex": Need("regex", "regex", "regex"),
+    "lark": Need("Lark grammar", "cfg", "lark"),
+    "gbnf": Need("GBNF grammar", "cfg", "gbnf"),
+    "choice": Need("choice", "choice", "choice"),
+}
+
+
+def gpu_title(arch: str) -> str:
+    """An architecture with its best-known GPUs, such as ``V100 (sm70)``."""
+    return f"{_FAMILIAR[arch]} ({arch})" if arch in _FAMILIAR else arch
+
+
+def gpus(records: Sequence[Record]) -> dict[str, str]:
+    """Each GPU architecture with a record, and its name in the picker."""
+    archs = {record.gpu_arch for record in records if record.gpu_arch and record.gpu_arch != "none"}
+    ordered = sorted(archs, key=lambda name: (not name.startswith("sm"), arch_order(name)))
+    return {name: gpu_title(name) for name in ordered}
+
+
+def _opens(mark: marks.Mark, query: Query) -> dict[str, object]:
+    return {**mark.to_dict(), "works": mark.outcome == Outcome.PASS, "query": encoded(query)}
+
+
+def _need(server: Server, need: Need, kind_of: Mapping[str, str]) -> dict[str, object] | None:
+    records = server.probes.get(need.probe, [])
+    if need.probe == "cfg":
+        records = [record for record in records if marks.dialect(record) in ("", marks.DIALECTS[need.kind])]
+    variants = [record.variant for record in records]
+    cell = probe_cell(server, need.probe, variants)
+    if cell is None:
+        return None
+    found = _opens(cell.mark, {"probe": (need.probe,), "variant": tuple(it or "" for it in variants), **cell.query})
+    if example := next((it for it in records if it.outcome == Outcome.PASS and "field" in it.data), None):
+        found["field"] = str(example.data["field"])
+    outcomes = [outcome for name, outcome in server.cases.items() if kind_of.get(name) == need.kind]
+    if outcomes:
+        mark = marks.of_outcomes(outcomes, server.evidence, counted=True)
+        found["cases"] = _opens(mark, exactly(probe="conformance", kind=need.kind))
+        found["judged"] = sum(outcome.is_verdict for outcome in outcomes)
+        found[Outcome.LEAKS] = sum(outcome.is_silent for outcome in outcomes)
+    return found
+
+
+def _server(server: Server, kind_of: Mapping[str, str]) -> dict[str, object]:
+    ignored = (it.variant or "" for it in server.probes.get("other-fields", ()) if it.outcome == Outcome.IGNORED)
+    return {
+        "name": server.name,
+        "default": server.is_default,
+        "reference": server.backend == REFERENCE,
+        "evidence": server.evidence,
+        "query": encoded(server.query),
+        "ignores": sorted(set(map(family_label, ignored))),
+        "needs": {name: _need(server, need, kind_of) for name, need in NEEDS.items()},
+    }
+
+
+def _subject(subject: Subject, kind_of: Mapping[str, str]) -> dict[str, object]:
+    cell = install_cell(subject)
+    return {
+        **asdict(subject.platform),
+        "label": subject.platform.label,
+        "substitute": subject.platform.is_substitute,
+        "query": encoded(subject.query),
+        "install": cell and _opens(cell.mark, cell.query),
+        "servers": [_server(it, kind_of) for it in subject.servers],
+    }
+
+
+def _gpus(records: Sequence[Record]) -> dict[str, object]:
+    found: dict[str, object] = {}
+    official = (it for it in records if it.probe == "kernels" and not it.build and it.evidence != Evidence.HARDWARE)
+    for arch, own in grouped(official, lambda record: record.gpu_arch or "").items():
+        cpu_arch = advice.cpu_beside(arch)
+        if chosen := kernels_on(own, cpu_arch):
+            query = {**exactly(probe="kernels", gpu_arch=arch, build="", worker=""), "cpu_arch": (cpu_arch, "")}
+            binaries = next((it for it in chosen if it.variant == "binaries"), None)
+            notes = [
+                it.detail
+                for it in chosen
+                if it is binaries or it.outcome not in (Outcome.PASS, Outcome.ABSENT, *NO_VERDICT)
+            ]
+            found[arch] = {
+                **_opens(kernel_mark(chosen), query),
+                "cpu_arch": cpu_arch,
+                "unusable": binaries is not None and binaries.outcome not in (Outcome.PASS, *NO_VERDICT),
+                "has_code": binaries is not None and "code" in binaries.data,
+                "torch_variant": binaries and binaries.data.get("torch_variant"),
+                "notes": notes,
+            }
+    return found
+
+
+def build(results: Results, subjects: Sequence[Subject]) -> dict[str, object]:
+    """Everything that ``static/picker.js`` needs, newest release first."""
+    kind_of = {case.id: case.constraint.kind.value for case in corpus.load()}
+    by_release = grouped(subjects, lambda subject: subject.vllm)
+    summaries = recommend.summarise(results.records, results.environments)
+    gpu_archs = list(gpus(results.records))
+    advised = {name: advice.table(it, gpu_archs, list(NEEDS)) for name, it in summaries.items() if it.servers}
+    releases = [
+        {
+            "name": release,
+            "page": page_of(release) if release in by_release else None,
+            "subjects": [_subject(it, kind_of) for it in by_release.get(release, ())],
+            "gpus": _gpus(own),
+            "advice": advised.get(release),
+        }
+        for release, own in reversed(grouped(results.records, lambda record: record.vllm).items())
+    ]
+    return {
+        "releases": releases,
+        "needs": {name: need.title for name, need in NEEDS.items()},
+        "vendors": {record.gpu_arch: record.vendor for record in results.records if record.gpu_arch},
+    }

@@ -1,0 +1,144 @@
+"""What a reader is shown in place of the names of probes, variants and cases. A name not listed stays as it is."""
+
+from collections.abc import Sequence
+
+from ...constraints.uses import REASONING, SPECULATION, TOOLS, WORKER
+from ...records import Record
+
+PROBES = {
+    "resolve": "requirements resolve",
+    "kernels": "GPU code",
+    "serve": "server starts",
+    "json": "JSON",
+    "cfg": "grammar",
+    "other-fields": "other releases' field",
+    "malformed": "unreadable constraint",
+    "sample": "a real model's answer",
+    "offline": "offline LLM.generate",
+    "logits-processor": "your own logits processor",
+    "serving": "in use",
+    "conformance": "feature cases",
+    "suite": "JSON Schema Test Suite",
+    TOOLS: "tool calls",
+    WORKER: "own worker",
+}
+INSTALLS = {"today": "plain install", "release-day": "as of the release's day", "mended": "mended install"}
+_KINDS = {"json": "JSON", "cfg": "grammar"}
+_DIALECTS = {"lark": "Lark", "gbnf": "GBNF", "lark-imports": "Lark with %import"}
+_SCHEDULING = {"sync": "sync scheduling", "async": "async scheduling"}
+VARIANTS = {
+    "kernels": {"binaries": "the wheel's binaries", "mask": "mask kernel", "prefill": "chunked-prefill kernel"},
+    "cfg": {
+        f"{dialect}/{route}": f"{title}, {route}"
+        for dialect, title in _DIALECTS.items()
+        for route in ("chat", "completions")
+    },
+    "malformed": _KINDS,
+    "sample": _KINDS,
+    "serving": {
+        "concurrent": "many requests at once",
+        "n": "several choices (n)",
+        "min-tokens": "with min_tokens",
+        "stop-tokens": "with a second stop token",
+        "reasoning-on": "after reasoning",
+        "reasoning-off": "with thinking off",
+        "request-order": "after another request",
+        "request-order-cfg": "a grammar after another request",
+        "responses": "Responses API",
+        "slow-compile": "a regex that is slow to compile",
+        "structural-tag": "structural tag",
+        "structural-tag-legacy": "structural tag, older form",
+        "tool-named": "a named tool",
+        "tool-required": "tool_choice required",
+    },
+    REASONING: {"no-markers": "tokenizer lacks its markers", "then-tool": "then a tool call"},
+    SPECULATION: _SCHEDULING | {f"{name}/reasoning": f"{title}, reasoning" for name, title in _SCHEDULING.items()},
+    WORKER: {
+        **_SCHEDULING,
+        "chunked-prefill": "chunked prefill",
+        "wide-logits": "logits beyond the vocabulary",
+        "tool-after-reasoning": "tool call after reasoning",
+    },
+}
+_FORCED = {"required": "tool_choice required", "named": "a named tool"}
+CASES = {
+    TOOLS: {
+        **_FORCED,
+        "auto": "tool_choice auto",
+        "none": "tool_choice none",
+        "required-not-strict": "required, tool not strict",
+        "auto-not-strict": "auto, tool not strict",
+        "several-calls": "several calls",
+        "one-call-only": "parallel calls off",
+        "stream": "streamed",
+        "stream-characters": "streamed by character",
+        "stream-4-tokens": "streamed by four tokens",
+        "stream-brace": "streamed, a lone brace in a string",
+        "stream-auto": "streamed, auto, tool not strict",
+        "responses": "Responses API",
+        "messages": "Messages API",
+        "beside-format": "required, with response_format",
+        "auto-beside-format": "auto, with response_format",
+        "pattern-and-length": "pattern with maxLength",
+        "value-markers": "the parser's marker in a string",
+        "value-quotes": "quotes in a string",
+        "value-newline": "newline in a string",
+        "value-unicode": "non-ASCII string",
+        "value-digits": "a string like 007",
+        "value-null": "null argument",
+        "value-empty": "empty object argument",
+        "value-ref": "argument behind $ref",
+    },
+    REASONING: {
+        **_FORCED,
+        "regex": "regex after reasoning",
+        "json": "JSON after reasoning",
+        "stream": "streamed",
+        "empty": "empty reasoning",
+        "off": "thinking off",
+        "unclosed": "reasoning never ends",
+        "skipped": "reasoning never starts",
+    },
+    SPECULATION: _KINDS,
+    WORKER: {**_FORCED, "mixed-batches": "mixed batches", "structural-tag": "structural tag"},
+}
+_CORPUS_KINDS = {"json": "JSON", "regex": "regex", "choice": "choice", "lark": "Lark", "gbnf": "GBNF"}
+
+
+def listed(names: Sequence[str]) -> str:
+    """Such as ``a, b and c``."""
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def install(name: str | None) -> str:
+    """A way of installing."""
+    return INSTALLS.get(name or "", name or "")
+
+
+def variant(probe: str, name: str | None) -> str:
+    """A probe's variant."""
+    return VARIANTS.get(probe, {}).get(name or "", name or "")
+
+
+def check(probe: str, name: str | None = None, *parsers: str | None) -> str:
+    """A probe with its parsers and its variant, such as ``grammar: Lark, chat``."""
+    rest = ", ".join(filter(None, (*parsers, variant(probe, name))))
+    return ": ".join(filter(None, (PROBES.get(probe, probe), rest)))
+
+
+def question(record: Record) -> str:
+    """What a record asked."""
+    return check(record.probe, record.variant, record.tool_parser, record.reasoning_parser)
+
+
+def title(record: Record) -> str:
+    """The server of a record, and what it was asked."""
+    return " ".join(filter(None, (record.engine, record.backend, question(record))))
+
+
+def case(probe: str, name: str) -> str:
+    """A case of a probe. The corpus's ids are words already: ``json-not-typeless`` is ``JSON not without type``."""
+    kind, _, rest = name.partition("-")
+    if probe == "conformance" and rest and kind in _CORPUS_KINDS:
+        return f"{_CORPUS_KINDS[kind]} {rest.replace('-typeless', ' without type').replace('-', ' ')}"
+    return CASES.get(probe, {}).get(name, name)

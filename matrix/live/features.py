@@ -8,6 +8,7 @@ from re import _parser
 from typing import Any
 
 from ..constraints import Constraint, Kind, Request, ToolChoice
+from ..judges.subschemas import DEFINITIONS, children
 from ..util.json_data import dig, items
 
 LARGE = 1_000
@@ -24,8 +25,6 @@ FORMAT_BESIDE_TOOLS = "a format beside tools"
 _ANNOTATIONS = {"$schema", "$comment", "title", "description", "default", "examples", "deprecated", "readOnly"}
 _STRUCTURE = {"type", "properties", "required", "items", "$defs"}
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
-_BY_NAME = ("properties", "$defs", "definitions", "patternProperties", "dependentSchemas")
-_DATA = {"const", "enum", "required", *_ANNOTATIONS}
 _ONE_WORD = re.compile(r'(?:root ::=|start:) "[a-z]{1,20}"\s*')
 _SIMPLE_OPERATORS = {"LITERAL", "NOT_LITERAL", "IN", "ANY", "BRANCH", "SUBPATTERN", "MAX_REPEAT"}
 # Python reads these, while one backend's regex parser or another does not.
@@ -80,16 +79,10 @@ class _Walk:
         size = 1 + _count(node, "minLength", "maxLength") + len(json.dumps(node.get("enum", ""), default=str))
         size += self.regex(node["pattern"]) if "pattern" in node else 0
         size += self._reference(node["$ref"], depth) if "$ref" in node else 0
-        for keyword, value in node.items():
-            if keyword in _BY_NAME and isinstance(value, dict):
-                children = list(value.values())
-            elif keyword not in _DATA:
-                children = [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
-            else:
-                continue
-            inner = sum(self.schema(child, depth + 1) for child in children)
-            if keyword not in ("$defs", "definitions"):
-                size += inner * max(1, _count(node, "minItems", "maxItems"))
+        for steps, child in children(node):
+            if isinstance(child, dict) or steps[1:]:  # a keyword that is plain true or false is a feature already
+                inner = self.schema(child, depth + 1)
+                size += 0 if steps[0] in DEFINITIONS else inner * max(1, _count(node, "minItems", "maxItems"))
         return size
 
     def _reference(self, target: Any, depth: int) -> int:

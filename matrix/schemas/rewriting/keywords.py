@@ -13,19 +13,6 @@ COMBINING = {
 ASSERTING = {"type", "enum", "const", "additionalItems", "minContains", "maxContains"}.union(
     *HINTS.values()
 ) | COMBINING
-ONE_SCHEMA = (
-    "items",
-    "additionalItems",
-    "additionalProperties",
-    "propertyNames",
-    "contains",
-    "not",
-    "if",
-    "then",
-    "else",
-)
-BY_NAME = ("properties", "patternProperties", "dependentSchemas", "dependencies")
-LISTS = ("allOf", "anyOf", "oneOf", "prefixItems", "items")
 
 
 class Cannot(Exception):

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from jsonschema import Draft201909Validator, Draft202012Validator
@@ -10,27 +10,14 @@ from jsonschema import Draft201909Validator, Draft202012Validator
 from ... import judges
 from ...judges.base import Deadline
 from ...judges.schemas import SchemaJudge
-from ...judges.subschemas import subschemas
+from ...judges.subschemas import DEFINITIONS, subschemas, with_children
 from ..shapes import resolve
-from .keywords import BY_NAME, LISTS, ONE_SCHEMA, Cannot, Node, Step, notes
+from .keywords import Cannot, Node, Step, notes
 
 PREFIX = "#/$defs/"
-_PLACES = {"$defs", "definitions", "$anchor", "$dynamicAnchor", "$id", "$schema"}
+_PLACES = {*DEFINITIONS, "$anchor", "$dynamicAnchor", "$id", "$schema"}
 _BEYOND_US = {"unevaluatedProperties", "unevaluatedItems", "$recursiveRef", "extends"}
 """What these allow depends on how their neighbours are written."""
-
-
-def with_children(node: Node, change: Callable[[Any, tuple[str, ...]], Any]) -> Node:
-    """A node with each schema that is directly inside it changed. ``change`` is also given the path to that."""
-    found = dict(node)
-    for keyword, value in node.items():
-        if keyword in LISTS and isinstance(value, list):
-            found[keyword] = [change(inner, (keyword, str(place))) for place, inner in enumerate(value)]
-        elif keyword in ONE_SCHEMA:
-            found[keyword] = change(value, (keyword,))
-        elif keyword in BY_NAME and isinstance(value, dict):
-            found[keyword] = {name: change(inner, (keyword, name)) for name, inner in value.items()}
-    return found
 
 
 def names_in(schema: Any) -> Iterator[str]:

@@ -6,13 +6,13 @@ from enum import IntEnum
 from itertools import combinations, product
 from typing import Any
 
-from ...judges.subschemas import pointer_to, subschemas
+from ...judges.subschemas import pointer_to, subschemas, with_children
 from ..shapes import HINTS
 from . import tidying, values
 from .keywords import COMBINING, Cannot, Node, Step, as_type, asserted, notes, stated_types, type_of
 from .merging import merged
 from .negation import conditions, is_exclusion, negated
-from .references import PREFIX, Document, names_in, with_children
+from .references import PREFIX, Document, names_in
 
 MAX_CASES, MAX_WORK = 32, 3000
 """The most branches for one value, and for a whole schema the most nodes that are unfolded."""

@@ -1,28 +1,13 @@
 """Reading the text files that people really have."""
 
-import math
+import json
 import re
 from pathlib import Path
-
-from charset_normalizer import CharsetMatch, from_bytes
 
 from ..errors import UsageError
 
 DEFAULT_LIMIT = 16 << 20
-_UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)")
-
-
-def _merit(reading: CharsetMatch) -> tuple[bool, bool, bool]:
-    start = str(reading)[:4096]
-    return reading.bom, 2 * sum("\t" <= char <= "~" for char in start) > len(start), reading.encoding == "utf_8"
-
-
-def reading_of(data: bytes) -> CharsetMatch | None:
-    """``data`` as Unicode text, if it is that. No legacy encoding is guessed: a wrong one would change a constraint."""
-    readings = from_bytes(data, cp_isolation=_UNICODE, threshold=math.inf, preemptive_behaviour=False)
-    # The library's own ranking is made for prose: it takes the regex `[^a-c]` for three Chinese characters.
-    return max((reading for reading in readings if any(_merit(reading))), key=_merit, default=None)
 
 
 def strip_colour(text: str) -> str:
@@ -32,10 +17,11 @@ def strip_colour(text: str) -> str:
 
 def decode(data: bytes, name: str, *, keep_escapes: bool = False) -> str:
     """``data`` as text with ``\\n`` line ends and no colour codes. ``name`` is for the error message."""
-    reading = reading_of(data)
-    if reading is None:
-        raise UsageError(f"{name} is not UTF-8, UTF-16 or UTF-32 text", "Save the file as UTF-8.")
-    text = str(reading).replace("\r\n", "\n").replace("\r", "\n")
+    try:
+        text = data.decode(json.detect_encoding(data))  # a guess at a legacy encoding could change a constraint
+    except UnicodeDecodeError:
+        raise UsageError(f"{name} is not UTF-8, UTF-16 or UTF-32 text", "Save the file as UTF-8.") from None
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     return text if keep_escapes else strip_colour(text)
 
 
@@ -57,5 +43,5 @@ def read_text(path: Path, limit: int = DEFAULT_LIMIT, *, keep_escapes: bool = Fa
 
 
 def log_codec(head: bytes) -> str:
-    """The codec for a log that starts with ``head``. One with stray bytes in it is still a log, in UTF-8."""
-    return getattr(reading_of(head), "encoding", "utf_8")
+    """The codec for a log that starts with ``head``. One that was rotated in place starts with zero bytes."""
+    return "utf-8" if head.startswith(bytes(4)) else json.detect_encoding(head)

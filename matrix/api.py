@@ -97,9 +97,7 @@ class Trial:
         if isinstance(given, ModuleType):
             given = next(iter(getattr(given, "__path__", ())), given.__file__)
         if isinstance(given, str | PathLike):
-            subjects, unread = inputs.read([fspath(given)], python=self._app_python)
-            yield from subjects
-            yield from unread
+            yield from inputs.find(fspath(given), python=self._app_python)
         elif isinstance(given, dict | list):
             yield from subjects_in(f"argument {number}", "", given)
         else:
@@ -111,7 +109,8 @@ class Trial:
     def run(self, *constraints: Any, fail_on: str | Iterable[str] = "failure") -> Summary:
         """Try whatever the command can name, or a schema, a request, a tool list, a module or a Pydantic type."""
         gate = gated([fail_on] if isinstance(fail_on, str) else fail_on)
-        subjects, unread = inputs.sort_out(it for pair in enumerate(constraints, 1) for it in self._found(*pair))
+        given = inputs.sort_out(it for pair in enumerate(constraints, 1) for it in self._found(*pair))
+        subjects, unread = given.subjects, given.unread
         if not any(subject.constraint for subject in subjects):
             raise unread[0] if unread else UsageError("there is no constraint that can be judged")
         if self._release is None:

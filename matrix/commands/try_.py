@@ -110,7 +110,8 @@ def command(
         )
     if url is None and (assume_version or destructive or header or ca_bundle or api_key_env or max_tokens):
         raise UsageError("the options for reaching a live server need --url")
-    (subjects, unread), how_hard = inputs.read(files, form, app_python), Effort(effort, timeout, not ignore_format)
+    given, how_hard = inputs.read(files, form, app_python), Effort(effort, timeout, not ignore_format)
+    subjects, unread = given.subjects, given.unread
     for error in unread:
         say(f"error: {error.cause}", *filter(None, [error.hint]))
     if unread and not subjects:

@@ -5,7 +5,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,6 @@ from ..errors import UsageError, nearest
 from ..judges import MAX_CONSTRAINT
 from ..util.documents import json_values, yaml_values
 from ..util.files import inside
-from ..util.terminal import say
 from ..util.text import read_text, strip_colour
 from .application import subjects_of
 from .documents import Found, NoConstraint, subjects_in
@@ -31,24 +30,45 @@ _NOT_OURS = ("node_modules", "__pycache__")
 _MODEL = re.compile(r"(.+\.py|[^\W\d][\w.]*):([^\W\d][\w.]*)")
 
 
-def read(
-    names: Sequence[str], form: str | None = None, python: str | None = None
-) -> tuple[list[Subject], list[UsageError]]:
-    """Every constraint in the named files, folders, modules and ``module:Model``s, and why the rest could not be read.
+class _Skipped(UsageError):
+    """The name of a file in a folder that holds no constraint."""
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What was given: the subjects to try, and why the rest could not be read."""
+
+    subjects: list[Subject]
+    unread: list[UsageError]
+    """Each may hold a constraint, so a run with any does not pass."""
+    skipped: list[str]
+    """The files in folders that hold no constraint."""
+
+
+def read(names: Sequence[str], form: str | None = None, python: str | None = None) -> Inputs:
+    """Every constraint in the named files, folders, modules and ``module:Model``s.
 
     ``form`` overrides a file's suffix, and ``python`` is the interpreter that imports modules.
     """
     if form is not None and form not in FORMS:
         raise UsageError(f"unknown --as {form!r}", nearest(form, FORMS))
-    return sort_out(found for name in dict.fromkeys(names) for found in _or_error(_named(name, form, python)))
+    return sort_out(found for name in dict.fromkeys(names) for found in find(name, form, python))
 
 
-def sort_out(given: Iterable[Subject | UsageError]) -> tuple[list[Subject], list[UsageError]]:
+def find(name: str, form: str | None = None, python: str | None = None) -> Found:
+    """What one name holds, for ``sort_out``."""
+    return _or_error(_named(name, form, python))
+
+
+def sort_out(given: Iterable[Subject | UsageError]) -> Inputs:
     """The subjects that can be tried, each under a name of its own, and the errors."""
     subjects: dict[tuple[str, str], Subject] = {}
     unread: list[UsageError] = []
+    skipped: list[str] = []
     for found in given:
-        if isinstance(found, UsageError):
+        if isinstance(found, _Skipped):
+            skipped.append(found.cause)
+        elif isinstance(found, UsageError):
             unread.append(found)
         elif found.constraint and len(json.dumps(found.constraint.value)) > MAX_CONSTRAINT:
             unread.append(
@@ -56,7 +76,7 @@ def sort_out(given: Iterable[Subject | UsageError]) -> tuple[list[Subject], list
             )
         else:
             subjects[found.name, repr(found.constraint)] = found
-    return _named_apart(subjects.values()), unread
+    return Inputs(_named_apart(subjects.values()), unread, list(dict.fromkeys(skipped)))
 
 
 def _named_apart(subjects: Iterable[Subject]) -> list[Subject]:
@@ -114,10 +134,10 @@ def _folder(folder: Path, form: str | None, python: str | None) -> Found:
     for path in sorted(path for path in paths if not path.name.endswith(FIXED_SUFFIX) or folder == path.parent):
         own = list(_or_error(_member(folder, path, form)))
         if own and all(isinstance(each, NoConstraint) for each in own):
-            say(f"skipped {path}, which holds no constraint")
+            members.append(_Skipped(str(path)))
         else:
             members += own
-    if not members:
+    if all(isinstance(each, _Skipped) for each in members):
         raise UsageError(f"{folder} holds no constraint", f"In a folder, files end in {', '.join(_SUFFIXES)} or .py.")
     yield from members
 

@@ -31,7 +31,8 @@ def app(tmp_path, monkeypatch):
 
 
 def origins(*names, **options):
-    subjects, unread = inputs.read(names, **options)
+    given = inputs.read(names, **options)
+    subjects, unread = given.subjects, given.unread
     return [subject.origin for subject in subjects], [error.cause for error in unread]
 
 

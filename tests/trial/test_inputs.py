@@ -10,7 +10,8 @@ TOOL = {"type": "function", "function": {"name": "f", "parameters": SCHEMA}}
 
 
 def read(names):
-    subjects, unread = inputs.read(names)
+    given = inputs.read(names)
+    subjects, unread = given.subjects, given.unread
     for error in unread:
         raise error
     return subjects
@@ -151,7 +152,8 @@ def test_what_cannot_be_read_is_named_and_spares_the_rest(tmp_path):
     (folder / "gone.json").symlink_to("nothing")
     for name, text in {"bad.json": "{", "good.json": good, "log.jsonl": f"3\n{good}\n{{"}.items():
         (folder / name).write_text(text)
-    subjects, unread = inputs.read([str(folder), str(tmp_path / "missing")])
+    given = inputs.read([str(folder), str(tmp_path / "missing")])
+    subjects, unread = given.subjects, given.unread
     assert [subject.name.removeprefix(f"{folder}/") for subject in subjects] == ["good.json", "log.jsonl:2"]
     names = ["bad.json", "gone.json", "link.json", "linked", "log.jsonl:1", "log.jsonl:3", "missing"]
     assert all(name in error.cause for name, error in zip(names, unread, strict=True))

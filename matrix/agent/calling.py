@@ -149,7 +149,7 @@ class _Calling:
         first = self.calls.valid[0][0]
         wrong = [[call] for call in self.calls.invalid if self.binds_arguments and syntax.can_spell(call.value)]
         if syntax.opening:
-            others = [name for name in self.delivery.request.tool_names if name not in self.tools.value]
+            others = self.delivery.request.barred_tools
             wrong += [[replace(first, name=name)] for name in (_UNKNOWN, *others[:1])]
             wrong += [[first, first]] * self.delivery.request.is_single_call
         texts = dict.fromkeys(text for entry in wrong for text in syntax.spellings(entry, self.style))

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..outcomes import Outcome
@@ -18,14 +18,23 @@ _GAVE_UP = re.compile(r"timed out|time limit|took too long|timeout", re.IGNORECA
 
 @dataclass(frozen=True)
 class ToolCall:
-    """One call, with its arguments as JSON text."""
+    """One call, with its arguments as JSON text, or with the plain input of a ``custom`` tool."""
 
     name: str
     arguments: str
+    namespace: str = ""
+    custom: bool = False
+
+    @property
+    def label(self) -> str:
+        """What was called, for a person."""
+        return f"{self.namespace}.{self.name}" if self.namespace else self.name
 
     def means(self, other: "ToolCall") -> bool:
         """Whether two calls differ at most in how their JSON is spelt."""
-        return self.name == other.name and _canonical(loads(self.arguments)) == _canonical(loads(other.arguments))
+        if self.custom or replace(self, arguments=other.arguments) != other:
+            return self == other
+        return _canonical(loads(self.arguments)) == _canonical(loads(other.arguments))
 
 
 def _canonical(value: Any) -> Any:
@@ -48,6 +57,8 @@ class Answer:
     """The stop string that ended it. Empty if the server says that none did, and None if it does not say."""
     failure: Verdict | None = None
     """Set unless the model wrote something, or ran out of tokens trying."""
+    refusal: str = ""
+    """What the model said in place of an answer, where the API keeps that apart."""
 
     @classmethod
     def failed(cls, status: int, outcome: Outcome, detail: str) -> "Answer":
@@ -117,9 +128,11 @@ def _joined(values: Iterable[Any]) -> str | None:
 
 
 def _call(pieces: Sequence[Any]) -> ToolCall:
-    given = [value for piece in pieces if (value := dig(piece, "arguments")) is not None]
+    custom = any(dig(piece, "input") is not None for piece in pieces)
+    given = [value for piece in pieces if (value := dig(piece, "input" if custom else "arguments")) is not None]
     arguments = "".join(value if isinstance(value, str) else json.dumps(value) for value in given)
-    return ToolCall(first_text(*(dig(piece, "name") for piece in pieces)), arguments)
+    name, namespace = (first_text(*(dig(piece, key) for piece in pieces)) for key in ("name", "namespace"))
+    return ToolCall(name, arguments, namespace, custom)
 
 
 def _by_index(lists: Iterable[Any]) -> list[list[Any]]:
@@ -141,23 +154,29 @@ def _from_choice(pieces: Sequence[Any]) -> Answer:
         finish=first_text(*(piece.get("finish_reason") for piece in reversed(pieces))) or None,
         reasoning="".join(first_text(dig(it, "reasoning"), dig(it, "reasoning_content")) for it in messages),
         calls=tuple(
-            _call([piece.get("function") for piece in call])
+            _call([piece.get("function") or piece.get("custom") for piece in call])
             for call in _by_index(dig(message, "tool_calls") for message in messages)
         ),
         stop="" if stop is None else first_text(stop) or None,
+        refusal=_joined(dig(message, "refusal") for message in messages) or "",
     )
 
 
 def _from_response(response: dict[str, Any]) -> Answer:
-    def of_type(kind: str) -> list[Any]:
-        return [item for item in response["output"] if dig(item, "type") == kind]
+    def of_type(*kinds: str) -> list[Any]:
+        return [item for item in response["output"] if dig(item, "type") in kinds]
 
     status = first_text(response.get("status"))
+    filtered = dig(response, "incomplete_details", "reason") == "content_filter"
+    parts = [part for item in of_type("message") for part in items(item.get("content"))]
     return Answer(
         content=_joined(item.get("content") for item in of_type("message")),
-        finish={"incomplete": "length", "failed": "error"}.get(status, status or None),
+        finish={"incomplete": "content_filter" if filtered else "length", "failed": "error"}.get(
+            status, status or None
+        ),
         reasoning="".join(_text(item.get("content") or item.get("summary")) or " " for item in of_type("reasoning")),
-        calls=tuple(_call([item]) for item in of_type("function_call")),
+        calls=tuple(_call([item]) for item in of_type("function_call", "custom_tool_call")),
+        refusal=_joined(dig(part, "refusal") for part in parts) or "",
     )
 
 
@@ -172,7 +191,10 @@ def _from_message(documents: Sequence[Any]) -> Answer:
         return _joined(dig(piece, name) for pieces in among for piece in pieces)
 
     uses = [pieces for pieces in blocks.values() if dig(pieces[0], "type") == "tool_use"]
-    reason = first_text(*(dig(it, "stop_reason") or dig(it, "delta", "stop_reason") for it in documents))
+    reason, stop = (
+        first_text(*(dig(it, key) or dig(it, "delta", key) for it in documents))
+        for key in ("stop_reason", "stop_sequence")
+    )
     return Answer(
         content=joined("text", blocks.values()),
         finish="length" if reason == "max_tokens" else reason or None,
@@ -181,6 +203,7 @@ def _from_message(documents: Sequence[Any]) -> Answer:
             _call([{"name": use[0].get("name"), "arguments": joined("partial_json", [use]) or use[0].get("input")}])
             for use in uses
         ),
+        stop=stop or None,
     )
 
 

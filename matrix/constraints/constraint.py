@@ -19,6 +19,8 @@ class Kind(StrEnum):
     CHOICE = "choice"
     STRUCTURAL_TAG = "structural_tag"
     TOOLS = "tools"
+    UNKNOWN = "unknown"
+    """A part of a request that we do not understand. Its value names that part, and no text passes it."""
 
     @property
     def is_json(self) -> bool:
@@ -39,6 +41,11 @@ class Kind(StrEnum):
     def probe(self) -> str:
         """The probe that results file it under."""
         return "cfg" if self.is_grammar else self.value
+
+
+GRAMMAR_FORMATS = (Kind.REGEX, Kind.LARK)
+"""The syntaxes in which a custom tool may describe its input."""
+_ANY_TEXT = r"[\s\S]*"
 
 
 class ToolChoice(StrEnum):
@@ -68,6 +75,8 @@ class Constraint:
     tool_choice: ToolChoice | None = None
     strict: tuple[str, ...] = ()
     """The tools that ask for their arguments to be enforced."""
+    custom: tuple[str, ...] = ()
+    """The tools that take plain text. In place of a schema, each has its ``format``."""
 
     @classmethod
     def named(cls, kind: str, value: Any) -> "Constraint":
@@ -85,12 +94,23 @@ class Constraint:
     def tools(self) -> dict[str, "Constraint"]:
         """The constraint on each tool's arguments, by its name."""
         offered = self.value.items() if self.kind == Kind.TOOLS else ()
-        return {name: Constraint(Kind.JSON, schema, self.field) for name, schema in offered}
+        return {
+            name: Constraint(Kind(it.get("syntax", Kind.REGEX)), it.get("definition", _ANY_TEXT), self.field)
+            if name in self.custom
+            else Constraint(Kind.JSON, it, self.field)
+            for name, it in offered
+        }
 
     def judge(self, text: str) -> judges.Judgement:
         """Whether a text is valid."""
+        if self.kind == Kind.UNKNOWN:
+            return judges.Judgement(None, reason=self.unreadable() or "")
         return judges.verdict(self.kind.value, self.value, text)
 
     def unreadable(self) -> str | None:
         """Why no text can be judged against it, if none can."""
+        if self.kind == Kind.UNKNOWN:
+            return f"guidecheck does not understand {self.value}"
+        if self.kind == Kind.TOOLS:
+            return next((f"{name}: {why}" for name, it in self.tools.items() if (why := it.unreadable())), None)
         return judges.unreadable(self.kind.value, self.value)

@@ -9,6 +9,7 @@ from .constraint import Constraint, Kind
 NEW_FIELDS_SINCE = Version("0.11.0")
 OLD_FIELDS_GONE = Version("0.12.0")
 RESPONSES_SCHEMA = "text.format.json_schema"
+MESSAGES_SCHEMA = "output_config.format.json_schema"
 
 
 class Family(StrEnum):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from enum import StrEnum
 from functools import cached_property
 from typing import Any
@@ -10,13 +11,24 @@ from packaging.version import Version
 
 from ..errors import UsageError
 from ..util.json_data import dig, items, loads, members
+from .answer import Answer
 from .constraint import Constraint, Kind, ToolChoice, grammar_kind
-from .fields import is_read_by
+from .fields import MESSAGES_SCHEMA, is_read_by
+from .tools import ADDITIONAL, Offer
 
 _FORMS = ("json", "regex", "choice", "grammar", "json_object", "structural_tag")
-_CARRIERS = ("structured_outputs", "response_format", "text", "tools", "tool_choice")
+_CARRIERS = ("structured_outputs", "response_format", "text", "output_format", "tools", "tool_choice")
+_OPTIONS = (
+    "whitespace_pattern", "decoding_backend", "backend", "disable_any_whitespace", "disable_additional_properties",
+    "disable_fallback",
+)  # fmt: skip
+_ONLY_IN_MESSAGES = ("output_config", "output_format", "stop_sequences", "system")
 _LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
-NO_PARAMETERS = {"type": "object", "properties": {}}
+STOP_FIELDS = ("stop", "stop_sequences")
+CONSTRAINT_FIELDS = (
+    "guided_json", "guided_regex", "guided_choice", "guided_grammar", "structured_outputs", "response_format",
+    "output_config", "output_format", "tool_choice", "tools",
+)  # fmt: skip
 
 
 class Route(StrEnum):
@@ -52,8 +64,8 @@ class Route(StrEnum):
 
     @classmethod
     def of(cls, body: Mapping[str, Any]) -> "Route | None":
-        """The route that a body's prompt is written for. Only its tools tell a Messages request from chat."""
-        if "messages" in body and any(dig(tool, "input_schema") for tool in items(body.get("tools"))):
+        """The route that a body's prompt is written for."""
+        if "messages" in body and _is_for_messages(body):
             return cls.MESSAGES
         return next((route for route in cls if route.prompt_field in body), None)
 
@@ -67,14 +79,20 @@ class Request:
     carried: Constraint | None = None
 
     @cached_property
-    def tools(self) -> Constraint | None:
-        """The tools that may be called, if it offers any."""
-        return _tools(self.body)
+    def offer(self) -> Offer:
+        """Every tool that it offers, whether or not ``tool_choice`` allows it."""
+        return Offer(self.body)
 
     @property
-    def tool_names(self) -> list[str]:
-        """Every function that it offers, whether or not ``tool_choice`` allows it."""
-        return list(_functions(self.body))
+    def tools(self) -> Constraint | None:
+        """The tools that may be called, if it offers any."""
+        chosen = self.offer.constraint
+        return chosen if chosen and chosen.kind == Kind.TOOLS else None
+
+    @property
+    def barred_tools(self) -> list[str]:
+        """The tools that it offers and ``tool_choice`` rules out."""
+        return [name for name in self.offer.tools if self.tools and name not in self.tools.value]
 
     @property
     def is_single_call(self) -> bool:
@@ -84,26 +102,55 @@ class Request:
         )
 
     @cached_property
+    def misspelt(self) -> dict[str, str]:
+        """For each field that is nearly one that carries a constraint, that field. A server drops it unread."""
+        names = (name for name in map(str, self.body) if name not in CONSTRAINT_FIELDS)
+        return {name: near for name in names for near in get_close_matches(name[:40], CONSTRAINT_FIELDS, 1, 0.85)}
+
+    @cached_property
     def constraints(self) -> list[Constraint]:
-        """All that reaches the grammar code, in the order in which vLLM lets one override another."""
-        tools = [self.tools] if self.tools and self.tools.tool_choice != ToolChoice.NONE else []
+        """All that bears on the output, in the order in which vLLM lets one override another.
+
+        A format or a ``tool_choice`` that we do not understand may override any, so it is first. Whatever else we do
+        not understand is last, as the rest can still show a fault.
+        """
+        chosen = self.offer.constraint
+        tools = [chosen] if chosen and chosen.tool_choice != ToolChoice.NONE else []
         found = [*_formats(self.body), *_own_fields(self.body)]
-        return [*tools, *found] if tools and tools[0].binds else [*found, *tools]
+        found = [*tools, *found] if tools and tools[0].binds else [*found, *tools]
+        strays = [(f"the field {name!r}, which may be meant for {near}", name) for name, near in self.misspelt.items()]
+        strays += [(what, "tools") for what in dict.fromkeys(self.offer.unknown)]
+        found.sort(key=lambda item: item.kind != Kind.UNKNOWN)
+        return found + [Constraint(Kind.UNKNOWN, *stray) for stray in strays]
+
+    @property
+    def is_constrained(self) -> bool:
+        """Whether it has a constraint that we understand, on all of its output. Few other documents look so."""
+        return any(item.binds and item.kind != Kind.UNKNOWN for item in self.constraints)
+
+    @property
+    def unknown(self) -> Constraint | None:
+        """All in it that we do not understand. While there is any, the request does not pass."""
+        found = [item for item in self.constraints if item.kind == Kind.UNKNOWN]
+        return replace(found[0], value=", nor ".join(item.value for item in found)) if found else None
 
     def constraint(self, release: Version | None = None) -> Constraint | None:
         """The constraint on the whole output. A client may send both eras' fields: the release's own then counts."""
         if self.carried:
             return self.carried
-        applied = (item for item in self.constraints if item.tool_choice != ToolChoice.AUTO)
-        first = min(applied, key=lambda item: not is_read_by(item.field, release), default=None)
-        return first if first and first.binds else None
+        if self.constraints and self.constraints[0].kind == Kind.UNKNOWN:
+            return self.unknown
+        applied = (item for item in self.constraints if item.binds and item.kind != Kind.UNKNOWN)
+        return min(applied, key=lambda item: not is_read_by(item.field, release), default=None)
+
+    def constraint_on(self, answer: Answer, release: Version | None = None) -> Constraint | None:
+        """What one answer must keep to. Calls keep to their tools, even where the model was free to make none."""
+        return (answer.calls and not self.carried and self.tools) or self.constraint(release)
 
     @property
     def options(self) -> list[str]:
-        """What else the body tells the grammar code, such as ``whitespace_pattern`` or a format that we do not know."""
-        named = [name for _, name, _ in _guided(self.body) if name not in _FORMS]
-        kinds = [dig(wrapper, "type") for _, wrapper in _wrappers(self.body)]
-        return named + [str(kind) for kind in kinds if kind not in (None, "text", "json_schema", *_FORMS[4:])]
+        """What else the body tells the grammar code, such as ``whitespace_pattern``."""
+        return [name for _, name, _ in _guided(self.body) if name in _OPTIONS]
 
     @property
     def has_prompt(self) -> bool:
@@ -169,7 +216,8 @@ class Request:
     def carrying(self, constraint: Constraint, name: str) -> "Request":
         """The request with a constraint in the field of that name."""
         outer, _, inner = name.partition(".")
-        schema = {"name": "answer", "schema": constraint.value, "strict": True}
+        labels = {} if name == MESSAGES_SCHEMA else {"name": "answer", "strict": True}
+        schema = {"schema": constraint.value, **labels}
         value = {
             "": constraint.value,
             "format.json_schema": {"format": {"type": "json_schema", **schema}},
@@ -181,32 +229,28 @@ class Request:
     def unconstrained(self) -> "Request":
         """The request less everything that constrains its output."""
         guided = [name for name in self.body if name.startswith("guided_")]
-        return replace(self.without(*_CARRIERS, *guided), carried=None)
+        free = replace(self.without(*_CARRIERS, *guided), carried=None)
+        if dig(self.body, "output_config", "format"):
+            free = free.setting(output_config={**self.body["output_config"], "format": None})
+        if isinstance(prompt := self.body.get("input"), list):
+            free = free.setting(input=[item for item in prompt if dig(item, "type") != ADDITIONAL])
+        return free
 
 
-def _functions(body: Mapping[str, Any]) -> dict[str, Any]:
-    functions = (dig(tool, "function") or tool for tool in items(body.get("tools")))
-    return {function["name"]: function for function in functions if isinstance(dig(function, "name"), str)}
-
-
-def _tools(body: Mapping[str, Any]) -> Constraint | None:
-    if not body.get("tools"):
-        return None
-    functions, given = _functions(body), body.get("tool_choice")
-    name, word = dig(given, "function", "name") or dig(given, "name"), dig(given, "type") or given
-    if isinstance(name, str) and name in functions:
-        choice, functions = ToolChoice.NAMED, {name: functions[name]}
-    elif word == "none":
-        choice, functions = ToolChoice.NONE, {}
-    else:
-        choice = ToolChoice.REQUIRED if word in ("required", "any") and functions else ToolChoice.AUTO
-    schemas = {name: it.get("parameters") or it.get("input_schema") or NO_PARAMETERS for name, it in functions.items()}
-    strict = tuple(name for name, function in functions.items() if function.get("strict") is True)
-    return Constraint(Kind.TOOLS, schemas, "tool_choice", choice, strict)
+def _is_for_messages(body: Mapping[str, Any]) -> bool:
+    """Chat and Messages both have ``messages``. A body that has anything of chat's own is for chat."""
+    tools = items(body.get("tools"))
+    if any(dig(tool, "input_schema") for tool in tools):
+        return True
+    if _guided(body) or body.get("response_format") or any(dig(tool, "function") for tool in tools):
+        return False
+    blocks = (block for turn in items(body["messages"]) for block in items(dig(turn, "content")))
+    return any(map(body.get, _ONLY_IN_MESSAGES)) or any(dig(it, "type") in ("tool_use", "tool_result") for it in blocks)
 
 
 def _wrappers(body: Mapping[str, Any]) -> list[tuple[str, Any]]:
-    return [("response_format", body.get("response_format")), ("text.format", dig(body, "text", "format"))]
+    names = ("response_format", "text.format", "output_config.format", "output_format")
+    return [(name, wrapper) for name in names if (wrapper := dig(body, *name.split(".")))]
 
 
 def _formats(body: Mapping[str, Any]) -> Iterator[Constraint]:
@@ -216,6 +260,8 @@ def _formats(body: Mapping[str, Any]) -> Iterator[Constraint]:
             yield _read("json", dig(wrapper, form, "schema") or dig(wrapper, "schema") or {}, f"{outer}.{form}")
         elif form in (Kind.JSON_OBJECT, Kind.STRUCTURAL_TAG):
             yield _read(form, wrapper, f"{outer}.{form}")
+        elif form != "text":
+            yield Constraint(Kind.UNKNOWN, f"a {outer} " + (f"of type {form!r}" if form else "with no type"), outer)
 
 
 def _guided(body: Mapping[str, Any]) -> list[tuple[str, str, Any]]:
@@ -228,7 +274,13 @@ def _guided(body: Mapping[str, Any]) -> list[tuple[str, str, Any]]:
 def _own_fields(body: Mapping[str, Any]) -> list[Constraint]:
     known = [item for item in _guided(body) if item[1] in _FORMS]
     ordered = sorted(known, key=lambda item: (item[0] == "guided_", _FORMS.index(item[1])))
-    return [_read(form, value, prefix + form) for prefix, form, value in ordered]
+    unknown = [prefix + name for prefix, name, _ in _guided(body) if name not in (*_FORMS, *_OPTIONS)]
+    if not isinstance(body.get("structured_outputs") or {}, Mapping):
+        unknown.append("structured_outputs")
+    return [
+        *(_read(form, value, prefix + form) for prefix, form, value in ordered),
+        *(Constraint(Kind.UNKNOWN, f"what {name} holds", name) for name in unknown),
+    ]
 
 
 def _read(form: str, value: Any, name: str) -> Constraint:

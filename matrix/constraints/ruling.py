@@ -8,10 +8,10 @@ from packaging.version import Version
 from ..outcomes import Outcome, worst
 from .answer import Answer, ToolCall
 from .constraint import Constraint, Kind
-from .request import Request
+from .request import STOP_FIELDS, Request
 from .verdict import Fault, Verdict
 
-_STOPS = ("stop", "stop_token_ids")
+_STOPS = (*STOP_FIELDS, "stop_token_ids")
 _PREFIXES = ("echo", "continue_final_message")
 _JSON_OPENINGS = ("", *'{["-0123456789tfn')
 
@@ -29,6 +29,9 @@ class Doubt(StrEnum):
     ALTERED = "the text is invalid, but the request's own stop, echo or continuation may be the cause"
     WRAPPED = "the text is valid only without the white space or the thinking around it"
     NOT_UTF8 = "the text stands for bytes that were not UTF-8, so it is not what the grammar saw"
+    REFUSAL = "the model refused to answer"
+    NOT_STRICT = "the call is invalid, but it was not forced and its tool is not strict, so nothing constrains it"
+    NOT_UNDERSTOOD = "part of the request is not understood"
     UNDECIDED = "the judges cannot tell"
 
     def verdict(self, detail: str = "") -> Verdict:
@@ -38,6 +41,8 @@ class Doubt(StrEnum):
     @classmethod
     def about_silence(cls, answer: Answer) -> "Doubt":
         """Why an answer has no text to judge."""
+        if answer.refusal:
+            return cls.REFUSAL
         if answer.still_thinking:
             return cls.STILL_REASONING
         return cls.ONLY_REASONING if answer.reasoning else cls.EMPTY
@@ -58,17 +63,39 @@ def rule(
     Without ``formats``, a text that misses only a ``format`` passes. ``written`` gives the valid calls that the
     stand-in is known to have written.
     """
-    constraint = request.constraint(release)
     if answer.failure:
         return answer.failure
-    if constraint is None:
-        return Doubt.UNCOVERED.verdict()
+    constraint = request.constraint_on(answer, release)
+    if constraint is None or constraint.kind == Kind.UNKNOWN:
+        verdict = Doubt.UNCOVERED.verdict()
+    else:
+        verdict = _on_answer(request, answer, constraint, steered, formats, written)
+    return verdict if request.carried else understood(request, verdict)
+
+
+def understood(request: Request, verdict: Verdict) -> Verdict:
+    """The verdict, if it stands whatever is meant by the parts of the request that we do not understand.
+
+    No pass does. Nor does a fault in which tool was called, or whether one was, as the model may have used those parts.
+    """
+    unknown = request.unknown
+    about_choice = verdict.outcome == Outcome.IGNORED or any(it.keyword == "tool_choice" for it in verdict.faults[:1])
+    if unknown is None or (verdict.outcome.is_fault and not (about_choice and request.offer.unknown)):
+        return verdict
+    return Doubt.NOT_UNDERSTOOD.verdict(unknown.unreadable() or "")
+
+
+def _on_answer(
+    request: Request, answer: Answer, constraint: Constraint, steered: bool, formats: bool, written: Sequence[ToolCall]
+) -> Verdict:
     if written and not (len(written) == len(answer.calls) and all(map(ToolCall.means, written, answer.calls))):
         count = len(answer.calls)
         share = f"{count} of {len(written)} calls written in one answer"
         got = "another" if count == len(written) else share if count or len(written) > 1 else "no call"
         fault = Fault(Outcome.GARBLED, written[-1].arguments, reason=f"the client received {got}")
         return Verdict(Outcome.GARBLED, fault.describe(), faults=(fault,))
+    if answer.refusal and not answer.calls:
+        return Doubt.REFUSAL.verdict()
     if constraint.kind == Kind.TOOLS and not constraint.binds and not answer.calls:
         return Verdict(Outcome.PASS)
     if len(answer.calls) > 1 and request.is_single_call:
@@ -84,13 +111,20 @@ def rule(
     if not answer.calls:
         prose = Verdict.shown_by(answer.text, Outcome.IGNORED, "a tool call was demanded, and the answer has none")
         return prose if answer.finished and not _may_be_altered(request, answer) else _on_ending(answer)
-    found = [
-        _on_text(request, answer, constraint.tools[call.name], call.arguments, True, formats)
-        if call.name in constraint.tools
-        else _leak(Fault(Outcome.LEAKS, call.arguments, "tool_choice", reason=f"{call.name!r} may not be called"))
-        for call in answer.calls
-    ]
+    found = [_on_call(request, answer, constraint, call, formats) for call in answer.calls]
     return next(verdict for verdict in found if verdict.outcome == worst(item.outcome for item in found))
+
+
+def _on_call(request: Request, answer: Answer, tools: Constraint, call: ToolCall, formats: bool) -> Verdict:
+    tool = request.offer.called_by(call)
+    name = tool.full_name if tool else None
+    if name in tools.value:
+        verdict = _on_text(request, answer, tools.tools[name], call.arguments, True, formats)
+    else:
+        reason = f"{call.label!r} may not be called"
+        verdict = _leak(Fault(Outcome.LEAKS, call.arguments, "tool_choice", reason=reason))
+    is_promised = tools.binds or name in tools.strict or (request.barred_tools and name not in tools.value)
+    return verdict if is_promised or request.carried or not verdict.faults else Doubt.NOT_STRICT.verdict()
 
 
 def _leak(fault: Fault) -> Verdict:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..constraints import Constraint, Kind, Request, Route
-from ..constraints.request import NO_PARAMETERS
+from ..constraints.tools import NO_PARAMETERS
 from ..errors import UsageError
 from ..judges import KINDS
 from ..util.json_data import dig, first_text, members
@@ -40,7 +40,7 @@ def subjects_in(file: str, place: str, value: Any) -> Found:
             yield from subjects_in(file, f"{place}[{number}]", inner)
     elif not isinstance(value, dict):
         yield UsageError(f"{file}{place}: expected a JSON Schema, a request body or a list of choices")
-    elif Route.of(value) or "extra_body" in value or Request(Route.CHAT, value).constraint():
+    elif Route.of(value) or "extra_body" in value or Request(Route.CHAT, value).is_constrained:
         yield from _request(file, place, value)
     elif value.get("type") == Kind.STRUCTURAL_TAG:
         yield from _request(file, place, {"response_format": value})

@@ -26,7 +26,7 @@ def _schemas(constraint: Constraint | None) -> dict[str, Any]:
     """A constraint's schemas: each tool's by its name, and a plain one under no name."""
     if constraint is None or constraint.kind not in (Kind.JSON, Kind.TOOLS):
         return {}
-    return dict(constraint.value) if constraint.kind == Kind.TOOLS else {"": constraint.value}
+    return {name: it.value for name, it in (constraint.tools or {"": constraint}).items() if it.kind == Kind.JSON}
 
 
 def _swapped(value: Any, pairs: Sequence[tuple[Any, Any]]) -> Any:
@@ -42,7 +42,7 @@ def _swapped(value: Any, pairs: Sequence[tuple[Any, Any]]) -> Any:
 def _with_schemas(subject: Subject, changed: Mapping[str, Any]) -> Subject:
     assert subject.constraint
     old = _schemas(subject.constraint)
-    value = {**old, **changed} if subject.constraint.kind == Kind.TOOLS else changed[""]
+    value = {**subject.constraint.value, **changed} if subject.constraint.kind == Kind.TOOLS else changed[""]
     pairs = [(old[name], new) for name, new in changed.items()]
     request = subject.request and replace(subject.request, body=_swapped(dict(subject.request.body), pairs))
     return replace(subject, constraint=replace(subject.constraint, value=value), request=request)

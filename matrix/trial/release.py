@@ -7,7 +7,7 @@ from functools import partial
 
 from ..agent import Agent, Server, overlay, serve
 from ..agent.dialect import lead_for
-from ..constraints import Constraint, Kind, Verdict
+from ..constraints import Constraint, Doubt, Kind, Verdict, understood
 from ..constraints.uses import WORKER
 from ..errors import UsageError, nearest
 from ..outcomes import Outcome
@@ -155,6 +155,10 @@ class Release:
             entry = self.entry(setup, subject, texts)
             if subject.constraint is None or entry.path in fresh:
                 rows.append(self.row(subject, setup, fresh.get(entry.path, NO_CONSTRAINT)))
+            elif subject.constraint.kind == Kind.UNKNOWN:
+                rows.append(
+                    self.row(subject, setup, Doubt.NOT_UNDERSTOOD.verdict(subject.constraint.unreadable() or ""))
+                )
             elif not self.wanted.again and (kept := entry.read()):
                 rows.append(replace(self.row(subject, setup, kept), cached=True))
             elif not (server := self.server(setup)).started.passed:
@@ -195,6 +199,7 @@ class Release:
             strings = plan.make(constraint.kind.value, constraint.value, effort.level)
             search = Search(server, constraint, request, effort, lead)
             verdict = server.with_drafts(partial(search.run, strings, extra))
+        verdict = understood(request, verdict) if request else verdict
         reasoned = isinstance(lead, str) and bool(lead)
         return verdict.noting(
             **server.proof(), notes=[*verdict.data.get("notes", ()), *flags.notes_on(server, subject, reasoned)]

@@ -43,4 +43,4 @@ class Subject:
         if self.request is None:
             return self
         offered = self.request.tools if self.request.tools and self.request.tools.value else None
-        return replace(self, constraint=self.request.constraint(release) or offered)
+        return replace(self, constraint=self.request.constraint(release) or offered or self.request.unknown)

@@ -45,7 +45,7 @@ def read(body, release=None):
         ({"tools": [TOOL], "guided_regex": "a"}, ("regex", "a", "guided_regex")),
         ({"response_format": TAG, "guided_regex": "a"}, ("structural_tag", TAG, "response_format.structural_tag")),
         ({"tools": [TOOL], "tool_choice": "auto"}, None),
-        ({"response_format": {"type": "text"}, "structured_outputs": 3, "tools": [1], "tool_choice": [2]}, None),
+        ({"response_format": {"type": "text"}, "structured_outputs": {}, "tools": [], "tool_choice": "none"}, None),
     ],
 )
 def test_the_constraint_of_a_body_whatever_the_order_of_its_keys(body, expected):

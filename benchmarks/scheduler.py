@@ -11,8 +11,8 @@ from typing import Any
 
 from guidecheck import axes
 from guidecheck.agent import overlay
+from guidecheck.deployment import Setup
 from guidecheck.install.opening import Options, open_agent, release_target
-from guidecheck.records import Setup
 
 _WORDS = [
     *("order", "city", "user", "ticket", "invoice", "flight", "file", "event", "price", "note", "route", "stock"),

@@ -16,11 +16,11 @@ from typing import Any, Self
 
 from . import axes
 from .constraints import Constraint, Fault, Kind
+from .deployment import Worker
 from .errors import GuidecheckError, HarnessError, UsageError
 from .install.opening import Options, release_target
 from .install.target import Target
 from .outcomes import Evidence, Outcome
-from .records import Worker
 from .trial import inputs, render, session
 from .trial.baseline import Baseline
 from .trial.documents import subjects_in

@@ -61,6 +61,14 @@ def worst(outcomes: Iterable[Outcome]) -> Outcome:
     return min(outcomes, key=WORST_FIRST.index, default=Outcome.NOT_RUN)
 
 
+class Grade(StrEnum):
+    """How much a fault matters, worst first."""
+
+    BREAKS = "breaks"
+    UNENFORCED = "unenforced"
+    RARE = "rare"
+
+
 class Evidence(StrEnum):
     """How far a check got, weakest first."""
 

@@ -7,14 +7,15 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from .constraints import uses
 from .constraints.fields import family_label
+from .deployment import USUAL_REASONING_PARSERS, USUAL_TOOL_PARSERS
 from .diagnose import gpus, rules
 from .diagnose.facts import parse_requirement, parse_version
 from .diagnose.installation import backend_flag
 from .errors import UsageError, nearest
-from .outcomes import Evidence, Outcome
-from .records import FAILURES, version_order
+from .outcomes import FAULTS, Evidence, Outcome
+from .probe_table import Probe, Trait
+from .records import version_order
 from .results.release import Release, Server, summarise
 
 __all__ = ["FEATURES", "Advice", "Choice", "Need", "install_command", "recommend", "summarise"]
@@ -26,7 +27,7 @@ FEATURES = {
     "cfg": ("cfg/lark", "cfg/gbnf"),
     "lark": ("cfg/lark",),
     "gbnf": ("cfg/gbnf",),
-    **dict.fromkeys(uses.PROBES, ()),
+    **dict.fromkeys(map(str, Probe.having(Trait.FEATURE)), ()),
 }
 """What can be asked for, and the probes of which one must pass on every endpoint."""
 _V1_ON_OLD_GPUS = (0, 10, 2)
@@ -109,7 +110,7 @@ def install_command(environment: Mapping[str, Any], python: str | None = None) -
 
 
 def _tool_parser(need: Need) -> str:
-    return need.tool_parser or uses.USUAL_PARSERS[uses.TOOLS][0]
+    return need.tool_parser or USUAL_TOOL_PARSERS[0]
 
 
 def _uses(server: Server, feature: str, need: Need) -> list[str]:
@@ -117,15 +118,15 @@ def _uses(server: Server, feature: str, need: Need) -> list[str]:
 
     With reasoning, speculation must have been tried with it too. Asynchronous scheduling counts where it was tried.
     """
-    if feature == uses.SPECULATION:
-        settings = ["", *["/reasoning"] * (uses.REASONING in need.features)]
+    if feature == Probe.SPECULATION:
+        settings = ["", *["/reasoning"] * (Probe.REASONING in need.features)]
         names = {way: [f"{feature}/{way}{setting}" for setting in settings] for way in ("sync", "async")}
         return [*names["sync"], *(name for name in names["async"] if name in server.uses)]
-    return [f"{feature}/{_tool_parser(need) if feature == uses.TOOLS else uses.USUAL_PARSERS[feature][0]}"]
+    return [f"{feature}/{_tool_parser(need) if feature == Probe.TOOLS else USUAL_REASONING_PARSERS[0]}"]
 
 
 def _passing(server: Server, feature: str, need: Need) -> list[str]:
-    if feature in uses.PROBES:
+    if feature in Probe.having(Trait.FEATURE):
         names = _uses(server, feature, need)
         return names if all(server.uses.get(name) == Outcome.PASS for name in names) else []
     return [probe for probe in FEATURES[feature] if set(server.of(probe)) == {Outcome.PASS}]
@@ -148,7 +149,7 @@ def _substitutes(release: Release, server: Server) -> list[Server]:
 
 def _fails(server: Server, feature: str, need: Need) -> bool:
     """Whether a feature was seen to fail, which is more than that it was not seen to pass."""
-    if feature in uses.PROBES:
+    if feature in Probe.having(Trait.FEATURE):
         found = [server.uses[name] for name in _uses(server, feature, need) if name in server.uses]
     else:
         found = [outcome for probe in FEATURES[feature] for outcome in server.of(probe)]
@@ -166,7 +167,7 @@ def _check_gpu(release: Release, need: Need) -> list[str]:
     if outcome != Outcome.PASS:
         raise _Unsuitable(f"{gpu}: {said}")
     mask = release.kernel(gpu, "mask", need.cpu_arch)
-    if mask and mask[0] in FAILURES:
+    if mask and mask[0] in FAULTS:
         raise _Unsuitable(f"its mask kernel does not compile for {gpu}")
     has = f"Its Dockerfile builds for {gpu}" if gpu.startswith("gfx") else f"Its wheel has code for {gpu}"
     compiles = ", and its mask kernel compiles for it" if mask and mask[0] == Outcome.PASS else ""
@@ -190,7 +191,7 @@ def _check_platform(release: Release, server: Server, need: Need) -> list[str]:
 
 def _prefill_fails(release: Release, need: Need) -> bool:
     found = release.kernel(need.gpu_arch or "", "prefill", need.cpu_arch)
-    return found is not None and found[0] in FAILURES
+    return found is not None and found[0] in FAULTS
 
 
 def _suits_gpu(release: Release, server: Server, need: Need) -> bool:
@@ -248,9 +249,9 @@ def _server_notes(server: Server, need: Need) -> list[str]:
     if ran:
         notes.append(f"Of {ran} conformance cases of these kinds, {good} passed and {silent} leaked or crashed.")
     notes += [f"With {name}, these cases fail: {server.lapses[name]}." for name in passed if name in server.lapses]
-    if uses.TOOLS in need.features and not need.tool_parser:
+    if Probe.TOOLS in need.features and not need.tool_parser:
         notes.append(f"This is for the {_tool_parser(need)} parser. Name your model's with --tool-parser.")
-    if uses.REASONING in need.features:
+    if Probe.REASONING in need.features:
         notes.append("Add your model's --reasoning-parser, and test it with `guidecheck try`.")
     notes += [f"It failed: {server.risks}."] if server.risks else []
     return [*notes, f"It ignores {server.ignored_fields} without an error."] if server.ignored_fields else notes
@@ -276,7 +277,7 @@ def _check_rocm(release: Release, server: Server, need: Need) -> list[str]:
             way_out = "The image needs no resolving."
         elif release.environments[server.environment].get("mends"):
             way_out = "The build applies the known mends."
-        elif outcome in FAILURES:
+        elif outcome in FAULTS:
             raise _Unsuitable(f"its ROCm requirements do not resolve: {why}")
         else:
             way_out = "The build needs an index that has it."
@@ -298,7 +299,7 @@ def _choose(release: Release, need: Need) -> Choice:
     if platform := _check_platform(release, server, need):
         notes, evidence = notes + platform, Evidence.RESOLVED
     flags = [] if server.default else [backend_flag(server.backend, parse_version(release.name))]
-    if uses.TOOLS in need.features:
+    if Probe.TOOLS in need.features:
         flags += ["--enable-auto-tool-choice", f"--tool-call-parser {shlex.quote(_tool_parser(need))}"]
     if caveat := release.cost_of(server.backend):
         notes.append(f"{caveat} Add what you use to --need.")

@@ -54,6 +54,7 @@ class Agent:
             "modules": release.guided_modules(),
             "structured_outputs": release.has_structured_outputs(),
             "setups": [[engine, backend] for engine in release.engines() for backend in release.backends(engine)],
+            "backend_option": release.backend_option(),
             "uses": release.uses(),
         }
 

@@ -18,7 +18,7 @@ UNMARKED = "unmarked"
 """The order for prompts with no marker, so that a user's request can be replayed unchanged."""
 RESULT = "result"
 """The file in which a script leaves what it saw, as JSON."""
-_MARKER = re.compile(r"\bgcx([a-p]{8})xcg")
+_MARKER = re.compile(r"gcx([a-p]{8})xcg")
 
 
 class Exchange:

@@ -8,7 +8,6 @@ import hashlib
 import importlib.util
 import json
 import re
-from contextlib import suppress
 from pathlib import Path
 
 REFERENCE = "guiderail"
@@ -188,13 +187,18 @@ def engine_environment(engine: str) -> dict[str, str]:
     return {"VLLM_USE_V1": str(int(engine == "V1"))} if engine and has_engine_switch() else {}
 
 
-def backend_arguments(backend: str) -> dict[str, object]:
-    """The engine arguments that choose a backend."""
-    if backend in ("", REFERENCE):
-        return {}
+def backend_option() -> str | None:
+    """The name of the flag that chooses a backend, if there is one."""
     if has_structured_outputs():
-        return {"structured_outputs_config": {"backend": backend}}
-    return {"guided_decoding_backend": backend} if server_mentions("--guided-decoding-backend") else {}
+        return "structured-outputs-config"
+    return "guided-decoding-backend" if server_mentions("--guided-decoding-backend") else None
+
+
+def backend_arguments(backend: str) -> dict[str, object]:
+    """The arguments of ``vllm.LLM`` that choose a backend."""
+    if backend in ("", REFERENCE) or not (option := backend_option()):
+        return {}
+    return {option.replace("-", "_"): {"backend": backend} if has_structured_outputs() else backend}
 
 
 def stand_in_arguments() -> dict[str, object]:
@@ -217,18 +221,6 @@ def as_flags(arguments: dict[str, object]) -> list[str]:
         for name, value in arguments.items()
         for part in ("--" + name.replace("_", "-"), value if isinstance(value, str) else json.dumps(value))
     ]
-
-
-def with_backend(backend: str, flags: list[str]) -> list[str]:
-    """A user's flags and ours for a backend. Their JSON configuration would replace ours, so it gains the backend."""
-    ours = backend_arguments(backend)
-    for place, word in enumerate(flags):
-        name, has_value, value = word.partition("=")
-        if name.replace("_", "-") == "--structured-outputs-config" and "structured_outputs_config" in ours:
-            with suppress(ValueError, TypeError, IndexError):  # the server will say what is wrong with it
-                joined = {"backend": backend, **json.loads(value if has_value else flags[place + 1])}
-                return [*flags[:place], name, json.dumps(joined), *flags[place + 2 - bool(has_value) :]]
-    return [*as_flags(ours), *flags]
 
 
 def server_command(backend: str, model: str) -> tuple[str, list[str]]:

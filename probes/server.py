@@ -41,7 +41,7 @@ class Server:
         self, workspace: Workspace, engine: str, backend: str, flags: list[str], worker: str, model: str
     ) -> None:
         self._port, self._on_cpu = _free_port(), worker in ("standin", "emulated")
-        self._flags = release.with_backend(backend, flags)
+        self._flags = flags
         self._env = release.engine_environment(engine)
         module, arguments = release.server_command(backend, model)
         ours = release.as_flags(release.stand_in_arguments()) if self._on_cpu else []

@@ -50,7 +50,7 @@ class FakeCell:
         setups = [["V1", name] for name in self.backends]
         return {
             "python": "3.11", "cpu_arch": "x86_64", "packages": {}, "source": "", "libraries": {}, "required": [],
-            "modules": [], "structured_outputs": self.structured, "setups": setups,
+            "modules": [], "structured_outputs": self.structured, "setups": setups, "backend_option": None,
         }  # fmt: skip
 
     def offers(self):

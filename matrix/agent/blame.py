@@ -3,9 +3,9 @@
 import re
 
 from ..constraints import Verdict
+from ..deployment import Worker
 from ..errors import HarnessError
 from ..outcomes import Outcome
-from ..records import Worker
 from .protocol import Process
 
 _EXCEPTION = re.compile(

@@ -10,9 +10,9 @@ from filelock import FileLock
 from ..constraints import Verdict
 from ..constraints.fields import Family
 from ..constraints.syntax import PLAIN_CALL
+from ..deployment import Setup, Worker
 from ..outcomes import Outcome
 from ..paths import cache_dir
-from ..records import Setup, Worker
 from ..util.locks import holding
 from . import blame
 from .channel import Channel

@@ -14,7 +14,7 @@ from ..paths import PACKAGE, bundled, cache_dir
 
 # Scripts that other commands run by themselves. No record of `run` depends on them.
 _STANDALONE = ("app_models.py", "collector.py", "kernel_compile.py")
-_HOST_SIDE = ("agent", "constraints", "hardware", "judges", "run")
+_HOST_SIDE = ("agent", "checks", "constraints", "deployment", "hardware", "judges", "run", "steering")
 """The packages that make requests and rule on answers."""
 
 

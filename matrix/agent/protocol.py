@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from ..deployment import BackendOption
+
 MODEL_NAME = "model"
 """What every server in a cell calls its model."""
 UNMARKED = "unmarked"
@@ -25,6 +27,7 @@ class Facts(Struct, frozen=True):
     """vLLM's own guided-decoding modules."""
     structured_outputs: bool
     setups: list[tuple[str, str]]
+    backend_option: BackendOption | None
     uses: dict[str, list[str]] = {}
     """Its parsers for ``tools`` and ``reasoning``, and its methods of ``speculation`` that need no draft model.
 

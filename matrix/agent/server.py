@@ -11,10 +11,9 @@ from typing import Any
 
 from ..constraints import Answer, Constraint, Kind, Request, Route, Verdict, read_answers
 from ..constraints.answer import gave_up_compiling
+from ..deployment import REFERENCE, Setup, Worker
 from ..errors import HarnessError
 from ..outcomes import Outcome
-from ..records import Setup, Worker
-from ..records.setup import REFERENCE
 from . import blame
 from .client import Agent, one_server_at_a_time
 from .protocol import MODEL_NAME, Exchange, Notes, Order, Parsers, Process, Reply, Start, marker, new_order_name
@@ -228,7 +227,8 @@ class Server:
         if not (prepared := self.agent.prepare(setup.worker)).passed:
             return prepared
         began = time.monotonic()
-        options = {"engine": self.engine, "backend": setup.backend, "flags": setup.flags, "model": self.parsers.model}
+        flags = setup.words(self.agent.facts.backend_option)
+        options = {"engine": self.engine, "backend": setup.backend, "flags": flags, "model": self.parsers.model}
         start: Start = self.agent.channel.call(
             "start", Start, _START_LIMIT, worker=setup.worker, padding=self._padding, **options
         )

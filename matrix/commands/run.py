@@ -9,6 +9,7 @@ from typer import Option
 
 from ..errors import EXIT_FOUND, EXIT_INTERRUPTED, HarnessError, UsageError
 from ..outcomes import Outcome
+from ..probe_table import Probe, Trait
 from ..util.gating import gated
 from ..util.terminal import say, warn
 from . import options as shared
@@ -57,13 +58,13 @@ def command(
     from .. import hardware
     from ..constraints import corpus
     from ..constraints import suite as test_suite
+    from ..deployment import Worker
     from ..install import models, selection
     from ..install.opening import Options, runner_for
     from ..install.target import Target
-    from ..records import Worker
     from ..report.output.terminal import print_rows, print_totals
     from ..run import Plan, gates, run
-    from ..run.plan import NEED_WEIGHTS, check_names
+    from ..run.plan import check_names
     from ..store import Store
     from ..survey import survey
 
@@ -104,7 +105,7 @@ def command(
     say(why)
     if plan.worker == Worker.OWN and not devices:
         options = options.emulating()
-    options = replace(options, weights=bool(plan.devices) or any(map(plan.wants, NEED_WEIGHTS)))
+    options = replace(options, weights=bool(plan.devices) or any(map(plan.wants, Probe.having(Trait.WEIGHTS))))
     models.fetch(options.model_name, weights=options.weights)
     store = Store(out)
     try:

@@ -8,11 +8,11 @@ import typer
 from typer.core import TyperCommand
 
 from .. import axes as axes_file
+from ..deployment import Worker
 from ..errors import EXIT_USAGE, HarnessError, UsageError
 from ..install.opening import Options, release_target
 from ..install.target import Target
 from ..live import Connection
-from ..records import Worker
 from ..trial import baseline, fixes, inputs, remote, render, session
 from ..trial.flags import backends_for
 from ..trial.release import Wanted

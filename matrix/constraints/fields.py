@@ -1,12 +1,14 @@
 """The names of the request fields that carry a constraint, and which releases read them."""
 
 from enum import StrEnum
+from typing import Any
 
 from packaging.version import Version
 
+from ..deployment.backends import STRUCTURED_OUTPUTS_SINCE
 from .constraint import Constraint, Kind
 
-NEW_FIELDS_SINCE = Version("0.11.0")
+NEW_FIELDS_SINCE = STRUCTURED_OUTPUTS_SINCE
 OLD_FIELDS_GONE = Version("0.12.0")
 RESPONSES_SCHEMA = "text.format.json_schema"
 MESSAGES_SCHEMA = "output_config.format.json_schema"
@@ -54,3 +56,8 @@ def in_other_era(constraint: Constraint) -> str:
     if constraint.kind == Kind.JSON_OBJECT:
         return '"response_format": {"type": "json_object"}'
     return f'"guided_{constraint.kind.form}": ...'
+
+
+def thinking(on: bool) -> dict[str, Any]:
+    """The request fields that switch a model's reasoning on or off. Chat templates differ on the name."""
+    return {"chat_template_kwargs": {"enable_thinking": on, "thinking": on}}

@@ -7,8 +7,8 @@ from random import Random
 
 from ..agent import Agent, Server, blame, serve
 from ..constraints import Verdict
+from ..deployment import Setup, Worker
 from ..outcomes import Outcome
-from ..records import Setup, Worker
 from .canary_run import CanaryRun, Finding
 from .devices import Device
 
@@ -60,7 +60,7 @@ def probe(agent: Agent, setup: Setup, devices: Sequence[Device], random: Random 
         yield "serve", None, present
         return
     half = ("--dtype", "half") if devices[0].arch in _WITHOUT_BFLOAT16 else ()
-    own = replace(setup, worker=Worker.MODEL, flags=(*half, *setup.flags))
+    own = replace(setup, worker=Worker.MODEL).adding(*half)
     for name, variant, found in serve_and_judge(agent, own, len(devices), random or Random()):
         yield name, variant, _settled(found, devices)
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ..deployment.profiles import CUT_MODEL
 from ..errors import HarnessError, UsageError
 from ..paths import cache_dir
-from ..records.setup import CUT_MODEL
 from ..util.digests import digest
 from ..util.scrub import brief
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from ..agent import Agent, serve
 from ..axes import Axes
 from ..cells import Cell, native_arch
+from ..deployment import Setup
 from ..errors import HarnessError, UsageError, nearest
 from ..outcomes import Outcome
-from ..records import Setup
 from ..util.digests import digest
 from . import models
 from .candidates import candidates

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 
 from ..constraints import Kind, Route, Verdict, canaries
 from ..constraints.fields import Family
-from ..constraints.uses import TOOLS
 from ..errors import UsageError, nearest
 from ..outcomes import Outcome
+from ..probe_table import Probe
 from . import uses
 from .results import Result
 from .session import Session, labels_for
 
 MAX_REQUESTS = 67
-FIELDS = (*map(str, Family), TOOLS)
+FIELDS = (*map(str, Family), Probe.TOOLS)
 
 
 def chosen_families(names: Sequence[str]) -> list[str]:
@@ -37,13 +37,13 @@ def check(session: Session, families: Sequence[str] = FIELDS) -> Iterator[Result
     yield from _fields(session, families, (Kind.JSON_OBJECT, Kind.LARK, Kind.GBNF))
     if working and session.route == Route.CHAT:
         yield from uses.reasoning(session, working[0])
-    if TOOLS in families:
+    if Probe.TOOLS in families:
         yield from uses.tools(session)
 
 
 def _fields(session: Session, families: Sequence[str], kinds: Sequence[Kind]) -> Iterator[Result]:
     for kind in kinds:
-        for field in filter(None, (Family(family).field_for(kind) for family in families if family != TOOLS)):
+        for field in filter(None, (Family(family).field_for(kind) for family in families if family != Probe.TOOLS)):
             yield session.test_field(kind, field, session.route)
 
 

@@ -11,10 +11,10 @@ from packaging.version import InvalidVersion, Version
 
 from ..constraints import Answer, Kind, Request, Route, Verdict, canaries, read_answers
 from ..constraints.canaries import UNSTALL, Canary
-from ..constraints.uses import thinking
+from ..constraints.fields import thinking
+from ..deployment import BACKENDS
 from ..errors import HarnessError, UsageError, nearest
 from ..outcomes import Outcome
-from ..records.setup import BACKENDS
 from ..util.json_data import dig, items, loads
 from . import safety
 from .client import KEY_VARIABLES, Client, Connection

@@ -5,8 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from ..constraints import Kind, Request, Route, ToolChoice, Verdict, canaries, rule
-from ..constraints.uses import REASONING, TOOLS, thinking
+from ..constraints.fields import thinking
 from ..outcomes import Outcome
+from ..probe_table import Probe
 from .results import Result
 from .session import Session
 
@@ -21,7 +22,7 @@ def forced_call(session: Session, choice: ToolChoice, route: Route) -> Result:
         Request(route).offering(replace(tool, tool_choice=how, strict=() if how == ToolChoice.AUTO else tool.strict))
         for how in (choice, ToolChoice.REQUIRED, ToolChoice.AUTO)
     )
-    result = partial(session.result, probe=TOOLS, variant=choice.value, field="tool_choice", endpoint=route)
+    result = partial(session.result, probe=Probe.TOOLS, variant=choice.value, field="tool_choice", endpoint=route)
     # A named call may get a structural tag too, which not every backend survives.
     if objection := session.objection(riskiest):
         return result(Verdict(Outcome.NOT_RUN, objection.harm), left_out=True)
@@ -50,4 +51,4 @@ def reasoning(session: Session, working: Result) -> Iterator[Result]:
         if result.passed and (session.reasoned > before) != on:
             detail = "the model did not reason" if on else "the model reasons even with thinking off"
             result = replace(result, outcome=Outcome.INCONCLUSIVE, detail=detail)
-        yield replace(result, probe=REASONING, variant="on" if on else "off")
+        yield replace(result, probe=Probe.REASONING, variant="on" if on else "off")

@@ -8,14 +8,14 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from ..deployment import Setup, profile_of
 from ..errors import UsageError
-from ..outcomes import Evidence, Outcome
+from ..outcomes import Evidence, Grade, Outcome
 from ..util import terminal
 from ..util.files import inside
 from ..util.text import read_text
 from .compact import unpack_cases
 from .record import FIELDS, FORMAT, Record, instant_of
-from .setup import Setup
 
 RESULTS_NAME = "results.jsonl"
 MAX_RESULTS_BYTES = 512 << 20
@@ -48,6 +48,8 @@ class _Case(msgspec.Struct):
     detail: str = ""
     counterexample: str = ""
     like: str = ""
+    grade: Grade | None = None
+    cause_id: str = ""
 
 
 class _Data(msgspec.Struct):
@@ -62,6 +64,9 @@ class _Data(msgspec.Struct):
     mask_by: str = ""
     counterexample: str = ""
     output: str = ""
+    grade: Grade | None = None
+    cause_id: str = ""
+    surrogate: str = ""
     seconds: float = 0
     scope: str = ""
     total: int = 0
@@ -77,7 +82,7 @@ class _Data(msgspec.Struct):
 class _Stored(_Dated, kw_only=True):
     """What ``record.schema.json`` says, for msgspec to check. Fields that it does not name are let through."""
 
-    format: Literal[1, 2]
+    format: Literal[1, 2, 3]
     vllm: str
     vendor: str
     gpu_arch: str | None
@@ -88,6 +93,8 @@ class _Stored(_Dated, kw_only=True):
     runner: str | None
     engine: str | None
     backend: str | None
+    frontend: str = ""
+    profile: str | None = None
     model: str | None = None
     tool_parser: str | None = None
     reasoning_parser: str | None = None
@@ -103,11 +110,21 @@ class _Stored(_Dated, kw_only=True):
 
 
 def _from_format_1(record: Record) -> Record:
-    """A serving case that started its server with a parser said so only in ``data.flags``."""
+    """It named the model only in ``data``, and so the flags of a serving case that started a server of its own."""
+    record = replace(record, model=record.model or record.data.get("model"))
     if (record.probe, record.evidence) != ("serving", Evidence.SERVED) or not record.data.get("flags"):
         return record
     setup = Setup(record.engine or "", record.backend or "", tuple(record.data["flags"]), record.model)
     return replace(record, **setup.record_fields())
+
+
+def _from_format_2(record: Record) -> Record:
+    """It had no profiles. Its front end was Python's, which is a record's default."""
+    return replace(record, profile=profile_of(record.model))
+
+
+_MIGRATIONS = (_from_format_1, _from_format_2)
+"""From each format to the next."""
 
 
 def from_dict(raw: object, where: str) -> Record:
@@ -126,9 +143,11 @@ def from_dict(raw: object, where: str) -> Record:
     except LookupError:
         raise UsageError(f"{where}: a case in data.others is `like` one that has no detail") from None
     own: dict[str, Any] = {name: raw[name] for name in FIELDS if name in raw}
-    own |= {"flags": tuple(checked.flags), "data": data}
+    own |= {"flags": tuple(checked.flags), "data": data, "outcome": checked.outcome, "evidence": checked.evidence}
     record = Record(**own, extra={name: value for name, value in raw.items() if name not in own and name != "format"})
-    return _from_format_1(record) if checked.format == 1 else record
+    for migrate in _MIGRATIONS[checked.format - 1 :]:
+        record = migrate(record)
+    return record
 
 
 def results_file(path: Path) -> Path:

@@ -8,15 +8,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from ..deployment import Frontend, Setup, Worker
 from ..outcomes import Evidence, Outcome
 from .compact import pack_cases
 
-FORMAT = 2
+FORMAT = 3
 SCHEMA_PATH = Path(__file__).with_name("record.schema.json")
 SCHEMA: dict[str, Any] = json.loads(SCHEMA_PATH.read_text(encoding="utf-8"))
 KEY_FIELDS = (
     "vllm", "vendor", "cpu_arch", "python", "gpu_arch", "build", "install", "engine", "backend", "probe", "variant",
-    "model", "tool_parser", "reasoning_parser", "speculation",
+    "model", "tool_parser", "reasoning_parser", "speculation", "frontend", "profile",
 )  # fmt: skip
 """With ``flags`` and ``worker``, these identify a record."""
 _ALWAYS_WRITTEN = frozenset(SCHEMA["required"])
@@ -49,6 +50,8 @@ class Record:
     runner: str | None = None
     engine: str | None = None
     backend: str | None = None
+    frontend: str = Frontend.PYTHON
+    profile: str | None = None
     model: str | None = None
     tool_parser: str | None = None
     reasoning_parser: str | None = None
@@ -67,10 +70,13 @@ class Record:
     data: dict[str, Any] = field(default_factory=dict)
     extra: dict[str, Any] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        # Programs give plain strings here, and format 1 named the model only in `data`.
-        given = {"outcome": Outcome(self.outcome), "evidence": Evidence(self.evidence)}
-        vars(self).update(given, model=self.model or self.data.get("model"))
+    @property
+    def setup(self) -> Setup:
+        """How its server was started."""
+        named = {name: getattr(self, name) for name in ("profile", "tool_parser", "reasoning_parser", "speculation")}
+        worker = next((it for it in Worker if it.evidence == self.evidence), Worker.STANDIN)
+        engine, backend, frontend = self.engine or "", self.backend or "", Frontend(self.frontend)
+        return Setup(engine, backend, self.flags, self.model, worker, frontend=frontend, **named)
 
     @property
     def worker(self) -> str:

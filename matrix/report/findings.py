@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..constraints.fields import family_label
-from ..constraints.uses import SPECULATION, TOOLS
+from ..deployment import REFERENCE
 from ..outcomes import Evidence, Outcome
+from ..probe_table import Probe
 from ..records import Record, calibration
-from ..records.setup import REFERENCE
 from ..results.subjects import NEEDS, SUBSTITUTES, Server, Subject, is_substitute, main_line, subjects
 from ..util.grouping import grouped
 from .tables import marks, own_worker, words
@@ -96,7 +96,7 @@ def _leaks(line: Sequence[Subject]) -> Iterator[Finding]:
 
 def _parsers(line: Sequence[Subject]) -> Iterator[Finding]:
     def tally(server: Server) -> tuple[int, int]:
-        outcomes = ([case["outcome"] for case in it.cases.values()] for it in server.probes.get(TOOLS, ()))
+        outcomes = ([case["outcome"] for case in it.cases.values()] for it in server.probes.get(Probe.TOOLS, ()))
         judged = [own for own in outcomes if any(it == Outcome.PASS or it.is_fault for it in own)]
         return sum(any(it.is_silent for it in own) for own in judged), len(judged)
 
@@ -113,7 +113,7 @@ def _parsers(line: Sequence[Subject]) -> Iterator[Finding]:
 
 
 def _speculation(line: Sequence[Subject]) -> Iterator[Finding]:
-    ran = {it.vllm: records for it in line if it.default and (records := it.default.probes.get(SPECULATION))}
+    ran = {it.vllm: records for it in line if it.default and (records := it.default.probes.get(Probe.SPECULATION))}
     found = {name: marks.of_records(records) for name, records in ran.items()}
     judged = [name for name, mark in found.items() if mark.outcome.is_fault or mark.outcome == Outcome.PASS]
     if silent := [name for name in judged if found[name].is_silent]:

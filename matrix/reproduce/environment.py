@@ -11,9 +11,10 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from .. import axes
-from ..agent import Agent, Delivery, overlay, serve, steer
+from ..agent import Agent, overlay, serve
 from ..cells import Cell, native_arch
 from ..constraints import Case, Route, Verdict
+from ..deployment import Setup
 from ..diagnose import stack
 from ..diagnose.findings import pip_install
 from ..diagnose.rules import fill
@@ -26,7 +27,7 @@ from ..install.runners.base import Access, Built, require_space
 from ..install.runners.venv import VenvRunner, interpreter
 from ..outcomes import Outcome
 from ..paths import cache_dir
-from ..records import Setup
+from ..steering import Delivery, steer
 from ..util.locks import holding
 from ..util.scrub import brief
 from .scenarios import Scenario

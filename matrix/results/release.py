@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..constraints import uses
 from ..constraints.fields import family_label
+from ..deployment import REFERENCE, USUAL_PARSERS, is_cut
 from ..outcomes import Evidence, Outcome, worst
+from ..probe_table import Probe, Trait, main_outcome
 from ..records import Record, merge
-from ..records.setup import REFERENCE, is_cut
 from .subjects import is_substitute
 
 SILENT = (Outcome.LEAKS, Outcome.IGNORED, Outcome.CRASH)
@@ -18,16 +18,16 @@ _PLACE = ("engine", "backend", "vendor", "cpu_arch", "python", "install", "evide
 _NOT_REQUESTS = ("serve", "offline", "logits-processor")
 PINNED = ("outlines", "outlines-core", "xgrammar", "llguidance", "lm-format-enforcer", "transformers")
 _MAX_DETAIL = 200
-_SAID = {
-    uses.TOOLS: "forced tool calls with the {} parser",
-    uses.REASONING: "reasoning with the {} parser",
-    uses.SPECULATION: "{} speculation",
+_SAID: dict[str, str] = {
+    Probe.TOOLS: "forced tool calls with the {} parser",
+    Probe.REASONING: "reasoning with the {} parser",
+    Probe.SPECULATION: "{} speculation",
 }
 
 
 def _said(probe: str, names: Sequence[str]) -> str:
     """Some parsers or ways to speculate in words: the commonest by name, and the rest by number."""
-    first = min(names, key=[*uses.USUAL_PARSERS.get(probe, ()), *names].index)
+    first = min(names, key=[*USUAL_PARSERS.get(probe, ()), *names].index)
     return _SAID[probe].format(first) + f" and {len(names) - 1} more" * (len(names) > 1)
 
 
@@ -144,9 +144,9 @@ def _count_cases(server: Server, record: Record, corpus: Mapping[str, tuple[str,
 
 
 def _add_use(server: Server, record: Record) -> None:
-    which = record.variant if record.probe == uses.SPECULATION else record.tool_parser or record.reasoning_parser
-    outcome, name = uses.main_outcome(record.probe, record.cases, record.outcome), f"{record.probe}/{which}"
-    if outcome.is_verdict and (record.probe == uses.SPECULATION or not record.variant):
+    which = record.variant if record.probe == Probe.SPECULATION else record.tool_parser or record.reasoning_parser
+    outcome, name = main_outcome(record.probe, record.cases, record.outcome), f"{record.probe}/{which}"
+    if outcome.is_verdict and (record.probe == Probe.SPECULATION or not record.variant):
         server.uses[name] = outcome
         failed = [f"{case} ({it['outcome']})" for case, it in sorted(record.cases.items()) if it["outcome"].is_fault]
         if failed and outcome == Outcome.PASS:
@@ -158,7 +158,7 @@ def _add_served(servers: list[Server], record: Record, corpus: Mapping[str, tupl
     server = next((item for item in servers if place.items() <= vars(item).items()), None)
     if server is None:
         servers.append(server := Server(**place))
-    if record.probe in uses.PROBES:
+    if record.probe in Probe.having(Trait.FEATURE):
         _add_use(server, record)
         return
     if record.probe == "conformance":
@@ -235,7 +235,7 @@ def summarise(
             if record.outcome.ran and not record.build:
                 _add_surveyed(release, record)
         elif (
-            record.probe in (*_PROBES, *uses.PROBES, "conformance")
+            record.probe in (*_PROBES, *Probe.having(Trait.FEATURE), "conformance")
             and record.evidence
             in (
                 Evidence.SERVED,

@@ -8,10 +8,10 @@ from functools import cache, cached_property
 
 from ..axes import load as load_axes
 from ..constraints.fields import family_label
-from ..constraints.uses import REASONING, TOOLS
+from ..deployment import BACKENDS, REFERENCE, is_cut
 from ..outcomes import Evidence, Outcome, weakest
+from ..probe_table import Probe
 from ..records import Record, version_order
-from ..records.setup import BACKENDS, REFERENCE, is_cut
 from ..util.grouping import grouped
 from .queries import Query, exactly
 
@@ -48,7 +48,7 @@ def backend_order(name: str) -> tuple[bool, int, str]:
 
 def variant_name(record: Record) -> str:
     """What tells a server's records of one probe apart."""
-    parsers = (record.tool_parser, record.reasoning_parser) if record.probe in (TOOLS, REASONING) else ()
+    parsers = (record.tool_parser, record.reasoning_parser) if record.probe in (Probe.TOOLS, Probe.REASONING) else ()
     return " ".join(filter(None, (*parsers, record.variant)))
 
 

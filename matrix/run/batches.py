@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from ..agent import Server, steer
+from ..agent import Server
 from ..constraints import Case, Kind, Verdict
 from ..outcomes import Outcome
 from ..records.merging import summed
+from ..steering import steer
 from ..util.scrub import brief
 from .budget import Budget
 from .recorder import Recorder

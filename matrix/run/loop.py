@@ -15,7 +15,7 @@ from ..install.target import Candidate, Target
 from ..outcomes import Evidence, Outcome
 from ..records import Key, Record
 from ..store import Store
-from .cell import CellRun
+from .cell_run import CellRun
 from .plan import Plan
 from .prefetch import Prefetch
 from .progress import Progress

@@ -7,18 +7,18 @@ from functools import cache
 from .. import hardware
 from ..agent import Agent
 from ..constraints import Verdict
+from ..deployment import Setup
 from ..hardware import Device
 from ..install.runners.base import Access
 from ..outcomes import Evidence, Outcome
-from ..records import Setup
 from .recorder import Recorder
-from .steered import Steered
+from .worker_run import WorkerRun
 
 Opener = Callable[[Access], AbstractContextManager[Agent]]
 
 
 def _steer(
-    recorder: Recorder, agent: Callable[[], Agent], setups: Sequence[Setup], devices: list[Device], steered: Steered
+    recorder: Recorder, agent: Callable[[], Agent], setups: Sequence[Setup], devices: list[Device], steered: WorkerRun
 ) -> None:
     """The corpus and the short list, in a cell that is known to see the devices which the records will name."""
     if (
@@ -29,7 +29,7 @@ def _steer(
 
 
 def _on_devices(
-    recorder: Recorder, opener: Opener, setups: Sequence[Setup], devices: list[Device], steered: Steered
+    recorder: Recorder, opener: Opener, setups: Sequence[Setup], devices: list[Device], steered: WorkerRun
 ) -> None:
     recorder = recorder.within([(device.name, device.driver) for device in devices])
     with ExitStack() as stack:
@@ -50,7 +50,7 @@ def _on_devices(
 
 
 def run(
-    recorder: Recorder, opener: Opener, setups: Sequence[Setup], gpu_archs: Sequence[str], steered: Steered
+    recorder: Recorder, opener: Opener, setups: Sequence[Setup], gpu_archs: Sequence[str], steered: WorkerRun
 ) -> None:
     """Probe each architecture that has a device, and record the others as not run."""
     for gpu_arch in gpu_archs:

@@ -3,22 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from ..constraints import Case, uses
+from ..constraints import Case
+from ..deployment import BACKENDS, ENGINES, REFERENCE, Setup, Worker
 from ..errors import UsageError, nearest
 from ..hardware import Device
-from ..records import Setup, Worker
-from ..records.setup import BACKENDS, ENGINES, REFERENCE
+from ..probe_table import Probe, Trait
 from .budget import DEFAULT_SECONDS
-
-PROBES = (
-    "import", "serve", "regex", "json", "cfg", "choice", "malformed", "other-fields", "sample", "serving",
-    "conformance", "suite", "offline", "logits-processor", "install", "resolve", "kernels", *uses.PROBES, uses.WORKER,
-)  # fmt: skip
-NEED_WEIGHTS = ("sample", "offline", "logits-processor")
-"""The probes in which a real model may write. The others need only its tokenizer."""
-
-SHORT_LIST = ("import", "serve", "regex", "json", "cfg", "choice", uses.SPECULATION, uses.WORKER)
-"""What the release's own worker is steered through, besides the corpus."""
 
 
 def check_names(option: str, given: Iterable[str], valid: Sequence[str]) -> None:
@@ -54,15 +44,15 @@ class Plan:
     def __post_init__(self) -> None:
         check_names("--engine", self.engines, ENGINES)
         check_names("--backend", self.backends, BACKENDS)
-        check_names("--probe", self.probes, PROBES)
+        check_names("--probe", self.probes, [probe.value for probe in Probe])
 
     def check_worker(self) -> None:
         """Refuse a probe that the chosen worker cannot run. A plan that is derived for another just leaves it out."""
         if self.worker == Worker.EMULATED or (self.worker == Worker.OWN and not self.devices):
-            for name in set(self.probes).intersection(NEED_WEIGHTS):
+            for name in set(self.probes).intersection(Probe.having(Trait.WEIGHTS)):
                 raise UsageError(f"--probe {name} needs a real model, which the emulated worker does not run")
-        if self.worker == Worker.STANDIN and uses.WORKER in self.probes and not self.devices:
-            raise UsageError(f"--probe {uses.WORKER} shows nothing on the stand-in", "Add --worker own.")
+        if self.worker == Worker.STANDIN and Probe.WORKER in self.probes and not self.devices:
+            raise UsageError(f"--probe {Probe.WORKER} shows nothing on the stand-in", "Add --worker own.")
 
     @property
     def case_seconds(self) -> float:
@@ -73,14 +63,16 @@ class Plan:
 
     def wants(self, probe: str) -> bool:
         """Whether to run a probe. ``--case`` and ``--suite`` ask for their own probe alone."""
-        implied = ["suite"] if self.suite else ["conformance"] if self.cases else []
+        implied = [Probe.SUITE] if self.suite else [Probe.CONFORMANCE] if self.cases else []
         wanted = self.probes or implied
-        if probe == "suite" and not self.suite:
+        if probe == Probe.SUITE and not self.suite:
             return False
         if self.worker == Worker.STANDIN:
-            return probe != uses.WORKER and (not wanted or probe in wanted)
-        corpus = ("conformance",) * bool(self.full or self.corpus_minutes or self.worker.has_gpu)
-        return probe in (wanted or (*SHORT_LIST, *corpus)) and probe not in NEED_WEIGHTS
+            return probe != Probe.WORKER and (not wanted or probe in wanted)
+        corpus = [Probe.CONFORMANCE] if self.full or self.corpus_minutes or self.worker.has_gpu else []
+        return probe in (wanted or (*Probe.having(Trait.SHORT_LIST), *corpus)) and probe not in Probe.having(
+            Trait.WEIGHTS
+        )
 
     def setups(self, offered: Sequence[Setup], *, with_reference: bool) -> list[Setup]:
         """The setups to serve, among a release's own and, if it is wanted, guiderail on each engine.

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from ..constraints import Fault
+from ..deployment import REFERENCE
 from ..diagnose.installation import backend_flag
 from ..outcomes import Outcome
-from ..records.setup import REFERENCE
 from ..results.digest import shipped
 from .results import BestBackend, Fix, Row, version_of
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from ..agent import Server
 from ..constraints import Kind
+from ..deployment import Setup, Worker
 from ..errors import UsageError
-from ..records import Worker
 from .subject import Subject
 
 _EXERCISED = re.compile(
@@ -15,19 +15,11 @@ _EXERCISED = re.compile(
     r"|trust-remote-code|(override-)?generation-config|logits-processors)"
 )
 """The flags that act in the API server, the scheduler or the grammar code, on what ``try`` sends."""
-_BACKEND = re.compile(
-    r"""--(?:guided.decoding.|structured.outputs.config(?:\.|[ =]\{[^}]*?"))backend"?[ =:]+"?([\w-]+)"""
-)
-
-
-def backend_in(flags: Sequence[str]) -> str | None:
-    """The backend that the flags choose. It would override any that ``try`` chose."""
-    return next(reversed(_BACKEND.findall(" ".join(flags))), None)
 
 
 def backends_for(flags: Sequence[str], named: tuple[str, ...], suggest: bool | None) -> tuple[str, ...]:
     """The backends to try: those named, or the one that the flags choose, beside which no other may be asked for."""
-    if not (flagged := backend_in(flags)):
+    if not (flagged := Setup(flags=tuple(flags)).backend):
         return named
     if suggest or set(named) - {flagged}:
         raise UsageError(f"the server flags choose the backend {flagged}, so no other can be tried")
@@ -38,7 +30,7 @@ def notes_on(server: Server, subject: Subject, reasoned: bool) -> Iterator[str]:
     """What a verdict does not cover, and how the tokenizer was made."""
     setup, parsers = server.setup, server.parsers
     kernels = server.proof().get("mask_by") or "no kernel"
-    names = [word.partition("=")[0] for word in setup.flags if re.match("--?[a-z]", word)]
+    names = [word.partition("=")[0] for word in setup.words() if re.match("--?[a-z]", word)]
     if idle := [name for name in names if not _EXERCISED.match(name.replace("_", "-"))]:
         why = "a stand-in replaces the GPU worker" if setup.worker == Worker.STANDIN else "the model is replaced"
         yield f"not exercised, as {why}: {', '.join(idle)}"

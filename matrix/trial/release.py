@@ -6,14 +6,13 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 
 from ..agent import Agent, Server, overlay, serve
-from ..agent.dialect import lead_for
 from ..constraints import Constraint, Doubt, Kind, Verdict, understood
-from ..constraints.uses import WORKER
+from ..deployment import REFERENCE, Setup, Worker
 from ..errors import UsageError, nearest
 from ..outcomes import Outcome
-from ..records import Setup, Worker
-from ..records.setup import REFERENCE
+from ..probe_table import Probe
 from ..schemas import plan
+from ..steering.dialect import lead_for
 from ..util.terminal import say
 from . import backends, cache, fixes, flags, tools
 from .results import NO_CONSTRAINT, Row, version_of
@@ -76,7 +75,7 @@ class Release:
 
     def run(self, subjects: Sequence[Subject], *, absent_is_result: bool = False) -> Summary:
         """A row for each chosen backend and each subject, in that order, with whatever fixes are wanted."""
-        has_parser = Setup("", "").adding(*self.wanted.flags).tool_parser
+        has_parser = Setup(flags=self.wanted.flags).tool_parser
         subjects = [(it.as_call() if has_parser else it).on(version_of(self.version)) for it in subjects]
         names = self.wanted.backends or (self.offered()[0].backend,)
         if "all" in names:
@@ -175,7 +174,7 @@ class Release:
         setup = replace(setup, worker=self.wanted.worker).adding(*self.wanted.flags)
         if self._server is None or self._server.setup != setup:
             self.close()
-            if setup.worker != Worker.STANDIN and setup.engine not in self.agent.facts.uses.get(WORKER, ()):
+            if setup.worker != Worker.STANDIN and setup.engine not in self.agent.facts.uses.get(Probe.WORKER, ()):
                 raise UsageError(
                     f"vLLM {self.version}'s own {setup.engine} worker cannot be steered", "Leave out --worker."
                 )

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..agent import Delivery, Server, endings, steer, wander
-from ..agent.writing import write
+from ..agent import Server
 from ..constraints import Answer, Case, Constraint, Fault, Request, Route, Verdict, rule
 from ..constraints.spelling import COMPACT, SPACED, STYLES
 from ..outcomes import Outcome
 from ..schemas.plan import Example, Plan
 from ..schemas.shrink import shrink
+from ..steering import Delivery, endings, steer, wander
+from ..steering.writing import write
 from ..util.json_data import items
 
 WALKS, SPARE_TOKENS = 8, 64

@@ -5,11 +5,11 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 
 from .. import hardware
+from ..deployment import Worker
 from ..errors import HarnessError, UsageError
 from ..install.opening import Opened, Options, open_agent, runner_for
 from ..install.target import Target
 from ..outcomes import Outcome
-from ..records import Worker
 from .release import Release, Texts, Wanted
 from .results import Fix, Row
 from .subject import Subject

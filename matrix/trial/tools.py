@@ -7,13 +7,14 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from ..agent import Calls, Delivery, Server, steer_calls, wander
+from ..agent import Server
 from ..constraints import Constraint, Fault, Request, ToolChoice, Verdict
 from ..constraints.spelling import SPACED
 from ..constraints.syntax import Call
 from ..judges.subschemas import pointer_to
 from ..outcomes import worst
 from ..schemas import plan
+from ..steering import Calls, Delivery, steer_calls, wander
 from .search import ENDINGS, SPARE_TOKENS, WALKS, Effort
 
 _TROUBLE = ('say "hi"', "it's a\\b", "one\ntwo", "Zoé 東京", "007", "a} b]")

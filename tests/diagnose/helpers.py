@@ -3,9 +3,9 @@
 import json
 
 from guidecheck.diagnose import diagnosis_of
-from guidecheck.records import Record
 from guidecheck.results.digest import Digest
 from guidecheck.results.release import summarise
+from tests.made_records import built
 
 SITE = "/opt/env/lib/python3.11/site-packages"
 BASIC = ("regex/chat", "json/chat", "choice/chat", "cfg/gbnf/chat", "cfg/gbnf/completions", "cfg/lark/chat")
@@ -14,7 +14,7 @@ BASIC = ("regex/chat", "json/chat", "choice/chat", "cfg/gbnf/chat", "cfg/gbnf/co
 def record(vllm, probe, outcome="pass", evidence="served", **fields):
     probe, _, variant = probe.partition("/")
     fields = {"vendor": "cuda", "cpu_arch": "x86_64", "date": "2026-01-02T00:00:00Z", **fields}
-    return Record(vllm=vllm, probe=probe, variant=variant or None, outcome=outcome, evidence=evidence, **fields)
+    return built(vllm=vllm, probe=probe, variant=variant or None, outcome=outcome, evidence=evidence, **fields)
 
 
 def server(vllm, backend, engine="V1", *, default=False, changed=None, cases=None, install="today", **fields):

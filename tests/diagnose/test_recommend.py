@@ -4,9 +4,9 @@ from dataclasses import replace
 import pytest
 
 from guidecheck.constraints import corpus
-from guidecheck.constraints.uses import MAIN_CASES
 from guidecheck.diagnose import gpus
 from guidecheck.errors import UsageError
+from guidecheck.probe_table import Probe
 from guidecheck.recommend import Need, install_command, recommend
 from guidecheck.results.digest import Digest
 
@@ -161,7 +161,7 @@ def with_uses(records, backend, **outcomes):
         probe, _, which = name.partition("_")
         field = {"tools": "tool_parser", "reasoning": "reasoning_parser"}.get(probe)
         label = {field: which} if field else {"variant": which.replace("_", "/")}
-        cases = {case: {"outcome": outcome} for case in MAIN_CASES[probe]}
+        cases = {case: {"outcome": outcome} for case in Probe(probe).main_cases}
         data = {"passed": list(cases), "others": {}} if outcome == "pass" else {"passed": [], "others": cases}
         found.append(replace(server("0.20.0", backend)[0], probe=probe, outcome=outcome, data=data, **label))
     return [*records, *found]

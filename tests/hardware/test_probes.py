@@ -5,8 +5,8 @@ from random import Random
 
 import pytest
 
+from guidecheck.deployment import Setup
 from guidecheck.hardware import Device, mask_kernel, probe
-from guidecheck.records import Setup
 
 from ..fake_cell import FakeCell
 from ..live.fakes import Model, completion, guided

@@ -6,13 +6,14 @@ import pytest
 
 from guidecheck.constraints import corpus
 from guidecheck.constraints.fields import Family
-from guidecheck.records import Record, Setup
+from guidecheck.deployment import Setup
 from guidecheck.run import batches, budget, progress, recorder
+from guidecheck.run.backend_run import BackendRun
 from guidecheck.run.plan import Plan
 from guidecheck.run.progress import Progress
 from guidecheck.run.recorder import Recorder
-from guidecheck.run.served import Served
 from guidecheck.store import Store
+from tests.made_records import built
 
 from ..fake_cell import IGNORE, FakeCell
 from ..live.fakes import guided
@@ -38,10 +39,10 @@ def run(tmp_path, monkeypatch):
     def serve(fake, setup=OTHER, again=False, install="one", probes=("cfg", "conformance"), **options):
         for module in (batches, budget, recorder):
             monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: fake.now))
-        blank = Record(vllm="0.8.2", vendor="cuda", probe="", outcome="not-run", evidence="served")
+        blank = built(vllm="0.8.2", vendor="cuda", probe="", outcome="not-run", evidence="served")
         writer = Recorder(Store(tmp_path / "out"), Progress(), blank, again).within(install)
         plan = Plan(probes=probes, **options)
-        Served(writer, setup, [DEFAULT, OTHER], Family.STRUCTURED_OUTPUTS, plan).run(lambda: fake.agent)
+        BackendRun(writer, setup, [DEFAULT, OTHER], Family.STRUCTURED_OUTPUTS, plan).run(lambda: fake.agent)
         stored, seen = (
             {item.variant or item.probe: item for item in found if item.probe in ("cfg", "conformance")}
             for found in (writer.store.all(), writer.seen.values())

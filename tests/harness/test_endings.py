@@ -5,8 +5,8 @@ import json
 import pytest
 
 from guidecheck.agent import serve
-from guidecheck.records import Setup
-from guidecheck.run import serving
+from guidecheck.checks import serving
+from guidecheck.deployment import Setup
 
 from ..fake_cell import FakeCell, exact
 

@@ -23,6 +23,7 @@ from guidecheck.install.target import Target
 from guidecheck.paths import cache_dir
 from guidecheck.run import Plan, loop, run
 from guidecheck.store import Store
+from tests.made_records import built
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 SERVER = {"vllm/__init__.py": "", "vllm/entrypoints/openai/api_server.py": "from helper import needed"}
@@ -252,6 +253,6 @@ def test_each_cells_rows_are_handed_over_before_the_next_is_begun(matrix):
 
 def test_a_plain_install_that_works_again_removes_nothing_that_the_mended_one_showed(matrix):
     place = {"vllm": "0.35.0", "vendor": "cuda", "cpu_arch": native_arch(), "python": PYTHON, "install": "mended"}
-    earlier = records.Record(**place, backend="auto", probe="conformance", outcome="pass", evidence="served")
+    earlier = built(**place, backend="auto", probe="conformance", outcome="pass", evidence="served")
     Store(matrix.folder / "out").add(earlier)
     assert matrix.go("0.35.0")["0.35.0", "mended", "conformance"] == earlier

@@ -2,11 +2,12 @@
 
 import pytest
 
-from guidecheck.agent import Delivery, OverBudget, serve, steer, wander
+from guidecheck.agent import OverBudget, serve
+from guidecheck.checks.basic import malformed
 from guidecheck.constraints import Case, Route
+from guidecheck.deployment import Setup
 from guidecheck.errors import HarnessError
-from guidecheck.records import Setup
-from guidecheck.run.basic_probes import malformed
+from guidecheck.steering import Delivery, steer, wander
 
 
 def case(**changes):

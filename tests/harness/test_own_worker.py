@@ -9,10 +9,10 @@ import pytest
 from guidecheck import records
 from guidecheck.agent import blame, serve
 from guidecheck.agent.protocol import Order, Process
+from guidecheck.checks import own_worker
+from guidecheck.deployment import Setup, Worker
 from guidecheck.errors import HarnessError, UsageError
 from guidecheck.install import models
-from guidecheck.records import Setup, Worker
-from guidecheck.run import worker_cases
 from probes.exchange import Exchange
 from probes.own.rows import Inputs, Rows
 from probes.standin.picker import TokenPicker
@@ -57,13 +57,13 @@ def test_rows_follow_the_drafts_and_count_what_became_of_them(tmp_path):
 @pytest.mark.parametrize("way", ["async", "chunked-prefill", "preemption", "wide-logits"])
 def test_a_case_whose_event_never_happened_does_not_pass(way):
     with serve(FakeCell({"auto": exact}).agent, EMULATED) as server:
-        verdict = worker_cases.WAYS[way].cases["mixed-batches"](server)
+        verdict = own_worker.WAYS[way].cases["mixed-batches"](server)
     assert verdict.outcome == "inconclusive" and verdict.detail.startswith("no constrained request")
 
 
 def test_a_hang_under_emulation_is_never_vllms():
     with serve(FakeCell({"auto": HANG}).agent, EMULATED) as server, pytest.raises(HarnessError, match="emulation"):
-        worker_cases.WAYS["sync"].cases["mixed-batches"](server)
+        own_worker.WAYS["sync"].cases["mixed-batches"](server)
 
 
 @pytest.mark.parametrize(

@@ -9,14 +9,14 @@ import pytest
 
 from guidecheck import axes, records
 from guidecheck.agent import serve
+from guidecheck.checks.own_worker import WAYS
+from guidecheck.deployment import Setup, Worker
 from guidecheck.install import models
 from guidecheck.install.candidates import candidates
 from guidecheck.install.opening import Options, open_agent, release_target
 from guidecheck.install.runners.venv import VenvRunner
 from guidecheck.install.target import Target
-from guidecheck.records import Setup, Worker
 from guidecheck.records.calibration import pairs
-from guidecheck.run.worker_cases import WAYS
 
 pytestmark = pytest.mark.real
 AXES = axes.load()
@@ -79,7 +79,7 @@ def test_a_broken_mask_kernel_passes_on_the_stand_in_and_fails_here(guidecheck, 
 )  # fmt: skip
 def test_each_case_fails_where_its_part_is_broken(broken, way, case, file, old, new):
     with open_agent(Target(None, python=broken(file, old, new)), Options(AXES).emulating()) as opened:
-        setup = Setup("V1", "auto", WAYS[way].flags, worker=Worker.EMULATED)
+        setup = Setup("V1", "auto", WAYS[way].setup.words(), worker=Worker.EMULATED)
         with serve(opened.agent, setup, padding=WAYS[way].padding) as server:
             assert server.started.passed
             assert WAYS[way].cases[case](server).outcome.is_fault

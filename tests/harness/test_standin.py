@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from guidecheck.agent import blame
-from guidecheck.run import basic_probes
+from guidecheck.checks import basic
 from probes.exchange import Exchange
 from probes.standin import drafts
 from probes.standin.picker import TokenPicker
@@ -38,12 +38,12 @@ def test_a_lead_ends_on_its_whole_added_token(tmp_path, shortest):
 @pytest.mark.parametrize(
     "case",
     [
-        basic_probes.REGEX,
-        basic_probes.JSON,
-        basic_probes.CHOICE,
-        basic_probes.LARK,
-        basic_probes.GBNF,
-        basic_probes.LARK_IMPORTS,
+        basic.REGEX,
+        basic.JSON,
+        basic.CHOICE,
+        basic.LARK,
+        basic.GBNF,
+        basic.LARK_IMPORTS,
     ],
 )
 def test_the_judges_agree_with_the_tables_cases(case):

@@ -3,9 +3,9 @@ import json
 import pytest
 from jsonschema import Draft202012Validator
 
+from guidecheck.checks import basic
 from guidecheck.constraints import corpus
 from guidecheck.judges import KINDS
-from guidecheck.run import basic_probes
 
 CASES = corpus.load()
 
@@ -24,7 +24,7 @@ def test_keys_are_in_one_order_whether_a_release_sorts_them_or_not():
     def in_order(pairs):
         assert [key for key, _ in pairs] == sorted(key for key, _ in pairs)
 
-    for case in (basic_probes.JSON, *(case for case in CASES if case.constraint.kind == "json")):
+    for case in (basic.JSON, *(case for case in CASES if case.constraint.kind == "json")):
         for entry in case.valid:
             json.loads(entry[0], object_pairs_hook=in_order)
 

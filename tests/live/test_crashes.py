@@ -8,12 +8,12 @@ import pytest
 from packaging.version import Version
 
 from guidecheck import records
+from guidecheck.checks import basic
 from guidecheck.constraints import Constraint, Kind, Request, Route, ToolChoice, canaries, corpus
 from guidecheck.live import crashes
 from guidecheck.live.features import features, request_features
 from guidecheck.live.safety import objection
 from guidecheck.results.digest import shipped
-from guidecheck.run import basic_probes
 
 PLAIN = (Kind.REGEX, Kind.JSON, Kind.CHOICE)
 CASES = {case.id: case.constraint for case in corpus.load()}
@@ -30,7 +30,7 @@ def used_by(record, case):
     if body := record.cases.get(case, record.data).get("request"):
         return request_features(Request(Route.CHAT, body))
     if record.probe == "malformed":
-        return features(next(it for it in basic_probes.MALFORMED if it.kind.probe == record.variant))
+        return features(next(it for it in basic.MALFORMED if it.kind.probe == record.variant))
     return features(canaries.plain(Kind.REGEX, Random(0)).constraint)  # unknown, so even the plainest must stay away
 
 

@@ -18,18 +18,11 @@ def test_records(format1):
     assert records.from_dict(record.to_dict(), "here") == record
     assert records.read(records.results_file(format1), warn=print) == found
 
-    newer = replace(record, outcome="leaks", date=records.now())
+    newer = replace(record, detail="again", date=records.now())
     assert newer.key == record.key
     assert records.merge([newer, record]) == [newer]
-    assert records.worst(["pass", "leaks", "not-run"]) == "leaks"
-    assert ("leaks" in records.FAILURES, "not-run" in records.NO_VERDICT, "pass" in records.OUTCOMES) == (True,) * 3
-    assert records.EVIDENCE.index("served") < records.EVIDENCE.index("hardware")
     assert records.version_order("0.9.0") < records.version_order("0.10.0")
     assert (records.RESULTS_NAME, records.FORMAT >= 1, "properties" in records.SCHEMA) == ("results.jsonl", True, True)
-
-    own = records.Record(vllm="1", vendor="cuda", probe="p", outcome="pass", evidence="served", data={"passed": ["a"]})
-    assert own.cases == {"a": {"outcome": "pass"}}
-    assert own.to_line().endswith("}\n")
 
 
 def test_judges():

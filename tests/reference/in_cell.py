@@ -4,8 +4,8 @@ import json
 
 from guidecheck import axes
 from guidecheck.agent.protocol import MODEL_NAME, UNMARKED, Exchange, Order
+from guidecheck.deployment import Setup
 from guidecheck.install.opening import Options, open_agent, release_target
-from guidecheck.records import Setup
 
 AXES = axes.load()
 

@@ -10,7 +10,7 @@ import pytest
 from guidecheck.agent import overlay, serve
 from guidecheck.agent.protocol import Order, marker, new_order_name
 from guidecheck.constraints import Constraint, Kind, Request, Route, ToolChoice, read_answers, rule
-from guidecheck.records import Setup
+from guidecheck.deployment import Setup
 
 from .in_cell import opened, post, with_parser
 

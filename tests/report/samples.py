@@ -4,9 +4,9 @@ import json
 
 from guidecheck.cli import main
 from guidecheck.outcomes import worst
-from guidecheck.records import Record
 from guidecheck.results.subjects import SUBSTITUTE
 from guidecheck.util.digests import digest
+from tests.made_records import built
 
 DATE = "2026-01-02T03:04:05Z"
 
@@ -17,7 +17,7 @@ def record(**fields):
         "runner": "venv", "engine": "V1", "backend": "auto", "probe": "regex", "variant": "completions",
         "outcome": "pass", "evidence": "served", "date": DATE,
     }  # fmt: skip
-    return Record(**{**usual, **fields})
+    return built(**{**usual, **fields})
 
 
 def step(probe, outcome="pass", **fields):

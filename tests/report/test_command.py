@@ -14,7 +14,7 @@ import jsonschema
 import pytest
 
 from guidecheck import records
-from guidecheck.outcomes import Outcome
+from guidecheck.outcomes import FAULTS, Outcome
 from guidecheck.records import KEY_FIELDS
 from guidecheck.util import junit
 
@@ -187,7 +187,7 @@ def test_the_benchmark_is_plotted_when_there_is_one(built, capsys):
 def test_the_json_meets_its_schema(built):
     summary, schema = (json.loads((built / name).read_text()) for name in ("support.json", "support.schema.json"))
     jsonschema.validate(summary, schema)
-    assert schema["$defs"]["outcome"]["enum"] == list(records.OUTCOMES)
+    assert schema["$defs"]["outcome"]["enum"] == list(Outcome)
     default = summary["cells"][0]["servers"][0]
     assert default["probes"]["other-fields"] == {"guided_regex": "ignored"}
     assert default["features"] == {"type": "leaks"}
@@ -197,7 +197,7 @@ def test_junit_has_a_test_for_each_record(built):
     root = ElementTree.parse(built / "junit.xml").getroot()
     found = records.read(built)
     assert len({(case.get("classname"), case.get("name")) for case in root.iter("testcase")}) == len(found)
-    assert int(root.get("failures")) == sum(item.outcome in records.FAILURES for item in found)
+    assert int(root.get("failures")) == sum(item.outcome in FAULTS for item in found)
 
 
 def test_junit_statuses_and_illegal_characters():

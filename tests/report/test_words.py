@@ -1,13 +1,13 @@
 """Readers' words for the names of probes and cases."""
 
+from guidecheck.checks import reasoning, tools
 from guidecheck.constraints import corpus
 from guidecheck.report.tables import words
-from guidecheck.run import reasoning_cases, tool_cases
 
 
 def test_every_tool_and_reasoning_case_has_words_of_its_own():
-    assert set(words.CASES["tools"]) == set(tool_cases.CASES)
-    assert set(words.CASES["reasoning"]) == {*reasoning_cases.CASES, *tool_cases.AFTER_REASONING}
+    assert set(words.CASES["tools"]) == set(tools.CASES)
+    assert set(words.CASES["reasoning"]) == {*reasoning.CASES, *tools.AFTER_REASONING}
 
 
 def test_no_two_cases_read_alike_since_rows_are_told_apart_by_their_titles():

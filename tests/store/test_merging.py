@@ -9,7 +9,8 @@ import jsonschema
 import pytest
 
 from guidecheck import records
-from guidecheck.records import Setup
+from guidecheck.deployment import Setup
+from guidecheck.outcomes import Outcome
 from guidecheck.records.merging import summed
 from guidecheck.store import Store
 
@@ -23,7 +24,7 @@ def day(number):
 
 
 def corpus(date, scope, total=4, **outcomes):
-    results = {case: {"outcome": records.OUTCOMES[records.OUTCOMES.index(name)]} for case, name in outcomes.items()}
+    results = {case: {"outcome": Outcome(name)} for case, name in outcomes.items()}
     outcome, detail, data = summed(results, scope, total)
     stamps = {"date": day(date), "probes_version": f"v{date}"}
     return record(probe="conformance", outcome=outcome, detail=detail, data={**data, "seconds": 1}, **stamps)

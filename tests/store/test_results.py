@@ -10,13 +10,13 @@ import pytest
 
 from guidecheck import records
 from guidecheck.errors import UsageError
-from guidecheck.records import Record, reading
+from guidecheck.outcomes import Evidence, Outcome, worst
+from guidecheck.records import reading
 from guidecheck.store import Store
 from guidecheck.util.scrub import MAX_LOG_LINES, scrub, trim
+from tests.made_records import built
 
-ONE = Record(
-    vllm="0.35.0", vendor="cuda", probe="regex", outcome="pass", evidence="served", date="2026-01-01T00:00:00Z"
-)
+ONE = built(vllm="0.35.0", vendor="cuda", probe="regex", outcome="pass", evidence="served", date="2026-01-01T00:00:00Z")
 
 
 def test_fields_of_a_later_release_are_kept(tmp_path):
@@ -72,9 +72,9 @@ def test_merging_in_any_order():
 
 
 def test_unknowns_never_sum_to_a_pass():
-    assert records.worst(["pass", "inconclusive"]) == "inconclusive"
-    assert records.worst(["harness-error", "leaks", "pass"]) == "leaks"
-    assert records.worst([]) == "not-run"
+    assert worst(["pass", "inconclusive"]) == "inconclusive"
+    assert worst(["harness-error", "leaks", "pass"]) == "leaks"
+    assert worst([]) == "not-run"
 
 
 def test_logs_that_differ_only_in_times_and_ids_are_kept_once_whatever_the_order_of_a_merge(tmp_path):
@@ -135,5 +135,5 @@ def test_the_published_schema_and_the_reader_name_the_same_fields():
     assert checked["_Stored"]["properties"].keys() == published.keys()
     assert set(checked["_Stored"]["required"]) == set(records.SCHEMA["required"])
     assert checked["_Data"]["properties"].keys() == published["data"]["properties"].keys()
-    assert records.SCHEMA["$defs"]["outcome"]["enum"] == list(records.OUTCOMES)
-    assert published["evidence"]["enum"] == list(records.EVIDENCE)
+    assert records.SCHEMA["$defs"]["outcome"]["enum"] == list(Outcome)
+    assert published["evidence"]["enum"] == list(Evidence)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from ...constraints.uses import MAIN_CASES, REASONING, TOOLS
+from ...deployment import REFERENCE
 from ...outcomes import WORST_FIRST, Outcome
+from ...probe_table import Probe
 from ...records import Record
-from ...records.setup import REFERENCE
 from ...results.queries import exactly
 from ...results.subjects import Server, Subject
 from ...util.grouping import grouped
@@ -17,7 +17,7 @@ from ..tables.support import evidence_label
 from ..tables.words import listed
 from .answer import Answer, ruling
 
-_KINDS = {TOOLS: "tool parser", REASONING: "reasoning parser"}
+_KINDS = {Probe.TOOLS: "tool parser", Probe.REASONING: "reasoning parser"}
 Runs = Sequence[tuple[Subject, Server, Record]]
 
 
@@ -73,9 +73,10 @@ def _over_releases(runs: Runs) -> Grid:
 
 def _notes(records: Sequence[Record]) -> Iterator[str]:
     for record in (it for it in records if not it.variant):
-        main = [record.cases[name]["outcome"] for name in MAIN_CASES[record.probe] if name in record.cases]
-        if main == [Outcome.PASS] * len(MAIN_CASES[record.probe]):
-            yield f"The basic cases pass: {listed([words.case(record.probe, it) for it in MAIN_CASES[record.probe]])}."
+        main = [record.cases[name]["outcome"] for name in Probe(record.probe).main_cases if name in record.cases]
+        if main == [Outcome.PASS] * len(Probe(record.probe).main_cases):
+            names = [words.case(record.probe, it) for it in Probe(record.probe).main_cases]
+            yield f"The basic cases pass: {listed(names)}."
         if absent := [
             words.case(record.probe, it) for it, case in record.cases.items() if case["outcome"] == Outcome.ABSENT
         ]:

@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass
 from ... import recommend
 from ...constraints import corpus
 from ...constraints.fields import family_label
-from ...outcomes import Evidence, Outcome
-from ...records import NO_VERDICT, Record
-from ...records.setup import REFERENCE
+from ...deployment import REFERENCE
+from ...outcomes import NO_VERDICT, Evidence, Outcome
+from ...records import Record
 from ...results.queries import Query, exactly
 from ...results.subjects import Server, Subject
 from ...store import Results

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from ...constraints.uses import REASONING, TOOLS
+from ...probe_table import Probe
 from ...records import version_order
 from ...results.queries import exactly
 from ...results.subjects import INSTALL_PROBES, NEEDS, Server, Subject, backend_order, main_line
@@ -44,7 +44,7 @@ def by_probe(subject: Subject) -> Grid | None:
     """Every probe of every server."""
     found: dict[tuple[str, str], list[Cell | None]] = {}
     for place, server in enumerate(subject.servers):
-        for record in (record for record in server.records if record.probe not in (TOOLS, REASONING)):
+        for record in (record for record in server.records if record.probe not in (Probe.TOOLS, Probe.REASONING)):
             cells = found.setdefault((record.probe, record.variant or ""), [None] * len(subject.servers))
             cells[place] = Cell(marks.of_records([record]))
     rows = [

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ...constraints.uses import SPECULATION, WORKER
 from ...outcomes import Evidence, Outcome
+from ...probe_table import Probe
 from ...records import Record, version_order
 from ...records.calibration import Pair, pairs
 from ...results.queries import ANY, exactly
@@ -14,7 +14,7 @@ from . import marks, words
 from .cells import probe_cell
 from .grid import Cell, Column, Grid, Row, fold
 
-SHORT_LIST = (*NEEDS, SPECULATION, WORKER)
+SHORT_LIST = (*NEEDS, Probe.SPECULATION, Probe.WORKER)
 KEY = (
     "The release's own worker, mask kernel and sampler ran on CPU tensors under Triton's interpreter, with logits of "
     "ours. That proves a kernel's logic, and not its compiled code."
@@ -34,12 +34,12 @@ class Emulated:
 
     def short_list(self) -> Cell | None:
         """Every case of speculation and of the worker probe."""
-        found = [record for probe in (SPECULATION, WORKER) for record in self.server.probes.get(probe, ())]
+        found = [record for probe in (Probe.SPECULATION, Probe.WORKER) for record in self.server.probes.get(probe, ())]
         if not found:
             return None
         mark = marks.of_records(found)
         mark = replace(mark, word="pass") if mark.outcome == Outcome.PASS else mark
-        return self.placed(Cell(mark, {"probe": (SPECULATION, WORKER), "variant": ANY}))
+        return self.placed(Cell(mark, {"probe": (Probe.SPECULATION, Probe.WORKER), "variant": ANY}))
 
 
 def by_release(subjects: Sequence[Subject]) -> dict[str, Emulated]:

@@ -2,27 +2,27 @@
 
 from collections.abc import Callable, Sequence
 
-from ...constraints.uses import MAIN_CASES, REASONING, SPECULATION, TOOLS, USUAL_PARSERS, main_outcome
+from ...deployment import REFERENCE, USUAL_PARSERS, USUAL_TOOL_PARSERS
 from ...outcomes import Outcome, weakest
+from ...probe_table import Probe, main_outcome
 from ...records import Record
-from ...records.setup import REFERENCE
 from ...results.queries import exactly
 from ...results.subjects import Server, Subject
 from ...util.grouping import grouped
 from . import marks, words
 from .grid import Cell, Column, Grid, Row
 
-TITLES = {TOOLS: "Forced tools", REASONING: "Reasoning", SPECULATION: "Speculation"}
+TITLES: dict[str, str] = {Probe.TOOLS: "Forced tools", Probe.REASONING: "Reasoning", Probe.SPECULATION: "Speculation"}
 SECTIONS = {
     "counts": "Backends compared",
-    TOOLS: "Tool parsers",
+    Probe.TOOLS: "Tool parsers",
     "forced": "Required and named calls, by backend",
     "backends": "Other backends, by release",
-    REASONING: "Reasoning parsers",
-    SPECULATION: "Speculation",
+    Probe.REASONING: "Reasoning parsers",
+    Probe.SPECULATION: "Speculation",
 }
 """The heading of each table that ``compared`` and ``over_releases`` make, in the order shown."""
-PARSER_FIELD = {TOOLS: "tool_parser", REASONING: "reasoning_parser"}
+PARSER_FIELD: dict[str, str] = {Probe.TOOLS: "tool_parser", Probe.REASONING: "reasoning_parser"}
 
 
 def _of(server: Server | None, probe: str) -> list[Record]:
@@ -36,7 +36,7 @@ def _parser(record: Record) -> str:
 def summary(server: Server, probe: str) -> Cell | None:
     """The main cases, counted by parser among the usual ones, or by way of speculating."""
     own = [it for it in _of(server, probe) if it.outcome.ran]
-    query: dict[str, tuple[str, ...]] = {"case": MAIN_CASES[probe]}
+    query: dict[str, tuple[str, ...]] = {"case": Probe(probe).main_cases}
     if probe in PARSER_FIELD:
         own = [it for it in own if _parser(it) in USUAL_PARSERS[probe] and not it.variant]
         query |= {PARSER_FIELD[probe]: USUAL_PARSERS[probe], "variant": ("",)}
@@ -101,8 +101,8 @@ def over_releases(line: Sequence[Subject]) -> dict[str, Grid]:
         columns = [(_column(it, server), _of(server, probe)) for it in line for server in _shown(it, probe)]
         grids[probe] = _grid(label, "Parser", columns, _parser_row, probe=probe)
     for name, probe, corner, row_of in (
-        (SPECULATION, SPECULATION, "Backend", _speculation_row),
-        ("backends", TOOLS, "Parser", _backend_row),
+        (Probe.SPECULATION, Probe.SPECULATION, "Backend", _speculation_row),
+        ("backends", Probe.TOOLS, "Parser", _backend_row),
     ):
         found = [
             (
@@ -111,7 +111,7 @@ def over_releases(line: Sequence[Subject]) -> dict[str, Grid]:
                     record
                     for server in it.servers
                     for record in _of(server, probe)
-                    if name == probe or (not server.is_default and record.tool_parser == USUAL_PARSERS[TOOLS][0])
+                    if name == probe or (not server.is_default and record.tool_parser == USUAL_TOOL_PARSERS[0])
                 ],
             )
             for it in line
@@ -140,12 +140,12 @@ _COUNTED: dict[str, Callable[[Record], bool]] = {
 
 def compared(line: Sequence[Subject]) -> dict[str, Grid]:
     """For the newest release that ran tool calls on several backends: counts, and each parser's forced calls."""
-    subject = next((it for it in line if len(_ran(it, TOOLS)) > 1), None)
+    subject = next((it for it in line if len(_ran(it, Probe.TOOLS)) > 1), None)
     if subject is None:
         return {}
-    servers, title = _ran(subject, TOOLS), f"vLLM {subject.vllm}"
+    servers, title = _ran(subject, Probe.TOOLS), f"vLLM {subject.vllm}"
     names = [server.backend + " (default)" * server.is_default for server in servers]
-    records = [{_parser(it): it for it in _of(server, TOOLS) if it.outcome.ran} for server in servers]
+    records = [{_parser(it): it for it in _of(server, Probe.TOOLS) if it.outcome.ran} for server in servers]
     counts = [
         Row((), tuple(str(sum(map(holds, own.values()))) for own in records), name=name)
         for name, holds in _COUNTED.items()
@@ -163,7 +163,7 @@ def compared(line: Sequence[Subject]) -> dict[str, Grid]:
         for name in sorted(set().union(*records))
     ]
     columns = [Column(name, server.query) for name, server in zip(names, servers, strict=True)]
-    query = {**_column(subject).query, **exactly(probe=TOOLS), "case": MAIN_CASES[TOOLS]}
+    query = {**_column(subject).query, **exactly(probe=Probe.TOOLS), "case": Probe.TOOLS.main_cases}
     return {
         "counts": Grid(title, "Tool parsers", columns, counts),
         "forced": Grid(title, "Parser", columns, parsers, query),
@@ -177,7 +177,9 @@ def by_case(subject: Subject, probe: str) -> list[Grid]:
 
 def _by_case(subject: Subject, server: Server, probe: str) -> Grid:
     own = sorted((it for it in _of(server, probe) if it.cases and not it.variant), key=_parser)
-    cases = sorted({case for record in own for case in record.cases}, key=lambda it: (it not in MAIN_CASES[probe], it))
+    cases = sorted(
+        {case for record in own for case in record.cases}, key=lambda it: (it not in Probe(probe).main_cases, it)
+    )
     rows = [
         Row(
             (),

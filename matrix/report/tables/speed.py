@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ...deployment import REFERENCE
 from ...errors import UsageError
-from ...records.setup import REFERENCE
 from ...store import BENCH_NAME
 
 FORMAT = 1

@@ -5,8 +5,8 @@ from dataclasses import replace
 from itertools import groupby, pairwise
 
 from ...constraints.fields import family_label
-from ...constraints.uses import WORKER
 from ...outcomes import Evidence, Outcome, weakest
+from ...probe_table import Probe
 from ...results.queries import exactly
 from ...results.subjects import NEEDS, SUBSTITUTE_MEANS, Server, Subject, backend_order, main_line
 from ...util.grouping import grouped
@@ -203,7 +203,7 @@ def by_server(found: Sequence[Subject]) -> list[Grid]:
             *map(Column, others),
             Column("feature cases"),
             *_use_columns(used := _used(subject.servers)),
-            *[Column("own worker")] * (short_list := any(WORKER in server.probes for server in subject.servers)),
+            *[Column("own worker")] * (short_list := any(Probe.WORKER in server.probes for server in subject.servers)),
         ]
         rows = [
             Row(
@@ -213,7 +213,7 @@ def by_server(found: Sequence[Subject]) -> list[Grid]:
                     *(probe_cell(server, "other-fields", [name]) for name in others),
                     probe_cell(server, "conformance"),
                     *(parsers.summary(server, probe) for probe in used),
-                    *[probe_cell(server, WORKER)] * short_list,
+                    *[probe_cell(server, Probe.WORKER)] * short_list,
                 ),
                 name=server.name + "*" * server.is_default,
             )

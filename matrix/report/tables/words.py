@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...constraints.uses import REASONING, SPECULATION, TOOLS, WORKER
+from ...probe_table import Probe
 from ...records import Record
 
 PROBES = {
@@ -19,8 +19,8 @@ PROBES = {
     "serving": "in use",
     "conformance": "feature cases",
     "suite": "JSON Schema Test Suite",
-    TOOLS: "tool calls",
-    WORKER: "own worker",
+    Probe.TOOLS: "tool calls",
+    Probe.WORKER: "own worker",
 }
 INSTALLS = {"today": "plain install", "release-day": "as of the release's day", "mended": "mended install"}
 _KINDS = {"json": "JSON", "cfg": "grammar"}
@@ -51,9 +51,10 @@ VARIANTS = {
         "tool-named": "a named tool",
         "tool-required": "tool_choice required",
     },
-    REASONING: {"no-markers": "tokenizer lacks its markers", "then-tool": "then a tool call"},
-    SPECULATION: _SCHEDULING | {f"{name}/reasoning": f"{title}, reasoning" for name, title in _SCHEDULING.items()},
-    WORKER: {
+    Probe.REASONING: {"no-markers": "tokenizer lacks its markers", "then-tool": "then a tool call"},
+    Probe.SPECULATION: _SCHEDULING
+    | {f"{name}/reasoning": f"{title}, reasoning" for name, title in _SCHEDULING.items()},
+    Probe.WORKER: {
         **_SCHEDULING,
         "chunked-prefill": "chunked prefill",
         "wide-logits": "logits beyond the vocabulary",
@@ -61,8 +62,8 @@ VARIANTS = {
     },
 }
 _FORCED = {"required": "tool_choice required", "named": "a named tool"}
-CASES = {
-    TOOLS: {
+CASES: dict[str, dict[str, str]] = {
+    Probe.TOOLS: {
         **_FORCED,
         "auto": "tool_choice auto",
         "none": "tool_choice none",
@@ -89,7 +90,7 @@ CASES = {
         "value-empty": "empty object argument",
         "value-ref": "argument behind $ref",
     },
-    REASONING: {
+    Probe.REASONING: {
         **_FORCED,
         "regex": "regex after reasoning",
         "json": "JSON after reasoning",
@@ -99,8 +100,8 @@ CASES = {
         "unclosed": "reasoning never ends",
         "skipped": "reasoning never starts",
     },
-    SPECULATION: _KINDS,
-    WORKER: {**_FORCED, "mixed-batches": "mixed batches", "structural-tag": "structural tag"},
+    Probe.SPECULATION: _KINDS,
+    Probe.WORKER: {**_FORCED, "mixed-batches": "mixed batches", "structural-tag": "structural tag"},
 }
 _CORPUS_KINDS = {"json": "JSON", "regex": "regex", "choice": "choice", "lark": "Lark", "gbnf": "GBNF"}
 

@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
-from ..agent import Agent, Delivery, Server, steer
-from ..agent.writing import write
+from ..agent import Agent, Server
 from ..constraints import Case, Constraint, Kind, Request, Route, Verdict, answers_in, quote, rule
 from ..constraints.corpus import spellings
 from ..constraints.fields import Family
+from ..deployment import Setup
 from ..outcomes import Outcome
-from ..records import Setup
+from ..steering import Delivery, steer
+from ..steering.writing import write
 
 SECONDS = 60
 

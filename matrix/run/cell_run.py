@@ -8,18 +8,17 @@ from typing import Any
 from .. import hardware
 from ..agent import Agent, overlay
 from ..constraints import Verdict
+from ..deployment import REFERENCE, Worker, profile_of
 from ..errors import HarnessError
 from ..install import models
 from ..install.opening import Options
 from ..install.runners.base import Access, Built, InstallError, Runner
 from ..install.target import Candidate
 from ..outcomes import Evidence, Outcome
-from ..records import Worker
-from ..records.setup import REFERENCE
 from . import on_hardware
 from .plan import Plan
 from .recorder import Recorder
-from .steered import Steered
+from .worker_run import WorkerRun
 
 
 class CellRun:
@@ -123,8 +122,10 @@ class CellRun:
 
     def _probe(self, facts: dict[str, Any], gpu_archs: Sequence[str], on_rows: Callable[[], None]) -> Outcome:
         model = models.label(self.options.model_name)
-        recorder = self._recorder.within(models.identity(self.options.model_name), model=model, data={"model": model})
-        steered = Steered(facts, model, self.plan)
+        recorder = self._recorder.within(
+            models.identity(self.options.model_name), model=model, profile=profile_of(model), data={"model": model}
+        )
+        steered = WorkerRun(facts, model, self.plan)
         on_gpu = any(hardware.matching(self.plan.devices, self.candidate.cell.vendor, arch)[0] for arch in gpu_archs)
         if self.plan.worker == Worker.OWN and not on_gpu:
             steered = steered.on(Worker.EMULATED)
@@ -132,14 +133,14 @@ class CellRun:
         setups = steered.plan.setups(steered.offered, with_reference=with_reference)
         only_imports = list(self.plan.probes) == ["import"]
         here = [] if only_imports or steered.plan.worker.has_gpu else setups
-        if any(setup.backend == REFERENCE and steered.served(recorder, setup).needs_server() for setup in here):
+        if any(setup.backend == REFERENCE and steered.backend(recorder, setup).needs_server() for setup in here):
             self.agent().warm_reference()
         if (outcome := self._imports(facts["imports"])) != Outcome.PASS:
             return outcome
         # A start shows whether the mends are needed, and then whether they help, even if no probe wants a server.
         if steered.offered and (not self.candidate.last or (only_imports and self.candidate.install == "mended")):
-            stand_in = Steered(facts, model, Plan())
-            started = stand_in.served(recorder, steered.offered[0]).run(self.agent, only_start=True)
+            stand_in = WorkerRun(facts, model, Plan())
+            started = stand_in.backend(recorder, steered.offered[0]).run(self.agent, only_start=True)
             if started.outcome == Outcome.BROKEN and not self.candidate.last:
                 return Outcome.BROKEN
         steered.run(recorder, self.agent, here, on_rows)

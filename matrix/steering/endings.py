@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from ..agent.protocol import Order
+from ..agent.server import Server
 from ..constraints import Verdict, quote, rule
 from ..outcomes import Outcome
-from .protocol import Order
-from .server import Server
 from .writing import Delivery, write_together
 
 

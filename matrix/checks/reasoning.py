@@ -5,14 +5,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..agent import Delivery, Server, steer
-from ..agent.dialect import THOUGHT, leads
-from ..agent.writing import write_together
+from ..agent import Server
 from ..constraints import Case, Constraint, Kind, Request, Route, Verdict, quote, rule
 from ..constraints.corpus import spellings
-from ..constraints.uses import thinking
+from ..constraints.fields import thinking
 from ..outcomes import Outcome
-from .tool_cases import SECONDS
+from ..steering import Delivery, steer
+from ..steering.dialect import THOUGHT, leads
+from ..steering.writing import write_together
+from .tools import SECONDS
 
 _NO_SYNTAX = Verdict(
     Outcome.INCONCLUSIVE, "with no constraint, the parser did not hand back reasoning and answer apart"

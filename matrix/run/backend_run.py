@@ -3,17 +3,17 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import partial
 
 from ..agent import Agent, Server, overlay, serve
-from ..constraints import Case, Kind, Route, Verdict, corpus
+from ..checks import basic, plain, serving
+from ..checks.plain import Check
+from ..constraints import Case, Kind, Verdict, corpus
 from ..constraints.fields import Family
+from ..deployment import REFERENCE, Setup
 from ..outcomes import Outcome
-from ..records import Record, Setup
-from ..records.setup import REFERENCE
-from . import basic_probes as basic
-from . import serving
+from ..probe_table import Probe
+from ..records import Record
 from .batches import Batch
 from .budget import Budget
 from .plan import Plan
@@ -22,31 +22,7 @@ from .recorder import Recorder
 STEERED = "steered"
 
 
-@dataclass(frozen=True)
-class _Probe:
-    name: str
-    variant: str
-    run: Callable[[Server], Verdict]
-    kind: Kind | None = None
-    plain: bool = False
-    """Whether the release's row in the support table rests on it."""
-
-
-def _steered(family: Family) -> Iterator[_Probe]:
-    for case in basic.PLAIN:
-        kind = case.constraint.kind
-        for route in (Route.COMPLETIONS, Route.CHAT):
-            variant = f"{kind}/{route}" if kind.is_grammar else route.value
-            yield _Probe(kind.probe, variant, partial(basic.steered, case, route, family), kind, plain=True)
-    imports = partial(basic.steered, basic.LARK_IMPORTS, Route.COMPLETIONS, family)
-    yield _Probe("cfg", "lark-imports/completions", imports, Kind.LARK)
-    other = Family.GUIDED if family == Family.STRUCTURED_OUTPUTS else Family.STRUCTURED_OUTPUTS
-    for case in basic.OTHER_ERA:
-        field = other.usual_field(case.constraint.kind)
-        yield _Probe("other-fields", field, partial(basic.steered, case, Route.COMPLETIONS, other))
-
-
-class Served:
+class BackendRun:
     """One setup's probes. A server starts only if some record is not current."""
 
     def __init__(self, recorder: Recorder, setup: Setup, offered: list[Setup], family: Family, plan: Plan) -> None:
@@ -57,55 +33,47 @@ class Served:
         self._default = setup == offered[0]
         self._engine_default = setup == next(item for item in offered if item.engine == setup.engine)
 
-    def _probes(self) -> Iterator[_Probe]:
-        if self.setup.worker.has_gpu:  # these records are the canaries' there
-            return
-        yield from _steered(self._family)
-        for prompt, cases in basic.SAMPLES.items():
-            if self._engine_default or self.setup.backend == REFERENCE:
-                yield _Probe("sample", cases[0].constraint.kind.probe, partial(basic.sample, prompt))
-        on_auto = serving.ON_AUTO if (self.setup.engine, self.setup.backend) == ("V1", "auto") else {}
-        for name, run in (serving.CORE | on_auto | (serving.FULL if self.plan.full else {})).items():
-            yield _Probe("serving", name, run)
-        for constraint in basic.MALFORMED:
-            yield _Probe("malformed", constraint.kind.probe, partial(basic.malformed, constraint))
+    def _checks(self) -> Iterator[Check]:
+        if not self.setup.worker.has_gpu:  # these records are the canaries' there
+            samples = self._engine_default or self.setup.backend == REFERENCE
+            yield from plain.on(self.setup, self._family, samples=samples, full=self.plan.full)
 
-    def _recorder_for(self, probe: _Probe, *flags: str) -> Recorder:
+    def _recorder_for(self, check: Check, *flags: str) -> Recorder:
         return self.recorder.within(
-            probe=probe.name, variant=probe.variant, **self.setup.adding(*flags).record_fields()
+            probe=check.probe, variant=check.variant, **self.setup.adding(*flags).record_fields()
         )
 
-    def _is_settled(self, probe: _Probe) -> bool:
+    def _is_settled(self, check: Check) -> bool:
         """Whether the probe has a current record, or is known to be over the budget."""
-        flag_sets = ((), *(serving.ADDED_FLAGS if probe.variant in serving.FULL else ()))
-        if any(self._recorder_for(probe, *flags).current() for flags in flag_sets):
+        flag_sets = ((), *(serving.ADDED_FLAGS if check.variant in serving.FULL else ()))
+        if any(self._recorder_for(check, *flags).current() for flags in flag_sets):
             return True
-        recorder = self._recorder_for(probe)
+        recorder = self._recorder_for(check)
         if cut := self._budget.was_cut(recorder):
             recorder.note(self._budget.left_out())
         return cut
 
-    def _measure(self, probe: _Probe, server: Server) -> None:
-        recorder, run = self._recorder_for(probe), partial(probe.run, server)
+    def _measure(self, check: Check, server: Server) -> None:
+        recorder, run = self._recorder_for(check), partial(check.run, server)
         # However slow the machine, the release's default gets its regex, JSON and CFG verdicts.
-        exempt = self._default and probe.plain
-        verdict = recorder.timed(run if exempt else partial(self._budget.run, run, server, recorder, probe.kind))
-        self._recorder_for(probe, *verdict.data.get("flags", ())).write(verdict)
+        exempt = self._default and check.plain
+        verdict = recorder.timed(run if exempt else partial(self._budget.run, run, server, recorder, check.kind))
+        self._recorder_for(check, *verdict.data.get("flags", ())).write(verdict)
 
     def _grammar_paces(self) -> dict[Kind, float]:
         """The seconds that a grammar took among the basic probes. The core has none, and one can take a minute."""
         paces: dict[Kind, float] = {}
-        for probe in _steered(self._family):
-            record = self.recorder.store.get(self._recorder_for(probe).template.key)
-            if probe.kind and probe.kind.is_grammar and record and "seconds" in record.data:
-                paces[probe.kind] = min(record.data["seconds"], paces.get(probe.kind, math.inf))
+        for check in plain.of_kinds(self._family):
+            record = self.recorder.store.get(self._recorder_for(check).template.key)
+            if check.kind and check.kind.is_grammar and record and "seconds" in record.data:
+                paces[check.kind] = min(record.data["seconds"], paces.get(check.kind, math.inf))
         return paces
 
     def _required(self, batch: Batch) -> list[Case]:
         """The cases that are run whatever the server's pace."""
         if self.plan.cases:
             return [case for case in batch.cases if case.id in self.plan.cases]
-        whole = self.plan.full or self.setup.worker.has_gpu or batch.recorder.template.probe == "suite"
+        whole = self.plan.full or self.setup.worker.has_gpu or batch.recorder.template.probe == Probe.SUITE
         return batch.missing([case for case in batch.cases if whole or case.core])
 
     def _affordable(self, batch: Batch) -> list[Case]:
@@ -115,19 +83,21 @@ class Served:
         return batch.missing(batch.cases)
 
     def _batches(self) -> list[Batch]:
-        sources = {"conformance": corpus.load(), "suite": self.plan.suite}
+        sources = {Probe.CONFORMANCE: corpus.load(), Probe.SUITE: self.plan.suite}
         wanted = filter(self.plan.wants, sources)
         return [Batch(self.recorder.within(probe=probe), sources[probe], self._budget) for probe in wanted]
 
-    def _work(self) -> tuple[list[_Probe], list[Batch]]:
-        probes = [probe for probe in self._probes() if self.plan.wants(probe.name) and not self._is_settled(probe)]
-        return probes, [batch for batch in self._batches() if self._required(batch) or self._affordable(batch)]
+    def _work(self) -> tuple[list[Check], list[Batch]]:
+        checks = [check for check in self._checks() if self.plan.wants(check.probe) and not self._is_settled(check)]
+        return checks, [batch for batch in self._batches() if self._required(batch) or self._affordable(batch)]
 
     @property
     def start(self) -> Recorder:
         """The recorder of the server's start. On a GPU, the plain variant is the real model's."""
         variant = STEERED if self.setup.worker.has_gpu else None
-        return self.recorder.within(probe="serve", variant=variant, data={"default": True} if self._default else None)
+        return self.recorder.within(
+            probe=Probe.SERVE, variant=variant, data={"default": True} if self._default else None
+        )
 
     def has_started(self) -> bool:
         """Whether the server is known to start."""
@@ -141,16 +111,16 @@ class Served:
 
     def run(self, agent: Callable[[], Agent], *, only_start: bool = False) -> Record:
         """Run what is not current, and return the ``serve`` record."""
-        probes, batches = ([], []) if only_start else self._work()
+        checks, batches = ([], []) if only_start else self._work()
         record = self.start.current()
-        if record is not None and not (record.outcome == Outcome.PASS and (probes or batches)):
+        if record is not None and not (record.outcome == Outcome.PASS and (checks or batches)):
             return record
         with ExitStack() as stack:
             with self.start.progress.step(self.start.place, long=True):
                 server = stack.enter_context(serve(agent(), self.setup))
             record = self.start.write(server.started)
-            for probe in probes if server.started.passed else ():
-                self._measure(probe, server)
+            for check in checks if server.started.passed else ():
+                self._measure(check, server)
             for batch in batches if server.started.passed else ():
                 batch.run(server, self._required(batch))
                 batch.run(server, self._affordable(batch), self.plan.corpus_minutes)

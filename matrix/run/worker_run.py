@@ -7,44 +7,44 @@ from typing import Any
 from ..agent import Agent
 from ..constraints import Verdict
 from ..constraints.fields import Family
-from ..constraints.uses import WORKER
+from ..deployment import REFERENCE, Setup, Worker, profile_of
 from ..outcomes import Outcome
-from ..records import Setup, Worker
-from ..records.setup import REFERENCE
-from .deployments import Deployments
+from ..probe_table import Probe
+from .backend_run import BackendRun
+from .feature_run import FeatureRun
 from .plan import Plan
 from .recorder import Recorder
-from .served import Served
 
 
 @dataclass(frozen=True)
-class Steered:
+class WorkerRun:
     """``facts`` is the data of the install's record, and ``model`` is how records name the model."""
 
     facts: Mapping[str, Any]
     model: str
     plan: Plan
 
-    def on(self, worker: Worker) -> "Steered":
+    def on(self, worker: Worker) -> "WorkerRun":
         """The same for another worker."""
         return replace(self, plan=replace(self.plan, worker=worker))
 
     @property
     def offered(self) -> list[Setup]:
         """The release's engines and backends, its default first."""
-        return [Setup(engine, backend, (), self.model, self.plan.worker) for engine, backend in self.facts["setups"]]
+        shared = Setup(model=self.model, profile=profile_of(self.model), worker=self.plan.worker)
+        return [replace(shared, engine=engine, backend=backend) for engine, backend in self.facts["setups"]]
 
-    def served(self, recorder: Recorder, setup: Setup) -> Served:
+    def backend(self, recorder: Recorder, setup: Setup) -> BackendRun:
         """The probes of one of them."""
         family = Family.STRUCTURED_OUTPUTS if self.facts["structured_outputs"] else Family.GUIDED
-        return Served(recorder, replace(setup, worker=self.plan.worker), self.offered, family, self.plan)
+        return BackendRun(recorder, replace(setup, worker=self.plan.worker), self.offered, family, self.plan)
 
     def _obstacle(self, recorder: Recorder, setup: Setup) -> str | None:
         if self.plan.worker == Worker.STANDIN:
             return None
         if self.plan.worker == Worker.EMULATED and recorder.template.vendor != "cuda":
             return "only the CUDA wheel's worker is emulated"
-        if setup.engine not in self.facts["uses"].get(WORKER, ()):
+        if setup.engine not in self.facts["uses"].get(Probe.WORKER, ()):
             return f"this release's own {setup.engine} worker cannot be steered: it has no step between model and mask"
         return None
 
@@ -54,7 +54,7 @@ class Steered:
         """Run what is not current. ``on_rows`` is called before guiderail's first server, if that has work to do."""
         servers = []
         for setup in setups:
-            one = self.served(recorder, setup)
+            one = self.backend(recorder, setup)
             if obstacle := self._obstacle(recorder, setup):
                 one.start.write(Verdict(Outcome.NOT_RUN, obstacle))
             else:
@@ -68,4 +68,4 @@ class Steered:
             if busy:
                 recorder.progress.end_server(number, len(servers))
         if working := [one.setup for one in servers if one.has_started()]:
-            Deployments(recorder, working, self.facts["uses"], self.plan).run(agent)
+            FeatureRun(recorder, working, self.facts["uses"], self.plan).run(agent)

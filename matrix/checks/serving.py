@@ -4,16 +4,18 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from ..agent import Delivery, Server, endings, steer
+from ..agent import Server
 from ..agent.protocol import Order, marker, new_order_name
-from ..agent.writing import write_together
 from ..constraints import Case, Constraint, Kind, Request, Route, Verdict
 from ..constraints.corpus import spellings
 from ..constraints.fields import RESPONSES_SCHEMA
+from ..deployment import Setup
 from ..outcomes import Outcome
-from . import tool_cases
-from .basic_probes import SECONDS
-from .sharing import together
+from ..steering import Delivery, endings, steer
+from ..steering.writing import write_together
+from . import tools
+from .basic import SECONDS
+from .batching import together
 
 _SCHEMA = {
     "type": "object",
@@ -31,9 +33,11 @@ _WORDS = Case(
 )
 _STRUCTURE = {"begin": "<f>", "schema": _SCHEMA, "end": "</f>"}
 _TAG = {"begin": "<f>", "content": {"type": "json_schema", "json_schema": _SCHEMA}, "end": "</f>"}
-TOOL_FLAGS = ("--enable-auto-tool-choice", "--tool-call-parser", "hermes")
+TOOL_FLAGS = Setup().calling("hermes").words()
 _REASONING_FLAGS = {
-    (qwen3, switch): ("--reasoning-parser", "qwen3" if qwen3 else "deepseek_r1", *["--enable-reasoning"] * switch)
+    (qwen3, switch): Setup(
+        flags=("--enable-reasoning",) if switch else (), reasoning_parser="qwen3" if qwen3 else "deepseek_r1"
+    ).words()
     for qwen3 in (True, False)
     for switch in (True, False)
 }
@@ -80,11 +84,11 @@ def _tools(case: str, server: Server) -> Verdict:
     """A forced call with no parser, which older releases serve. Otherwise, with hermes."""
     if not server.agent.offers.named_tool:
         return Verdict(Outcome.ABSENT, "the release does not take this tool_choice")
-    verdict = _needs(server, JSON) or tool_cases.CASES[case](server)
+    verdict = _needs(server, JSON) or tools.CASES[case](server)
     if verdict.outcome != Outcome.REFUSED or "tool-call-parser" not in verdict.detail:
         return verdict
     with server.restarted(*TOOL_FLAGS, add_markers=True) as other:
-        verdict = tool_cases.CASES[case](other) if other.started.passed else other.started
+        verdict = tools.CASES[case](other) if other.started.passed else other.started
     return verdict.noting(flags=list(TOOL_FLAGS))
 
 

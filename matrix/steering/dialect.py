@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from ..agent.protocol import Notes, Order
+from ..agent.server import GREETING, Server
 from ..constraints import Constraint, Kind, Request, Route, ToolChoice, Verdict, rule
 from ..constraints.spelling import SPACED, STYLES
 from ..constraints.syntax import (
@@ -17,8 +19,6 @@ from ..constraints.syntax import (
     from_tag,
 )
 from ..outcomes import Outcome
-from .protocol import Notes, Order
-from .server import GREETING, Server
 from .writing import Delivery, Output, write_together
 
 THOUGHT = "Let me see: {1 + 1}."

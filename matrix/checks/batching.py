@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..agent import Delivery, Server
+from ..agent import Server
 from ..agent.protocol import Order, new_order_name
-from ..agent.writing import Output
 from ..constraints import Case, Request, Route, Verdict, quote, rule
 from ..outcomes import Outcome
-from .basic_probes import SECONDS
+from ..steering import Delivery
+from ..steering.writing import Output
+from .basic import SECONDS
 
 _FREE = "no constraint: any text may come out"
 _TOKENS = 56

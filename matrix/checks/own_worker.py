@@ -8,11 +8,12 @@ from typing import Any
 from ..agent import Server
 from ..agent.protocol import Notes
 from ..constraints import Verdict
+from ..deployment import USUAL_REASONING_PARSERS, USUAL_TOOL_PARSERS, Setup
 from ..outcomes import Outcome
-from . import basic_probes, serving, tool_cases
-from .sharing import together
+from . import basic, serving, tools
+from .batching import together
 
-_CASES = (serving.REGEX, serving.CHOICE, serving.JSON, basic_probes.GBNF)
+_CASES = (serving.REGEX, serving.CHOICE, serving.JSON, basic.GBNF)
 _SAMPLING = {
     "temperature": 1.3,
     "top_k": 2,
@@ -51,7 +52,7 @@ def _in_changing_batches(asynchronous: bool) -> dict[str, Callable[[Server], Ver
 class Way:
     """A way to start the server, and its cases."""
 
-    flags: tuple[str, ...]
+    setup: Setup
     cases: Mapping[str, Callable[[Server], Verdict]]
     padding: int = 0
     """How many logits the model has beyond its vocabulary."""
@@ -59,20 +60,25 @@ class Way:
 
 WAYS = {
     "sync": Way(
-        ("--no-async-scheduling", *_FEW_AT_ONCE),
+        Setup(flags=_FEW_AT_ONCE, async_scheduling=False),
         {**_in_changing_batches(False), "structural-tag": serving.FULL["structural-tag"]},
     ),
-    "async": Way(("--async-scheduling", *_FEW_AT_ONCE), _in_changing_batches(True)),
+    "async": Way(Setup(flags=_FEW_AT_ONCE, async_scheduling=True), _in_changing_batches(True)),
     "chunked-prefill": Way(
-        ("--enable-chunked-prefill", "--max-num-batched-tokens", "16", *_FEW_AT_ONCE),
+        Setup(flags=("--enable-chunked-prefill", "--max-num-batched-tokens", "16", *_FEW_AT_ONCE)),
         {"mixed-batches": partial(_seen, "was read in chunks", lambda it: it.chunked, preamble="oak elm ash " * 6)},
     ),
-    "preemption": Way(_SMALL_CACHE, {"mixed-batches": partial(_seen, "was preempted", lambda notes: notes.preempted)}),
+    "preemption": Way(
+        Setup(flags=_SMALL_CACHE), {"mixed-batches": partial(_seen, "was preempted", lambda notes: notes.preempted)}
+    ),
     # More than one block of either mask kernel, and no multiple of the bitmask's 32.
     "wide-logits": Way(
-        (), {"mixed-batches": partial(_seen, "was tempted", lambda notes: notes.tempted, decoys=True)}, padding=8301
+        Setup(),
+        {"mixed-batches": partial(_seen, "was tempted", lambda notes: notes.tempted, decoys=True)},
+        padding=8301,
     ),
     "tool-after-reasoning": Way(
-        (*serving.TOOL_FLAGS, "--reasoning-parser", "qwen3"), {"required": tool_cases.AFTER_REASONING["required"]}
+        Setup(reasoning_parser=USUAL_REASONING_PARSERS[0]).calling(USUAL_TOOL_PARSERS[0]),
+        {"required": tools.AFTER_REASONING["required"]},
     ),
 }

@@ -5,12 +5,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..agent import Calls, Server, steer_calls
-from ..agent.dialect import Dialect, dialect, lead_for
+from ..agent import Server
 from ..constraints import Constraint, Kind, Request, Route, ToolChoice, Verdict
+from ..constraints.fields import thinking
 from ..constraints.syntax import Call
-from ..constraints.uses import thinking
 from ..outcomes import Outcome
+from ..steering import Calls, steer_calls
+from ..steering.dialect import Dialect, dialect, lead_for
 
 SECONDS = 30
 _TOOL, _TEXT = "get_weather", {"type": "string"}

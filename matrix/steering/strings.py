@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ..agent.server import Server
 from ..constraints import Case, Verdict, quote, rule
+from ..deployment import REFERENCE
 from ..outcomes import Outcome
-from ..records.setup import REFERENCE
-from .server import Server
 from .writing import Delivery, Output, batches, write
 
 
@@ -24,7 +24,7 @@ class _Steering:
         self.failure: Verdict | None = None
         self._free = replace(delivery, request=delivery.request.unconstrained())
         setup, request = server.setup, self._free.request
-        alike = (server.engine, setup.flags, setup.backend == REFERENCE, request.route, request.body, delivery.lead)
+        alike = (server.engine, setup.words(), setup.backend == REFERENCE, request.route, request.body, delivery.lead)
         self._place = json.dumps(alike, default=str)
         self._started = time.monotonic()
 

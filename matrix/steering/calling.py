@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 
+from ..agent.protocol import Order
+from ..agent.server import Server
 from ..constraints import Answer, Constraint, Fault, Request, ToolChoice, Verdict, quote, rule
 from ..constraints.spelling import SPACED, STYLES, UNMARKED, Style
 from ..constraints.syntax import Call, Syntax
 from ..outcomes import Outcome
 from ..util.json_data import loads
 from .dialect import PROSE, Dialect, blame, dialect
-from .protocol import Order
-from .server import Server
 from .writing import Delivery, Output, write_together
 
 WALK_TOKENS = 200

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from ..agent.protocol import UNMARKED, Notes, Order, new_order_name
+from ..agent.server import Server
 from ..constraints import Answer, Request, Route, Verdict
+from ..deployment import REFERENCE
 from ..outcomes import Outcome
-from ..records.setup import REFERENCE
-from .protocol import UNMARKED, Notes, Order, new_order_name
-from .server import Server
 
 STRAY_TOKENS = 16
 """How many tokens an output that had to leave its target gets in which to finish."""

@@ -18,7 +18,7 @@ from ..trial.flags import backends_for
 from ..trial.release import Wanted
 from ..trial.search import Effort
 from ..trial.summary import Summary
-from ..util.files import write_all, write_atomic
+from ..util.files import write_all, write_output
 from ..util.gating import gated
 from ..util.scrub import trim
 from ..util.terminal import say, show, show_json
@@ -173,9 +173,9 @@ def _finish(summary: Summary, junit: Path | None, as_json: bool, fix: Path | Non
         _check_outputs({"--fix": path}, inputs_read)
     write_all(rewritten)
     if junit:
-        write_atomic(junit, render.as_junit(summary))
+        write_output(junit, render.as_junit(summary))
     if baseline_file and not baseline_file.exists() and any(row.judged for row in rows):
-        write_atomic(baseline_file, baseline.text_of(rows))
+        write_output(baseline_file, baseline.text_of(rows))
         say(f"wrote the baseline {baseline_file}: from the next run on, only new faults fail")
     if summary.exit_code == EXIT_USAGE:
         unread = summary.unread

@@ -11,8 +11,8 @@ from ..errors import HarnessError
 from ..outcomes import Outcome
 from ..paths import cache_dir
 from ..records import now
-from ..store.writing import LOCK_NAME
-from ..util.files import inside, write_all
+from ..store.writing import lock_file
+from ..util.files import write_all
 from ..util.locks import holding
 from ..util.scrub import brief, scrub, trim
 from .environment import Environment, Run
@@ -43,7 +43,7 @@ def _publishable(log: str, folder: str) -> str:
 
 def _keep(out: Path, name: str, outcome: dict[str, Any], logs: dict[str, str]) -> None:
     out.mkdir(parents=True, exist_ok=True)
-    with holding(inside(out, LOCK_NAME), f"another guidecheck to finish writing to {out}"):
+    with holding(lock_file(out), f"another guidecheck to finish writing to {out}"):
         outcomes = read_outcomes(out)
         if outcome["outcome"] == HARNESS_ERROR and name in outcomes:
             return  # it says nothing about the failure, so the last verdict stands

@@ -22,6 +22,7 @@ MAX_WHOLE_LOG = 100_000
 """Of a log with more characters, the start and the end are kept."""
 OUR_LOG = re.compile(r"logs/[0-9a-f]{16}\.log")
 _PLAIN_LOG = re.compile(r"logs/[\w-]+\.log", re.ASCII)
+_RECORD_START = '{"format":'
 
 
 class _Environment(msgspec.Struct):
@@ -96,6 +97,17 @@ def _json_object(folder: Path, name: str, shape: Any = dict) -> dict[str, Any] |
 def load_environment(folder: Path, name: str | None) -> dict[str, Any] | None:
     """The environment that a record names, if the results folder has it."""
     return _json_object(folder, f"environments/{name}.json", _Environment) if name and name.isalnum() else None
+
+
+def held_in(path: Path) -> list[Record]:
+    """The records of a results file that is about to be written anew. Refused if it seems to be another program's."""
+    if not path.exists():
+        return []
+    found = records.read(path)
+    start = "" if found else read_text(path).strip()
+    if not (_RECORD_START.startswith(start) or start.startswith(_RECORD_START)):  # as a torn first record does
+        raise UsageError(f"{path} was not written by guidecheck", "Move it, or choose another --out.")
+    return found
 
 
 def _gather(file: Path, into: Path | None, results: Results) -> None:

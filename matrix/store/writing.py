@@ -13,12 +13,18 @@ from .. import records
 from ..records import Key, Record
 from ..records.merging import joined
 from ..util.digests import digest
-from ..util.files import inside, write_all, write_atomic
+from ..util.files import followed, inside, refuse_unless_plain, remove_leftovers, write_all, write_atomic
 from ..util.locks import holding
 from ..util.scrub import brief, scrub, trim, without_noise
-from .loading import OUR_LOG, environment_file, load, load_log, log_name
+from .loading import OUR_LOG, environment_file, held_in, load, load_log, log_name
 
 LOCK_NAME = ".results.lock"
+
+
+def lock_file(folder: Path) -> Path:
+    """The file that whoever writes to a folder must hold."""
+    refuse_unless_plain(inside(folder, LOCK_NAME))  # taking a lock empties its file
+    return folder / LOCK_NAME
 
 
 class Store:
@@ -31,7 +37,8 @@ class Store:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
         self.path = inside(folder, records.RESULTS_NAME)
-        self._lock = FileLock(inside(folder, LOCK_NAME))
+        self._lock = FileLock(lock_file(folder))
+        refuse_unless_plain(followed(self.path))
         self._written = False
         with self._turn():
             self._known = {record.key: record for record in self._on_disk()}
@@ -67,7 +74,8 @@ class Store:
     def add_environment(self, description: dict[str, Any]) -> str:
         """Store what a cell had installed, and return the id by which records name it."""
         name, text = environment_file(digest(description), description)
-        write_atomic(inside(self.folder, name), text)
+        with self._turn():
+            write_atomic(inside(self.folder, name), text)
         return digest(description)
 
     def absorb(self, sources: Iterable[Path]) -> None:
@@ -75,7 +83,9 @@ class Store:
         with self._turn():
             files = load([*sources, *([self.path] if self.path.exists() else [])], self.folder).files()
             paths = {inside(self.folder, name): text for name, text in files.items()}
-            write_all({path: text for path, text in paths.items() if path == self.path or not path.exists()})
+            merged = paths.pop(self.path)
+            # The records come last, so that they never name a file that is not there yet.
+            write_all({path: text for path, text in paths.items() if not path.exists()} | {followed(self.path): merged})
             self._written = True
             self.compact()
 
@@ -94,9 +104,21 @@ class Store:
             same = self._repeated_logs(found)
             self._rewrite([record.renamed("log", same) for record in found])
             used = {name for record in self._known.values() for name in record.files("log")}
-            for name in (f"logs/{path.name}" for path in inside(self.folder, "logs").glob("*.log")):
-                if OUR_LOG.fullmatch(name) and name not in used:
+            names = (f"logs/{path.name}" for path in inside(self.folder, "logs").glob("*.log"))
+            if unused := set(filter(OUR_LOG.fullmatch, names)) - used:
+                for name in unused - self._logs_of_other_files():
                     (self.folder / name).unlink()
+            for name in (".", "logs", "environments"):
+                remove_leftovers(inside(self.folder, name))
+
+    def _logs_of_other_files(self) -> set[str]:
+        """The logs that are named by other results in the folder, such as a copy kept before a run."""
+        named: set[str] = set()
+        for path in self.folder.glob("*.jsonl*"):
+            if path != self.path and path.is_file() and not path.name.startswith("."):
+                with path.open(encoding="utf-8", errors="replace") as lines:
+                    named.update(name for line in lines for name in OUR_LOG.findall(line))
+        return named
 
     def _repeated_logs(self, found: Sequence[Record]) -> dict[str, str | None]:
         """For each log, the first of those that differ from it only in times and ids."""
@@ -113,8 +135,8 @@ class Store:
             return file.read() == b"\n"
 
     def _on_disk(self) -> list[Record]:
-        return records.merge(records.read(self.path)) if self.path.exists() else []
+        return records.merge(held_in(self.path))
 
     def _rewrite(self, found: Sequence[Record]) -> None:
-        write_atomic(self.path, "".join(record.to_line() for record in found))
+        write_atomic(followed(self.path), "".join(record.to_line() for record in found))
         self._known, self._written = {record.key: record for record in found}, True

@@ -10,8 +10,8 @@ from packaging.utils import canonicalize_name
 from .constraints.fields import family_label
 from .deployment import USUAL_REASONING_PARSERS, USUAL_TOOL_PARSERS
 from .diagnose import gpus, rules
-from .diagnose.facts import parse_requirement, parse_version
 from .diagnose.installation import backend_flag
+from .diagnose.logs.facts import parse_requirement, parse_version
 from .errors import UsageError, nearest
 from .outcomes import FAULTS, Evidence, Outcome
 from .probe_table import Probe, Trait

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from ..errors import UsageError
 from ..results.digest import Digest, shipped
-from . import reader, rules
-from .facts import Facts
+from . import rules
+from .conclusion import conclude
 from .findings import Diagnosis, Finding
 from .installation import Installation
-from .matching import Hit, finding_for
-from .ranking import judge
-from .scan import Scan
+from .logs import reader
+from .logs.facts import Facts
+from .logs.scan import Scan
+from .rules.matching import Hit, finding_for
 
 __all__ = ["Diagnosis", "Finding", "KnownFailure", "diagnose_files", "diagnose_text", "diagnosis_of", "known_failures"]
 
@@ -35,7 +36,7 @@ def diagnosis_of(text: str, digest: Digest | None = None) -> Diagnosis:
     """The findings, facts and notes for a text."""
     scan = Scan()
     scan.read([text])
-    return judge(scan, digest or shipped())
+    return conclude(scan, digest or shipped())
 
 
 def diagnose_text(text: str) -> list[Finding]:
@@ -55,7 +56,7 @@ def diagnose_files(paths: Sequence[Path], digest: Digest | None = None) -> Diagn
                     scan.read(reader.decoded(stream, str(path)))
         except OSError as error:
             raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    return judge(scan, digest or shipped())
+    return conclude(scan, digest or shipped())
 
 
 def known_failures(digest: Digest | None = None) -> list[KnownFailure]:

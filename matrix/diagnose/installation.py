@@ -12,7 +12,7 @@ from ..constraints.fields import NEW_FIELDS_SINCE
 from ..records import version_order
 from ..results.digest import Digest
 from ..results.release import Release, Server
-from .facts import Facts, Trust, parse_requirement, parse_version
+from .logs.facts import Facts, Trust, parse_requirement, parse_version
 from .stack import PLATFORM_PLUGINS, backend_package
 
 NEW_FLAGS = NEW_FIELDS_SINCE

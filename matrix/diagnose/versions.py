@@ -6,9 +6,9 @@ from packaging.version import Version
 
 from ..outcomes import Outcome
 from . import stack
-from .facts import Trust, parse_requirement, parse_version
 from .findings import Finding, pip_install, with_commands
 from .installation import Installation
+from .logs.facts import Trust, parse_requirement, parse_version
 
 _WHOLE_LIST = 0.8
 """The share of vLLM's requirements that a list must hold before a missing one means anything."""

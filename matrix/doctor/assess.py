@@ -1,4 +1,4 @@
-"""From what the collector found to findings, by the rules and reasoning of ``diagnose``."""
+"""From what the collector found to findings, by the rules and inference of ``diagnose``."""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from ..cells import native_arch
 from ..diagnose import rules, stack
-from ..diagnose.explain import explain
-from ..diagnose.facts import Facts, Trust
+from ..diagnose.conclusion import conclude, not_yet_blamed
+from ..diagnose.explaining.errors import explain
 from ..diagnose.findings import Diagnosis, Finding, pip_install, with_commands
 from ..diagnose.installation import Installation
-from ..diagnose.matching import Hit, finding_for
-from ..diagnose.ranking import judge, not_yet_blamed
-from ..diagnose.scan import Scan
+from ..diagnose.logs.facts import Facts, Trust
+from ..diagnose.logs.scan import Scan
+from ..diagnose.rules.matching import Hit, finding_for
 from ..outcomes import Outcome
 from ..results.digest import Digest, shipped
 from .collected import Check, Collected
@@ -83,7 +83,7 @@ def assess(found: Collected, digest: Digest | None = None) -> Diagnosis:
                 finding,
             )
     failures = list(distinct.values())
-    diagnosis = judge(Scan(here.facts), here.digest)
+    diagnosis = conclude(Scan(here.facts), here.digest)
     diagnosis.findings = [*failures, *not_yet_blamed(diagnosis.findings, failures), *_from_caches(found, here)]
     if "vllm" not in found.packages:
         diagnosis.notes.append("vLLM is not installed in this interpreter.")

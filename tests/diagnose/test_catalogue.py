@@ -5,10 +5,12 @@ import re
 
 import pytest
 
-from guidecheck.diagnose import advice, catalogue, causes, rules
-from guidecheck.diagnose.facts import Facts
+from guidecheck.diagnose import rules
+from guidecheck.diagnose.catalogue import advice, messages
+from guidecheck.diagnose.catalogue.placing import Clues, is_distinctive, place
 from guidecheck.diagnose.harvest.sources import PROJECTS
-from guidecheck.diagnose.placing import Clues, is_distinctive, place
+from guidecheck.diagnose.logs.facts import Facts
+from guidecheck.diagnose.rules import causes
 
 from .helpers import diagnose, first, ids, traceback
 
@@ -17,14 +19,14 @@ BOTH_FLAGS = "TypeError: Error: --enable-auto-tool-choice and --enable-reasoning
 
 
 def test_the_catalogue_is_small_credited_and_has_no_address():
-    shipped, text = catalogue.shipped(), catalogue.PATH.read_text(encoding="utf-8")
+    shipped, text = messages.shipped(), messages.PATH.read_text(encoding="utf-8")
     assert {item.package for item in shipped.messages} == set(shipped.credit) == {item.name for item in PROJECTS}
     assert len(text.encode()) < 500_000
     assert not re.search(r"https?://\w|site-packages|/home/|/tmp/", text.partition("\n")[2])
 
 
 def test_every_distinctive_message_is_placed_in_its_own_package():
-    distinctive = [item for item in catalogue.shipped().messages if is_distinctive(" ".join(item.parts))]
+    distinctive = [item for item in messages.shipped().messages if is_distinctive(" ".join(item.parts))]
     assert len(distinctive) > 500
     for item in distinctive:
         placed = place(f"ValueError: {item.text.replace('{}', '7')}", Clues("ValueError", (), "", (), Facts()))
@@ -122,7 +124,7 @@ def test_the_advice_fits_the_kind_of_message(text, said):
 
 
 def test_every_kind_of_advice_is_reached_and_every_list_of_causes_is_used():
-    reached = {advice.for_message(item, "").id for item in catalogue.shipped().messages}
+    reached = {advice.for_message(item, "").id for item in messages.shipped().messages}
     reached.add(advice.fitting("vllm ", "1 validation error for DeltaFunctionCall").id)
     assert reached == {kind.id for kind in advice.load()}
     assert {item.causes for item in (*advice.load(), *rules.load().values())} - {""} == set(causes.load())

@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from guidecheck.diagnose import arguments, rules
+from guidecheck.diagnose import rules
+from guidecheck.diagnose.logs import arguments
 
 from .helpers import diagnose, first, traceback
 

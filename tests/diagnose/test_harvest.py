@@ -3,7 +3,7 @@
 from packaging.version import Version
 
 from guidecheck.diagnose import harvest
-from guidecheck.diagnose.catalogue import Catalogue
+from guidecheck.diagnose.catalogue.messages import Catalogue
 from guidecheck.diagnose.harvest.sources import PROJECTS
 from guidecheck.install.index import File
 

@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from guidecheck.diagnose import diagnose_files, reader, rules, scan
+from guidecheck.diagnose import diagnose_files, rules
+from guidecheck.diagnose.logs import reader, scan
 from guidecheck.errors import UsageError
 
 from .helpers import DIGEST, SITE, diagnose, traceback

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ...install.index import Index
 from ...util.digests import digest
-from ..catalogue import HOLE, Catalogue, Printed, plain
+from ..catalogue.messages import HOLE, Catalogue, Printed, plain
 from . import native, python
 from .sources import PROJECTS, Project
 

@@ -6,7 +6,7 @@ from ...errors import EXIT_USAGE, GuidecheckError
 from ...install.index import Index
 from ...util.files import write_atomic
 from ...util.terminal import say
-from ..catalogue import PATH
+from ..catalogue.messages import PATH
 from . import build
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ..catalogue import HOLE, Printed
+from ..catalogue.messages import HOLE, Printed
 
 _OPAQUE = re.compile(
     r"""//[^\n]*|/\*.*?\*/|\bR"(\w*)\(.*?\)\1"|\br(\#*)".*?"\2|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.[^']{0,8})'""", re.DOTALL

@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 
-from ..catalogue import HOLE, Printed
+from ..catalogue.messages import HOLE, Printed
 
 _LEVELS = {"error": "ERROR", "exception": "ERROR", "critical": "ERROR", "warning": "WARNING", "warn": "WARNING"}
 _FIELD = re.compile(r"%[-\d.]*[srdf]|\{\w*(?:![rs])?\}")

@@ -5,8 +5,8 @@ import tomllib
 from dataclasses import dataclass
 from functools import cache
 
-from .catalogue import HOLE, Printed
-from .stack import DATA
+from ..stack import DATA
+from .messages import HOLE, Printed
 
 MAX_TEXT = 1000
 _LEAD_IN = 60

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 
 from . import reader
 from .facts import Facts
-from .failures import Failure, Tracebacks, shape
 from .lines import ROUTINE, Frame, Raised, is_code, is_prose, is_trouble, recognise, split_prefix, telling_parts
 from .skim import GAP
+from .tracebacks import Failure, Tracebacks, shape
 
 MAX_MESSAGES = 4000
 MAX_BODY = 2000

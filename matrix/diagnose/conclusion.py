@@ -3,14 +3,15 @@
 from collections.abc import Iterable, Iterator
 
 from ..results.digest import Digest
-from . import exchange, rules, stack, versions
-from .explain import Errors, Rank, explain
-from .facts import Trust
+from . import rules, stack, versions
+from .exchanges import judging
+from .explaining.errors import Errors, Rank, explain
+from .explaining.inference import if_it_is
 from .findings import IN_SERVER_LOG, UNKNOWN, Diagnosis, Finding, with_commands
 from .installation import Installation
-from .matching import Hit, finding_for
-from .reasoning import if_it_is
-from .scan import MAX_BODY, Scan
+from .logs.facts import Trust
+from .logs.scan import MAX_BODY, Scan
+from .rules.matching import Hit, finding_for
 
 MAX_FINDINGS = 10
 _FETCH_LOG = with_commands(
@@ -81,13 +82,13 @@ def _ranked(errors: Errors, *ranks: Rank) -> list[Finding]:
     return [finding for rank, finding in errors.explained if rank in ranks]
 
 
-def judge(scan: Scan, digest: Digest) -> Diagnosis:
+def conclude(scan: Scan, digest: Digest) -> Diagnosis:
     """Diagnose a scan.
 
     When the failure is not about guided decoding, other faults are only noted, so as not to pass for its cause.
     """
     here = Installation(scan.facts, digest)
-    silent = exchange.examine(here, scan.heads)  # first, since a reply may give the version
+    silent = judging.examine(here, scan.heads)  # first, since a reply may give the version
     errors = explain(here, scan)
     causes = [*_ranked(errors, Rank.TRACED, Rank.LOGGED, Rank.HINTED), *silent.findings]
     doubtful = _ranked(errors, Rank.AFTERMATH, Rank.QUOTED)

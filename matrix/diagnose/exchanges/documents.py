@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..constraints import Request, Route
-from .reader import clean
+from ...constraints import Request, Route
+from ..logs.reader import clean
 
 MAX_FALSE_STARTS = 200
 _WORTH_LOOKING = re.compile(r'"(?:choices|messages|prompt|input|output|version)"\s*:')

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
-from ..constraints import Answer, Constraint, Doubt, Fault, Kind, Request, Verdict, answers_in, rule
-from ..constraints.fields import NEW_FIELDS_SINCE, OLD_FIELDS_GONE, in_other_era, is_read_by
-from ..outcomes import Outcome
-from . import documents, stack
-from .facts import Trust
-from .findings import Finding, with_commands
-from .installation import Installation, backend_flag
+from ...constraints import Answer, Constraint, Doubt, Fault, Kind, Request, Verdict, answers_in, rule
+from ...constraints.fields import NEW_FIELDS_SINCE, OLD_FIELDS_GONE, in_other_era, is_read_by
+from ...outcomes import Outcome
+from .. import stack
+from ..findings import Finding, with_commands
+from ..installation import Installation, backend_flag
+from ..logs.facts import Trust
+from . import documents
 
 MAX_REPLIES = 20
 _FIELDS = ("guided_json", "guided_regex", "guided_choice", "guided_grammar", "structured_outputs", "response_format")

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from . import stack
-from .facts import Facts
-from .failures import Failure
-from .lines import Frame, is_relayed
-from .placing import Clues, Placed, place
+from .. import stack
+from ..catalogue.placing import Clues, Placed, place
+from ..logs.facts import Facts
+from ..logs.lines import Frame, is_relayed
+from ..logs.tracebacks import Failure
 
 _GUIDED_WORDS = re.compile(
     r"(?i)guided[_ -]?(?:decod|json|regex|choice|grammar|options|whitespace|params|backend)|structured[_ -]?output"

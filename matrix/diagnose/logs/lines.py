@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from ..util.log_lines import prefix_of
+from ...util.log_lines import prefix_of
 
 _FRAMES = (
     re.compile(r'File "(?P<path>[^"]{1,400})", line \d+(?:, in (?P<function>\S+))?'),

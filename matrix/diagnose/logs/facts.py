@@ -10,7 +10,8 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from . import arguments, gpus
+from .. import gpus
+from . import arguments
 
 MAX_PACKAGES = 5000
 

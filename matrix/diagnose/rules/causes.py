@@ -5,9 +5,9 @@ import tomllib
 from dataclasses import dataclass, field
 from functools import cache
 
-from .arguments import OFF
-from .facts import Facts
-from .stack import DATA
+from ..logs.arguments import OFF
+from ..logs.facts import Facts
+from ..stack import DATA
 
 
 @dataclass(frozen=True, kw_only=True)

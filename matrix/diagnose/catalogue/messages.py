@@ -12,7 +12,7 @@ from functools import cache, cached_property
 import msgspec
 from packaging.version import Version
 
-from .stack import DATA
+from ..stack import DATA
 
 PATH = DATA / "catalogue.jsonl"
 HOLE = "{}"

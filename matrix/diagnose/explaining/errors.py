@@ -1,19 +1,20 @@
-"""Explaining each error in a text: by a rule if one knows it, else by reasoning."""
+"""Explaining each error in a text: by a rule if one knows it, else by inference."""
 
 import re
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
-from . import installers, rules, stack
+from .. import rules, stack
+from ..catalogue.placing import Clues, Placed, place, resembling
+from ..findings import Finding
+from ..installation import Installation
+from ..logs.lines import Frame
+from ..logs.scan import Message, Scan
+from ..logs.tracebacks import CUT_OFF, Failure
+from ..rules.matching import Hit, finding_for, first_hit, is_covered
+from . import installers
 from .blame import blame
-from .failures import CUT_OFF, Failure
-from .findings import Finding
-from .installation import Installation
-from .lines import Frame
-from .matching import Hit, finding_for, first_hit, is_covered
-from .placing import Clues, Placed, place, resembling
-from .reasoning import reasoned
-from .scan import Message, Scan
+from .inference import inferred
 
 _BRIEF = 3
 """Log lines in an input that someone picked out by hand."""
@@ -80,14 +81,14 @@ class _Explainer:
             self.errors.explained.append((max(rank, own), finding_for(self.here, hit, evidence)))
         return hit is not None
 
-    def _by_reasoning(self, root: Failure, frames: list[Frame], rank: Rank, origin: str = "") -> bool:
+    def _by_inference(self, root: Failure, frames: list[Frame], rank: Rank, origin: str = "") -> bool:
         found = blame(root, frames, self.here.facts, origin)
         if found.placed and found.placed.is_warning:
             rank = Rank.WARNING
         if rank == Rank.WARNING and found.topic != "guided":
             return False  # a healthy server warns of optional packages and of features that its GPU lacks
         shown = [frame.text for frame in (found.frame, *frames[-1:]) if frame is not None]
-        finding = reasoned(self.here, found, root.text, (*shown, *root.lines), origin)
+        finding = inferred(self.here, found, root.text, (*shown, *root.lines), origin)
         self.errors.suspects.update(found.packages)
         if finding is not None:
             self.errors.explained.append((rank, finding))
@@ -108,13 +109,13 @@ class _Explainer:
                 return
         real = [item for item in chain if not item.is_wrapper]
         if survived:
-            self._by_reasoning(chain[0], frames, Rank.WARNING)
+            self._by_inference(chain[0], frames, Rank.WARNING)
         elif not real:
             # Where a wrapper was raised says nothing, but where the user had to interrupt a hang does.
             hung = frames if last.kind == "KeyboardInterrupt" else []
-            if not self._by_reasoning(chain[0], hung, Rank.HINTED):
+            if not self._by_inference(chain[0], hung, Rank.HINTED):
                 self.errors.symptoms.append(last.lines[0])
-        elif not any(self._by_reasoning(item, _frames(chain[chain.index(item) :]), rank) for item in real):
+        elif not any(self._by_inference(item, _frames(chain[chain.index(item) :]), rank) for item in real):
             if not self.errors.unexplained and not real[0].frames:
                 self.errors.lookalike = resembling(real[0].kind, real[0].message)
             self.errors.unexplained.append((*(frame.text for frame in real[0].frames[-2:]), *real[0].lines))
@@ -130,7 +131,7 @@ class _Explainer:
     def quoted(self, message: Message) -> None:
         """Take a message of the catalogue's out of a person's sentence."""
         if self._is_a_known_error(message):
-            self._by_reasoning(Failure("", message.body, [message.body]), [], Rank.QUOTED)
+            self._by_inference(Failure("", message.body, [message.body]), [], Rank.QUOTED)
 
     def last_resort(self, message: Message, *, alone: bool) -> None:
         """Reason from a line that is no exception. Unless it was logged as an error, only when it is all there is."""
@@ -140,7 +141,7 @@ class _Explainer:
         if _NO_CAUSE_GIVEN.search(message.body) or (line.is_wrapper and not mild):
             self.errors.symptoms.append(message.body)
         elif serious or (alone and (_WENT_WRONG.search(message.body) or self._is_a_known_error(message))):
-            explained = self._by_reasoning(line, [], Rank.WARNING if mild else Rank.HINTED, message.origin)
+            explained = self._by_inference(line, [], Rank.WARNING if mild else Rank.HINTED, message.origin)
             if not explained and (serious or (self.nothing_else and not mild)):
                 self.errors.unexplained.append((message.body,))
 

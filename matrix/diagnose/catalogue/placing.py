@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from . import catalogue, stack
-from .catalogue import HOLE, Printed, Sighting
-from .facts import Facts, Trust
-from .lines import Frame, is_relayed
+from .. import stack
+from ..logs.facts import Facts, Trust
+from ..logs.lines import Frame, is_relayed
+from .messages import HOLE, MAX_TEXT, Printed, Sighting, plain, shipped
 
 _OWN_WORDS = re.compile(
     r"(?i)xgrammar|outlines|guidance|format.?enforcer|guided|structured.output|structural.tag|(?:tool|reasoning).?parser"
@@ -62,7 +62,7 @@ class Placed:
         return self.printed.how == "WARNING"
 
     def _releases(self) -> tuple[list[str], list[Printed]]:
-        known = catalogue.shipped()
+        known = shipped()
         same = [
             item for item in known.messages if (item.package, item.text) == (self.printed.package, self.printed.text)
         ]
@@ -114,7 +114,7 @@ def _is_at(printed: Printed, text: str, clues: Clues) -> bool:
     """Whether the last frame, the logger or the message itself names its file, or quotes its check."""
     name = printed.file.rpartition("/")[2]
     if not name.endswith(".py"):
-        check = catalogue.plain(printed.condition).removeprefix("!(").removesuffix(")")
+        check = plain(printed.condition).removeprefix("!(").removesuffix(")")
         is_quoted = len(check) >= _LEAST_LETTERS and re.search(rf"Check failed: \(?{re.escape(check)}", text)
         return bool(is_quoted) or (f"{name}:" in text and printed.package in clues.suspects)
     if clues.frames:
@@ -149,9 +149,9 @@ def _preferring(found: list[Sighting], *tests: Callable[[Printed], object]) -> l
 
 def place(error: str, clues: Clues) -> Placed | None:
     """The message that an error is. Of one that quotes another, the inner one."""
-    text = catalogue.plain(error[: catalogue.MAX_TEXT])
+    text = plain(error[:MAX_TEXT])
     relayed = is_relayed(error)
-    seen = [item for item in catalogue.shipped().sightings(text) if relayed or not _is_anothers(item.printed, clues)]
+    seen = [item for item in shipped().sightings(text) if relayed or not _is_anothers(item.printed, clues)]
     sure = [item for item in seen if is_distinctive(item.words)]
     around = {*clues.suspects[:1], *(_served_by(item.printed) for item in sure if _passes_on(item.printed))}
     found = [item for item in seen if item in sure or _is_borne_out(item, text, clues, around)]
@@ -183,10 +183,10 @@ def place(error: str, clues: Clues) -> Placed | None:
 
 def resembling(kind: str, message: str) -> Placed | None:
     """The message that an error starts with, though its words are too common to blame anyone."""
-    text = catalogue.plain(message[: catalogue.MAX_TEXT])
+    text = plain(message[:MAX_TEXT])
     found = [
         seen.printed
-        for seen in catalogue.shipped().sightings(text)
+        for seen in shipped().sightings(text)
         if seen.start == 0
         and len(_WORD.findall(seen.printed.parts[0])) >= 3
         and (kind in ("", seen.printed.how) or (seen.printed.how == "error" and kind in ("RuntimeError", "ValueError")))

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
 
-from .facts import Facts
-from .findings import pip_install
-from .stack import DATA
+from ..findings import pip_install
+from ..logs.facts import Facts
+from ..stack import DATA
 
 RANKS = ("cause", "aftermath", "warning")
 """A cause explains a failure. An aftermath does only if nothing else can, and a warning stops nothing."""
@@ -94,6 +94,6 @@ def load() -> dict[str, Rule]:
 
 
 @lru_cache(maxsize=2048)
-def matching(text: str) -> tuple[tuple[Rule, re.Match[str]], ...]:
+def found_in(text: str) -> tuple[tuple[Rule, re.Match[str]], ...]:
     """The rules whose pattern is in an error's text, in order. Logs repeat their errors, so this is remembered."""
     return tuple((rule, match) for rule in load().values() if (match := rule.search(text)))

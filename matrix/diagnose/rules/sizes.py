@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from .facts import Facts
+from ..logs.facts import Facts
 
 _SHARE, _MOST_SHARE, _SEQUENCES, _LENGTH = 0.8, 0.95, 32, 4096
 

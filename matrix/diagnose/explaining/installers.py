@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from packaging.utils import canonicalize_name
 
-from . import stack
-from .findings import Finding, with_commands
-from .installation import Installation
+from .. import stack
+from ..findings import Finding, with_commands
+from ..installation import Installation
 
 _NAME = r"`?([A-Za-z][\w.-]{0,60}\w)"
 _UNAVAILABLE = re.compile(

@@ -4,12 +4,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from . import backends, causes, rules, sizes
-from .facts import parse_requirement
-from .findings import Finding, with_commands
-from .installation import Installation
-from .reasoning import already_installed, restoring
-from .rules import Rule, fill
+from .. import backends
+from ..findings import Finding, with_commands
+from ..installation import Installation
+from ..logs.facts import parse_requirement
+from ..restoring import already_installed, restoring
+from . import causes, sizes
+from .rule import Rule, fill, found_in
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Hit:
 
 def first_hit(here: Installation, text: str, traceback: str, everything: str) -> Hit | None:
     """The first rule that knows this error, coming from that traceback, with these versions."""
-    for rule, match in rules.matching(text):
+    for rule, match in found_in(text):
         if rule.fits(traceback, everything) and rule.allows(here.facts):
             return Hit(rule, {name: value for name, value in match.groupdict().items() if value})
     return None

@@ -2,36 +2,17 @@
 
 import re
 
-from . import advice, backends, causes, stack
+from .. import backends, stack
+from ..catalogue import advice
+from ..catalogue.placing import Placed
+from ..findings import Finding, pip_install, with_commands
+from ..installation import Installation
+from ..logs.facts import Trust
+from ..restoring import DOCTOR, restoring
+from ..rules import causes, fill
 from .blame import Blame
-from .facts import Trust
-from .findings import Finding, pip_install, with_commands
-from .installation import Installation
-from .placing import Placed
-from .rules import fill
 
 _NAMED = re.compile(r"--[a-z][\w-]+|\b[a-z]+(?:[_.][a-z]+)*_[a-z]+\b|\btools\b")
-_DOCTOR = "guidecheck doctor"
-
-
-def already_installed(here: Installation, requirement: str) -> str:
-    """The fix when the usual one is to install what the input shows failing."""
-    caller = here.platform_plugin or "vLLM"
-    prose = (
-        f"The usual fix is {requirement}, which the input shows is there already. Upgrade {caller} or the calling "
-        "code, and check that this is the environment that runs:"
-    )
-    return with_commands(prose, _DOCTOR)
-
-
-def restoring(here: Installation, name: str, prose: str) -> str:
-    """A fix that puts a package back to what vLLM was made with, or that finds out what that is."""
-    wanted = here.restore(name)
-    if wanted and here.has_already(wanted):
-        return already_installed(here, wanted)
-    if wanted:
-        return with_commands(prose, pip_install([wanted]))
-    return with_commands(f"{prose} This compares the installed versions with vLLM's pins:", _DOCTOR)
 
 
 def _version_fault(here: Installation, found: Blame) -> tuple[str, str] | None:
@@ -60,11 +41,11 @@ def _mismatch(here: Installation, found: Blame) -> tuple[str, str]:
         cause = f"{caller} expects an interface that the installed {provider} lacks: their versions do not match."
     if provider in (None, "vllm"):
         prose = "Upgrade the caller, or use the older or newer vLLM that it was written for. To compare:"
-        return cause, with_commands(prose, _DOCTOR)
+        return cause, with_commands(prose, DOCTOR)
     plugin = found.caller if found.caller in stack.PLATFORM_PLUGINS else here.platform_plugin
     if plugin and found.topic == "guided":
         prose = f"{plugin} brings its own calls to {provider}. Upgrade {plugin}, or go back to the release that worked."
-        return cause, with_commands(f"{prose} To compare the versions:", _DOCTOR)
+        return cause, with_commands(f"{prose} To compare the versions:", DOCTOR)
     prose = (
         f"Pin {provider} to the release that came with this vLLM: upgrade {provider} if it is older, or downgrade "
         f"{provider} if it is newer. If it is that release, upgrade vLLM."
@@ -89,7 +70,7 @@ def _raised(here: Installation, found: Blame, text: str, origin: str) -> tuple[s
     importing = found.frame is not None and found.frame.function == "<module>"
     if printed is None and (first not in (*stack.BACKENDS, "vllm") or importing):
         prose = f"Upgrade {who}, or install it again. This checks the imports and versions:"
-        return f"{who} does not work in this environment.", with_commands(prose, _DOCTOR)
+        return f"{who} does not work in this environment.", with_commands(prose, DOCTOR)
     place = f"{found.frame.place} {found.frame.function}" if found.frame else origin
     kind = advice.for_message(printed, text) if printed else advice.fitting(f"{first} {place}", text)
     named = list(dict.fromkeys(_NAMED.findall(printed.text if printed else text[:300])))[:4]
@@ -112,7 +93,7 @@ def if_it_is(here: Installation, lookalike: Placed, text: str) -> str:
     return f"If it came on a guided request: {fix.removesuffix(' To see which backend takes it:')}"
 
 
-def reasoned(here: Installation, found: Blame, text: str, evidence: tuple[str, ...], origin: str) -> Finding | None:
+def inferred(here: Installation, found: Blame, text: str, evidence: tuple[str, ...], origin: str) -> Finding | None:
     """The finding for a blamed error, or None when nothing can be said of it."""
     if found.topic == "architecture":
         cause = "A kernel or feature does not suit this GPU's architecture. This is not specific to guided decoding."

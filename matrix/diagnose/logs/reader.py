@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
-from ..errors import UsageError
-from ..util.log_lines import TEXT_FIELDS
-from ..util.text import log_codec, strip_colour
+from ...errors import UsageError
+from ...util.log_lines import TEXT_FIELDS
+from ...util.text import log_codec, strip_colour
 from .lines import telling_parts
 from .skim import skimmed
 

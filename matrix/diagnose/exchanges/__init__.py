@@ -1,0 +1,1 @@
+"""Faults with no traceback: requests and replies, paired and judged."""

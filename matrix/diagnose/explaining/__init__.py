@@ -1,0 +1,1 @@
+"""From each error in a text to its finding."""

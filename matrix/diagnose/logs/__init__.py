@@ -1,0 +1,1 @@
+"""Reading logs and package lists of any size into facts, tracebacks and messages."""

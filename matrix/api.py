@@ -78,7 +78,7 @@ class Trial:
         known, words = axes.load(), tuple(shlex.split(flags) if isinstance(flags, str) else flags)
         backends = backends_for(words, (backend,) if backend else (), suggest)
         own = python or image
-        self._target = Target(None, image, python) if own else release_target(known, vllm or list(known.releases)[-1])
+        self._target = Target(None, image, python) if own else release_target(known, vllm)
         self._options = Options(known, runner, model=model, weights=False)
         self._wanted = Wanted(
             backends,

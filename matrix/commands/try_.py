@@ -136,7 +136,7 @@ def command(
         summary = Summary([remote.run(subjects, connection, how_hard)])
     else:
         axes = axes_file.load()
-        targets = [release_target(axes, name) for name in dict.fromkeys(vllm or [list(axes.releases)[-1]])]
+        targets = [release_target(axes, name) for name in dict.fromkeys(vllm or [None])]
         if image or python:
             targets = [Target(None, image=image, python=python)]
         if len(targets) > 1 and "all" in backends:

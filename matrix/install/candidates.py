@@ -51,8 +51,8 @@ def _from_index(target: Target, axes: Axes, runner: Runner) -> Iterator[Candidat
     cell = target.cell or Cell("", axes.default_vendor, "", runner.cpu_arch(), axes.default_python)
     if target.wheel:
         cell = replace(cell, vllm=_wheel_release(target.wheel))
-        if cell.vllm not in axes.releases:  # a build between releases has no day to go back to
-            axes = replace(axes, mends=tuple(mend for mend in axes.mends if not mend.release_day))
+    if cell.vllm not in axes.releases:  # there is no day to go back to
+        axes = replace(axes, mends=tuple(mend for mend in axes.mends if not mend.release_day))
     installs = ("today", "mended") if axes.mends_for(cell.vllm) else ("today",)
     for install in installs:
         wish = _adjusted(wish_for(axes, cell, install), target)

@@ -15,6 +15,7 @@ from . import models
 from .candidates import candidates
 from .runners import choice
 from .runners.base import Access, InstallError, Runner
+from .selection import with_newer_if_reachable
 from .target import Target
 
 
@@ -49,10 +50,11 @@ class Opened:
     vendor: str = "cuda"
 
 
-def release_target(axes: Axes, release: str, extra: tuple[str, ...] = ()) -> Target:
-    """An official release, on the default vendor and Python."""
-    if release not in axes.releases:
-        raise UsageError(f"there is no vLLM release {release!r}", nearest(release, axes.releases))
+def release_target(axes: Axes, release: str | None = None, extra: tuple[str, ...] = ()) -> Target:
+    """An official release, by default the newest that is listed, on the default vendor and Python."""
+    release = release or next(reversed(axes.releases))
+    if release not in axes.releases and release not in (known := with_newer_if_reachable(axes).releases):
+        raise UsageError(f"there is no vLLM release {release!r}", nearest(release, known))
     return Target(Cell(release, axes.default_vendor, "", native_arch(), axes.default_python), extra=extra)
 
 

@@ -38,5 +38,10 @@ class EmulatedPlatform(Answers, interface.Platform):
         return 1
 
     @classmethod
+    def get_accelerator_view_from_cpu_tensor(cls, tensor: Any) -> Any:
+        """The device can read all memory."""
+        return tensor
+
+    @classmethod
     def manual_seed_all(cls, seed: int) -> None:
         """There is no device to seed."""

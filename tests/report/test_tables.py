@@ -6,7 +6,8 @@ import pytest
 from rich.console import Console
 
 from guidecheck.outcomes import Evidence, Outcome
-from guidecheck.records import OUTCOMES, merge
+from guidecheck.outcomes import Outcome
+from guidecheck.records import merge
 from guidecheck.report import findings
 from guidecheck.report.output import markdown, reproduce
 from guidecheck.report.output.terminal import print_rows, print_totals
@@ -58,7 +59,7 @@ def test_a_mark_claims_no_more_than_its_records(outcomes, state, word):
 
 def test_states_differ_without_colour_and_every_outcome_is_explained():
     assert len({sign for sign, _ in marks.STATES.values()}) == len(marks.STATES)
-    assert set(marks.OUTCOME_MEANS) == set(OUTCOMES)
+    assert set(marks.OUTCOME_MEANS) == set(Outcome)
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,8 @@ class Judgement:
     format_only: bool = False
     """The text would be valid if ``format`` were only an annotation."""
     reason: str = ""
+    disputed: bool = False
+    """It is undecided because dialects differ, and not because the schema could not be followed."""
 
     @property
     def preventable(self) -> bool:

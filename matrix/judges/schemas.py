@@ -167,7 +167,7 @@ class _Check:
                 self.granted = set(way)
                 other = self.settled()
                 if other.valid != first.valid:
-                    return Judgement(None, reason=f"validators differ on {way[0][:200]}")
+                    return Judgement(None, reason=f"validators differ on {way[0][:200]}", disputed=True)
                 if len(way) == tried:  # with every doubt granted, what is left is a sure fault
                     first = other
         return first
@@ -178,7 +178,8 @@ class _Check:
         self.with_formats = True
         asserted = self.fault() if '"format"' in self.judge.source else fault
         if asserted is None:
-            return Judgement(True) if fault is None else Judgement(None, reason="it depends on asserting format")
+            depends = Judgement(None, reason="it depends on asserting format", disputed=True)
+            return Judgement(True) if fault is None else depends
         error = _culprit(fault or asserted)
         keyword = "format" if fault is None else str(error.validator or "false")
         return Judgement(False, keyword, pointer_to(error.absolute_path), fault is None, _brief(error))

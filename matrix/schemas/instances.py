@@ -13,6 +13,8 @@ from typing import Any
 from ..constraints.spelling import COMPACT
 from ..judges.base import Deadline
 from ..judges.schemas import SchemaJudge
+from ..judges.subschemas import subschemas
+from ..util.json_data import items
 from . import scalars, strings
 from .scalars import Candidate
 from .shapes import Shape, shapes
@@ -22,6 +24,7 @@ MAX_MEMBERS = 130
 
 Trail = tuple[str, ...]
 _STRANGERS: tuple[Any, ...] = (1.5, None, "x", 7, True, [], {})
+_PASSING_ON = {"$ref", "default", "description", "title"}
 
 
 def interleave(sources: Iterable[Iterator[Candidate]]) -> Iterator[Candidate]:
@@ -37,13 +40,25 @@ class Walk:
         self.root, self.random, self.deadline = root, random, deadline
         self.judge = SchemaJudge(json.dumps(root))
         self.known: dict[tuple[str, int], list[Any]] = {}
+        self.numbers = {id(node): number for number, node in enumerate(subschemas(root)) if node.keys() - _PASSING_ON}
+
+    def site(self, parts: Iterable[dict[str, Any]]) -> tuple[int, ...]:
+        """A name for some of the schema's own nodes, whichever reference led to them."""
+        return tuple(self.numbers[id(part)] for part in parts if id(part) in self.numbers)
 
     def candidates(self, schema: Any, trail: Trail = ()) -> Iterator[Candidate]:
         """Values for a subschema, reached through the references in ``trail``."""
         with self.deadline.enforced():
             found = shapes(self.root, schema, trail)
-        yield from interleave(map(_odd, self.of_shape(shape)) if shape.odd else self.of_shape(shape) for shape in found)
-        yield from (Candidate(value, "type", False) for value in _STRANGERS)
+        yield from interleave(map(self.placed, found))
+        site = self.site(part for shape in found[:1] for part in shape.parts)
+        yield from (Candidate(value, "type", False, site=site) for value in _STRANGERS)
+
+    def placed(self, shape: Shape) -> Iterator[Candidate]:
+        """A shape's candidates, each with its site."""
+        site = self.site(shape.parts)
+        for each in self.of_shape(shape):
+            yield replace(each, ordinary=each.ordinary and not shape.odd, site=each.site or site)
 
     def examples(self, schema: Any, trail: Trail, count: int = 1) -> list[Any]:
         """Up to ``count`` different ordinary values that satisfy a subschema."""
@@ -84,11 +99,29 @@ class Walk:
                 return scalars.texts(shape, self.random)
             case "integer" | "number":
                 return scalars.numbers(shape, name == "integer")
-        return (Candidate(value, "type") for value in ((True, False) if name == "boolean" else (None,)))
+            case "boolean":
+                return (Candidate(value, "type") for value in (True, False))
+        return iter([Candidate(None, "nullable" if shape.all("nullable") else "type")])
 
 
-def _odd(candidate: Candidate) -> Candidate:
-    return replace(candidate, ordinary=False)
+class Sweep(Walk):
+    """A walk that enters each part of the schema once, however many ways lead to it, and so comes to an end."""
+
+    def __init__(self, root: Any, random: Random, deadline: Deadline) -> None:
+        super().__init__(root, random, deadline)
+        self.free = Walk(root, random, deadline)
+        self.entered: set[tuple[int, ...]] = set()
+
+    def examples(self, schema: Any, trail: Trail, count: int = 1) -> list[Any]:
+        return self.free.examples(schema, trail, count)
+
+    def placed(self, shape: Shape) -> Iterator[Candidate]:
+        site = self.site(shape.parts)
+        if shape.odd:  # its members are swept where they belong
+            yield from itertools.islice(self.free.placed(shape), 12)
+        elif not site or site not in self.entered:
+            self.entered.add(site)
+            yield from super().placed(shape)
 
 
 def _all_of(parts: list[Any]) -> Any:
@@ -153,7 +186,9 @@ class _Arrays:
         described = index < self.prefix or not self.prefix
         for inner in self.walk.candidates(self.schema_at(index), self.shape.trail):
             value = [*base[:index], inner.value, *base[index + 1 :]]
-            yield Candidate(value, inner.keyword or "items", inner.ordinary and described, (index, *inner.path))
+            yield Candidate(
+                value, inner.keyword or "items", inner.ordinary and described, (index, *inner.path), inner.site
+            )
 
 
 class _Objects:
@@ -211,8 +246,9 @@ class _Objects:
 
     def reshaped(self, base: list[str]) -> Iterator[Candidate]:
         yield Candidate(self.build(self.named), "properties")
-        for key in dict.fromkeys(base):
-            yield Candidate(self.build(other for other in base if other != key), "required", False)
+        for key in sorted(dict.fromkeys(base), key=self.declared.__contains__):  # backends forget the undeclared
+            site = self.walk.site(part for part in self.shape.parts if key in items(part.get("required")))
+            yield Candidate(self.build(other for other in base if other != key), "required", False, site=site)
         for keyword, size in _sizes(self.shape, "minProperties", "maxProperties"):
             yield Candidate(self.build(self.sized(size)), keyword, self.invited or size <= len(self.named))
         for key, _ in self.needs:
@@ -231,4 +267,6 @@ class _Objects:
         described = key in self.named or (isinstance(schema, dict) and bool(schema))
         for inner in itertools.islice(inners, None if described else 1):
             value = {**around, key: inner.value}
-            yield Candidate(value, inner.keyword or fallback, inner.ordinary and expected, (key, *inner.path))
+            yield Candidate(
+                value, inner.keyword or fallback, inner.ordinary and expected, (key, *inner.path), inner.site
+            )

@@ -46,6 +46,8 @@ class Candidate:
     keyword: str | None = None
     ordinary: bool = True
     path: tuple[str | int, ...] = ()
+    site: tuple[int, ...] = ()
+    """Tells apart the parts of the constraint that it may probe, such as two branches of a union."""
 
 
 def numbers(shape: Shape, whole: bool) -> Iterator[Candidate]:

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from ..judges.subschemas import subschemas
 
 MAX_SHAPES = 24
+"""How many ways to combine branches are walked. Each branch beyond them is still walked once."""
 MAX_VISITS = 2
 """How often one reference is followed on the way to a value."""
 
@@ -67,19 +68,19 @@ class _Odd(dict[str, Any]):
 
 
 def resolve(root: Any, reference: str) -> Any:
-    """What a reference within the document points to. One that cannot be followed allows anything."""
+    """What a reference within the document points to, or None."""
     document, _, fragment = reference.partition("#")
     node = root
     if document:
-        node = next((inner for inner in subschemas(root) if str(inner.get("$id")).endswith(document)), True)
+        node = next((inner for inner in subschemas(root) if str(inner.get("$id")).endswith(document)), None)
     if fragment and not fragment.startswith("/"):
         names = ("$anchor", "$dynamicAnchor")
-        return next((inner for inner in subschemas(node) if fragment in map(inner.get, names)), True)
+        return next((inner for inner in subschemas(node) if fragment in map(inner.get, names)), None)
     with contextlib.suppress(LookupError, TypeError, ValueError):
         for step in unquote(fragment).split("/")[1:]:
             node = node[int(step) if isinstance(node, list) else step.replace("~1", "/").replace("~0", "~")]
         return node
-    return True
+    return None
 
 
 def _choices(schema: dict[str, Any]) -> Iterator[list[Any]]:
@@ -113,5 +114,9 @@ def shapes(root: Any, schema: Any, trail: tuple[str, ...]) -> list[Shape]:
         groups.insert(0, shapes(root, resolve(root, reference), (*trail, reference)) if followed else [])
     found = [Shape((schema,), trail, isinstance(schema, _Odd))]
     for group in groups:
-        found = [left & right for left, right in itertools.islice(itertools.product(found, group), MAX_SHAPES)]
+        pairs = list(itertools.islice(itertools.product(range(len(found)), range(len(group))), MAX_SHAPES))
+        if pairs:
+            pairs += [(0, right) for right in range(MAX_SHAPES, len(group))]
+            pairs += [(left, 0) for left in range(pairs[-1][0] + 1, len(found))]
+        found = [found[left] & group[right] for left, right in pairs]
     return found

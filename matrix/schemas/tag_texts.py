@@ -1,13 +1,11 @@
 """Texts that a structural tag probably allows, and texts that miss it in one part. A judge sorts them."""
 
-from itertools import islice
+from collections.abc import Callable
 from random import Random
+from typing import Any
 
-from ..constraints.spelling import SPACED
-from ..judges.base import Deadline
 from ..judges.tags import Node
 from . import strings
-from .instances import Walk
 
 Texts = list[tuple[str, bool]]
 """The first is the likeliest to be valid. Each says whether it is ordinary enough to show a backend too strict."""
@@ -18,17 +16,16 @@ def _around(before: str, inner: Texts, after: str) -> Texts:
     return [(before + text + after, ordinary) for text, ordinary in inner]
 
 
-def texts(node: Node, random: Random, deadline: Deadline) -> Texts:
-    """Each text differs from the first in one part."""
-    parts = [texts(inner, random, deadline) for inner in (*node.get("elements", ()), *node.get("tags", ()))]
-    parts += [texts(node["content"], random, deadline)] if node.get("content") else []
+def texts(node: Node, random: Random, of_schema: Callable[[Any], Texts]) -> Texts:
+    """Each text differs from the first in one part. ``of_schema`` gives the texts for a JSON Schema."""
+    parts = [texts(inner, random, of_schema) for inner in (*node.get("elements", ()), *node.get("tags", ()))]
+    parts += [texts(node["content"], random, of_schema)] if node.get("content") else []
     firsts, among = [part[0][0] for part in parts], [text for part in parts for text in part]
     match node["type"]:
         case "const_string":
             return [(node["value"], True), (node["value"][:-1] + "~", False)]
         case "json_schema":
-            found = Walk(node.get("json_schema"), random, deadline).candidates(node.get("json_schema"))
-            return [(SPACED.spell(each.value), each.ordinary) for each in islice(found, 40)] or [("{}", False)]
+            return of_schema(node.get("json_schema")) or [("{}", False)]
         case "regex":
             good = strings.matches(node["pattern"], random, 3) or [""]
             return [*((text, True) for text in good), *((text, False) for text in strings.near_misses(good[0], random))]

@@ -141,7 +141,7 @@ class Release:
         return cache.Entry(
             server,
             asdict(wanted.effort),
-            repr((subject.constraint, subject.request)),
+            repr((subject.constraint, subject.request, subject.nullable)),
             list(extra),
         )
 
@@ -195,7 +195,7 @@ class Release:
         elif constraint.kind == Kind.TOOLS and request:
             verdict = server.with_drafts(partial(tools.search, server, request, constraint, effort, lead))
         else:
-            strings = plan.make(constraint.kind.value, constraint.value, effort.level)
+            strings = plan.make(constraint.kind.value, constraint.value, effort.level, nullable=subject.nullable)
             search = Search(server, constraint, request, effort, lead)
             verdict = server.with_drafts(partial(search.run, strings, extra))
         verdict = understood(request, verdict) if request else verdict

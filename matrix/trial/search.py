@@ -80,7 +80,7 @@ class Search:
             self.faults = [*map(self.shrunk, self.distinct()[:MAX_SHRUNK]), *self.faults]
         except _Stop as stop:
             return self.stopped(stop.said, plan)
-        return Verdict(*self.conclusion(plan), self.data, faults=self.distinct())
+        return plan.limiting(Verdict(*self.conclusion(plan), self.data, faults=self.distinct()))
 
     def stopped(self, said: Verdict, plan: Plan) -> Verdict:
         faults, log = self.distinct(), None if said.outcome == Outcome.REFUSED else said.log

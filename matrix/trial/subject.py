@@ -20,6 +20,8 @@ class Subject:
     """What kind of thing it was, and where, if its name does not say."""
     tool: str = ""
     """The tool whose parameters it is, in a list of tools."""
+    nullable: bool = False
+    """Whether it is from an OpenAPI 3.0 document, where ``nullable`` allows null."""
 
     @property
     def origin(self) -> str:

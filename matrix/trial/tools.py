@@ -63,6 +63,7 @@ def search(server: Server, request: Request, tools: Constraint, effort: Effort, 
         verdicts[name] = steer_calls(
             server, request.without(*ENDINGS), calls, effort.timeout, lead=lead, formats=effort.formats
         )
+        verdicts[name] = strings.limiting(verdicts[name])
         tried.update(verdicts[name].data.get("tried", {}))
         notes += (f"{name}: {note}" for note in strings.notes)
         if not verdicts[name].outcome.is_served and verdicts[name].outcome.is_fault:

@@ -7,7 +7,7 @@ import typer
 from ..errors import EXIT_USAGE, HarnessError
 from ..live import Connection, check, connect, render
 from ..live.checking import FIELDS, chosen_families
-from ..live.results import exit_code
+from ..live.results import exit_code, why_unjudged
 from ..util.gating import gated
 from ..util.terminal import show, show_json
 from . import options
@@ -63,7 +63,8 @@ def command(
         show_json(render.as_json(results, session))
     else:
         show(*render.summary(results, session))
-    code = exit_code(results, session.stopped, gate)
-    if code == EXIT_USAGE:
-        raise HarnessError(f"no verdict: {session.stopped or 'no answer proved anything'}")
+    unjudged = f"no verdict: {session.stopped}" if session.stopped else why_unjudged(results, field or ())
+    code = exit_code(results, unjudged, gate)
+    if unjudged and code == EXIT_USAGE:
+        raise HarnessError(unjudged)
     raise typer.Exit(code)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from ..live.client import KEY_VARIABLES
+from ..live.client import KEY_VARIABLE
 
 Select = Annotated[
     list[str] | None, Option("--select", metavar="GLOB", help="Cells, such as '0.3[45].*-cuda-*'. May repeat.")
@@ -40,7 +40,7 @@ ApiKeyEnv = Annotated[
     Option(
         "--api-key-env",
         metavar="NAME",
-        help=f"The variable that holds the API key. By default the first set of {', '.join(KEY_VARIABLES)}.",
+        help=f"The variable that holds the API key. By default {KEY_VARIABLE}, or for localhost VLLM_API_KEY.",
     ),
 ]
 AssumeVersion = Annotated[

@@ -10,11 +10,11 @@ from typing import Any
 from packaging.version import Version
 
 from ..errors import UsageError
-from ..util.json_data import dig, items, loads, members
+from ..util.json_data import dig, first_text, items, loads, members
 from .answer import Answer
 from .constraint import Constraint, Kind, ToolChoice, grammar_kind
 from .fields import MESSAGES_SCHEMA, is_read_by
-from .tools import ADDITIONAL, Offer
+from .tools import ADDITIONAL, ALLOWED, Offer
 
 _FORMS = ("json", "regex", "choice", "grammar", "json_object", "structural_tag")
 _CARRIERS = ("structured_outputs", "response_format", "text", "output_format", "tools", "tool_choice")
@@ -23,7 +23,12 @@ _OPTIONS = (
     "disable_fallback",
 )  # fmt: skip
 _ONLY_IN_MESSAGES = ("output_config", "output_format", "stop_sequences", "system")
-_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+_LIMITS = ("max_completion_tokens", "max_tokens", "max_output_tokens")
+_AMPLE_TOKENS = 1024
+_INCIDENTAL = (
+    "messages", "prompt", "input", "system", "instructions", "user", "metadata", "request_id", "seed", "cache_salt",
+    "prompt_cache_key", "safety_identifier", "priority",
+)  # fmt: skip
 STOP_FIELDS = ("stop", "stop_sequences")
 CONSTRAINT_FIELDS = (
     "guided_json", "guided_regex", "guided_choice", "guided_grammar", "structured_outputs", "response_format",
@@ -158,9 +163,27 @@ class Request:
         return self.route.prompt_field in self.body
 
     @property
-    def has_limit(self) -> bool:
-        """Whether it limits the output's length."""
-        return any(self.body.get(name) for name in _LIMITS)
+    def limit(self) -> int | None:
+        """The most tokens that it allows an answer, if it says."""
+        return next((value for name in _LIMITS if isinstance(value := self.body.get(name), int)), None)
+
+    @property
+    def stops(self) -> list[str]:
+        """The strings that end an answer."""
+        given = [self.body.get(name) for name in STOP_FIELDS]
+        return [stop for it in given for stop in items(it) or [it] if isinstance(stop, str) and stop]
+
+    @property
+    def essence(self) -> str:
+        """What requests share when they put the same question to the server's grammar and parsers.
+
+        It has the kinds of the prompt's turns and parts, but not their words, nor what only labels or seeds a request.
+        """
+        prompt, fields = items(self.body.get(self.route.prompt_field)), self.without(*_INCIDENTAL, *_LIMITS).body
+        parts = (*prompt, *(part for turn in prompt for part in items(dig(turn, "content"))))
+        kinds = sorted({first_text(dig(part, "type"), dig(part, "role")) for part in parts})
+        limit = self.limit and min(self.limit, _AMPLE_TOKENS)
+        return repr((self.route, sorted(fields.items(), key=repr), self.offer.tools, self.unknown, kinds, limit))
 
     def setting(self, **fields: Any) -> "Request":
         """The request with these fields set."""
@@ -188,6 +211,12 @@ class Request:
             turns[place] = {**turns[place], "content": text + turns[place]["content"]}
         return self.setting(**{self.route.prompt_field: turns})
 
+    def followed_by(self, text: str) -> "Request":
+        """A request that has a prompt of turns, with one more from the user."""
+        prompt = self.body[self.route.prompt_field]
+        turns = prompt if isinstance(prompt, list) else [{"role": "user", "content": prompt}]
+        return self.setting(**{self.route.prompt_field: [*turns, {"role": "user", "content": text}]})
+
     def offering(self, tools: Constraint) -> "Request":
         """The request with tools, as its route spells them. A named ``tool_choice`` names the first."""
         key = "input_schema" if self.route == Route.MESSAGES else "parameters"
@@ -201,13 +230,16 @@ class Request:
                 tools.tool_choice, tools.tool_choice
             )
             return self.setting(tools=offered, tool_choice={"type": kind, **named})
+        choice = self._typed("function", named) if named else str(tools.tool_choice)
+        return self.setting(tools=[self._typed("function", tool) for tool in offered], tool_choice=choice)
 
-        def function(inner: dict[str, Any]) -> dict[str, Any]:
-            return {"type": "function", **({"function": inner} if self.route == Route.CHAT else inner)}
+    def allowing(self, name: str) -> "Request":
+        """A request whose ``tool_choice`` is a word, with that choice kept to one function by ``allowed_tools``."""
+        subset = {"mode": self.body["tool_choice"], "tools": [self._typed("function", {"name": name})]}
+        return self.setting(tool_choice=self._typed(ALLOWED, subset))
 
-        return self.setting(
-            tools=list(map(function, offered)), tool_choice=function(named) if named else str(tools.tool_choice)
-        )
+    def _typed(self, kind: str, fields: dict[str, Any]) -> dict[str, Any]:
+        return {"type": kind, **({kind: fields} if self.route == Route.CHAT else fields)}
 
     def limited(self, tokens: int) -> "Request":
         """The request with room for that many tokens, in place of any limit of its own."""

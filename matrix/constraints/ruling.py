@@ -123,7 +123,11 @@ def _on_call(request: Request, answer: Answer, tools: Constraint, call: ToolCall
     else:
         reason = f"{call.label!r} may not be called"
         verdict = _leak(Fault(Outcome.LEAKS, call.arguments, "tool_choice", reason=reason))
-    is_promised = tools.binds or name in tools.strict or (request.barred_tools and name not in tools.value)
+    is_promised = (
+        tools.binds
+        or name in tools.strict
+        or (name not in tools.value and (request.offer.is_subset or not tools.value))
+    )
     return verdict if is_promised or request.carried or not verdict.faults else Doubt.NOT_STRICT.verdict()
 
 

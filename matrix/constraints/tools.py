@@ -12,7 +12,7 @@ from .spelling import SPACED
 NO_PARAMETERS = {"type": "object", "properties": {}}
 CUSTOM_ARGUMENT = "input"
 """vLLM shows a custom tool to the model as a function with this one string argument."""
-ADDITIONAL = "additional_tools"
+ADDITIONAL, ALLOWED = "additional_tools", "allowed_tools"
 _WORDS = {"auto": ToolChoice.AUTO, "none": ToolChoice.NONE, "required": ToolChoice.REQUIRED, "any": ToolChoice.REQUIRED}
 
 
@@ -52,6 +52,7 @@ class Offer:
         blocks = (block for turn in items(body.get("messages")) for block in items(dig(turn, "content")))
         changes = (kind for block in blocks if (kind := dig(block, "type")) in ("tool_addition", "tool_removal"))
         self.unknown += (f"a block of type {kind!r}" for kind in changes)
+        self.is_subset = dig(body, "tool_choice", "type") == ALLOWED
         self.constraint = self._chosen(body.get("tool_choice"))
         """The tools that may be called, if there are any. Its kind is ``UNKNOWN`` if ``tool_choice`` is."""
 
@@ -108,7 +109,7 @@ class Offer:
     def _chosen(self, given: Any) -> Constraint | None:
         word = "auto" if given is None else first_text(dig(given, "type"), given)
         choice, allowed = _WORDS.get(word), list[Tool | None](self.tools.values())
-        if word == "allowed_tools":
+        if word == ALLOWED:
             subset = dig(given, word) or given
             choice = _WORDS.get(first_text(dig(subset, "mode")))
             allowed = [tool for reference in items(dig(subset, "tools")) for tool in self._allowed(reference)]

@@ -7,7 +7,7 @@ from ..constraints.fields import Family
 from ..errors import UsageError, nearest
 from ..outcomes import Outcome
 from ..probe_table import Probe
-from . import uses
+from . import agent_canaries
 from .results import Result
 from .session import Session, labels_for
 
@@ -36,9 +36,9 @@ def check(session: Session, families: Sequence[str] = FIELDS) -> Iterator[Result
     yield from _keywords(session, next((result.field for result in working if result.probe == "json"), None))
     yield from _fields(session, families, (Kind.JSON_OBJECT, Kind.LARK, Kind.GBNF))
     if working and session.route == Route.CHAT:
-        yield from uses.reasoning(session, working[0])
+        yield from agent_canaries.reasoning(session, working[0])
     if Probe.TOOLS in families:
-        yield from uses.tools(session)
+        yield from agent_canaries.tools(session)
 
 
 def _fields(session: Session, families: Sequence[str], kinds: Sequence[Kind]) -> Iterator[Result]:

@@ -22,7 +22,7 @@ from ..util.secrets import redact
 from ..util.text import read_text
 from .transport import NoAnswer, Silence, Transport
 
-KEY_VARIABLES = ("GUIDECHECK_API_KEY", "VLLM_API_KEY", "OPENAI_API_KEY")
+KEY_VARIABLE = "GUIDECHECK_API_KEY"
 RETRIES = 4
 MAX_WAIT = 60.0
 """Seconds of waiting out HTTP 429, for one request."""
@@ -61,8 +61,10 @@ def _address(text: str) -> httpx.URL:
     raise UsageError("--url is not an http or https address", "For example: --url http://localhost:8000")
 
 
-def _api_key(variable: str | None) -> str:
-    name = variable or next((name for name in KEY_VARIABLES if os.environ.get(name, "").strip()), None)
+def _api_key(variable: str | None, host: str) -> str:
+    """A key that was set for another program goes only where it belongs: vLLM's, to a server on this machine."""
+    usual = (KEY_VARIABLE, "VLLM_API_KEY") if _is_local(host) else (KEY_VARIABLE,)
+    name = variable or next((name for name in usual if os.environ.get(name, "").strip()), None)
     key = os.environ.get(name, "").strip() if name else ""
     if variable and not key:
         raise UsageError("the variable that --api-key-env names is not set", "Give its name, not the key itself.")
@@ -124,7 +126,7 @@ class Client:
         self.timeout = connection.timeout
         self.sent = 0
         """Requests sent, less those that a rate limit turned away."""
-        key, extra = _api_key(connection.api_key_env), _extra_headers(connection.headers)
+        key, extra = _api_key(connection.api_key_env, url.host), _extra_headers(connection.headers)
         headers = httpx.Headers({"User-Agent": f"guidecheck/{__version__}", "Content-Type": "application/json"})
         headers.update({"Authorization": f"Bearer {key}"} if key else {})
         headers.update(extra)

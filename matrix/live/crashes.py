@@ -13,7 +13,6 @@ from ..results.release import Release
 from . import features as named
 
 _GRAMMARS = [{named.GRAMMAR}, {named.ONE_WORD_GRAMMAR}]
-_PLAINEST = {named.REGEX, named.SCHEMA, named.CHOICE, named.TOOLS}
 _SENT = {
     "regex": [{named.REGEX}],
     "json": [{named.SCHEMA}],
@@ -59,15 +58,9 @@ def _speaking_for(version: Version | None, releases: Mapping[str, Release]) -> l
 
 
 def possible(version: Version | None, backend: str | None) -> Iterator[Crash]:
-    """The published crashes of every server that this one could be.
-
-    With neither its release nor its backend known, it is not taken for one that no constraint at all can be sent to,
-    unless that is a release's default. Or nothing behind a gateway could be checked.
-    """
+    """The published crashes of every server that this one could be."""
     for release in _speaking_for(version, shipped().releases):
         is_known = any(server.backend == backend for server in release.servers)
         for name, killers in release.crashes.items():
-            is_unlikely = not (version or backend or any(it.default and it.backend == name for it in release.servers))
-            for features in (it for killer in killers for it in _blamed(killer)):
-                if (name == backend or not is_known) and not (is_unlikely and features <= _PLAINEST):
-                    yield Crash(release.name, name, frozenset(features))
+            if name == backend or not is_known:
+                yield from (Crash(release.name, name, frozenset(it)) for killer in killers for it in _blamed(killer))

@@ -42,9 +42,19 @@ def findings(results: Sequence[Result]) -> list[Result]:
     ]
 
 
-def exit_code(results: Sequence[Result], stopped: str | None, fail_on: Collection[Outcome] = FAULTS) -> int:
-    """0 needs a run that went to its end, with a verdict, and with no outcome that it is to fail on."""
+def why_unjudged(results: Sequence[Result], families: Collection[str]) -> str | None:
+    """Why there is no verdict at all, or none on one of the families of fields that the user asked about."""
+    for family in families or ("",):
+        own = [it for it in results if (it.field or "").startswith(family) or it.probe == family]
+        if not any(it.passed or it.outcome.is_fault for it in own):
+            why = next((it.detail for it in own if it.left_out), "no answer proved anything")
+            return f"no verdict on {family}: {why}" if family else f"no verdict: {why}"
+    return None
+
+
+def exit_code(results: Sequence[Result], unjudged: str | None, fail_on: Collection[Outcome] = FAULTS) -> int:
+    """0 needs a run with no reason to be ``unjudged``, and with no outcome that it is to fail on."""
     found = findings(results)
     if any(result.outcome in fail_on for result in (*found, *(it for it in results if not it.outcome.is_fault))):
         return EXIT_FOUND
-    return EXIT_OK if not stopped and (found or any(result.passed for result in results)) else EXIT_USAGE
+    return EXIT_USAGE if unjudged else EXIT_OK

@@ -81,6 +81,9 @@ def _like_a_crash(used: set[str], version: Version | None, backend: str | None) 
 def objection(used: Iterable[str], version: Version | None, backend: str | None = None) -> Objection | None:
     """What stands against a request with these features, if anything does."""
     used = set(used)
+    if version is None and backend is None:
+        harm = "any constraint kills some vLLM servers, and this one's release is unknown"
+        return Objection(f"{harm} (--backend or --assume-version may rule them out)", tuple(sorted(used)))
     unsafe = sorted(name for name in used if not _allows(_RULE_FOR.get(name, _EVERYTHING_ELSE), version, backend))
     if not unsafe:
         return _like_a_crash(used, version, backend)

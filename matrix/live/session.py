@@ -1,7 +1,7 @@
 """One visit to a live server: what it is, how to ask it, and when to leave it alone."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from random import Random
@@ -17,7 +17,7 @@ from ..errors import HarnessError, UsageError, nearest
 from ..outcomes import Outcome
 from ..util.json_data import dig, items, loads
 from . import safety
-from .client import KEY_VARIABLES, Client, Connection
+from .client import KEY_VARIABLE, Client, Connection
 from .features import request_features
 from .results import Result
 from .transport import NoAnswer, Silence
@@ -54,7 +54,7 @@ class Session:
         self._adapted = False
         self._timeouts = 0
         self._controls: dict[str, Answer] = {}
-        self._tested: dict[tuple[Kind, str, Route], Result] = {}
+        self._tested: dict[Hashable, Result] = {}
 
     @property
     def takes_temperature(self) -> bool:
@@ -199,12 +199,15 @@ class Session:
         verdict = canary.weigh(answer, lambda: self._control(control, canary.prompt, canary.max_tokens))
         return self.result(verdict, request=request.body, **labels)
 
+    def once(self, key: Hashable, test: Callable[[], Result]) -> Result:
+        """The result of a test, which is run only the first time that its key is asked for."""
+        if key not in self._tested:
+            self._tested[key] = test()
+        return self._tested[key]
+
     def test_field(self, kind: Kind, field: str, route: Route) -> Result:
         """Whether a field works at all. Asked once."""
-        key = (kind, field, route)
-        if key not in self._tested:
-            self._tested[key] = self.test(canaries.plain(kind, self.random), field, route)
-        return self._tested[key]
+        return self.once((kind, field, route), lambda: self.test(canaries.plain(kind, self.random), field, route))
 
     def _get(self, path: str) -> Any:
         try:
@@ -222,7 +225,7 @@ class Session:
     def _unusable(self, what: str, answer: Answer) -> HarnessError:
         hint, said = None, answer.failure and answer.failure.detail
         if answer.status in (401, 403):
-            wanted = f"Put the API key in {KEY_VARIABLES[0]}, or name its variable with --api-key-env."
+            wanted = f"Put the API key in {KEY_VARIABLE}, or name its variable with --api-key-env."
             hint = "The credentials that were sent are not accepted." if self.client.has_credentials else wanted
         elif self.models and self.model not in self.models:
             hint = self.show(f"The server lists no such model. {nearest(self.model, self.models)}")
@@ -243,7 +246,8 @@ class Session:
         owner = next((card.get("owned_by") for card in cards if card["id"] == self.model), None)
         self.version = self.version or _release(dig(self._get("/version"), "version"), owner)
         if self.version is None and not self.connection.destructive:
-            self.note("The vLLM release is unknown, so only the plainest requests are sent. See --assume-version.")
+            sent = "only the plainest constraints are" if self.connection.backend else "no constraint is"
+            self.note(f"The vLLM release is unknown, so {sent} sent. See --assume-version and --backend.")
         first = answer = self._greet()
         for parameter in ("max_completion_tokens", "temperature"):
             if _was_refused(answer, parameter):

@@ -45,7 +45,7 @@ def test_401_says_what_to_do_and_repeats_no_secret(serve, check, monkeypatch):
     run = check(server.url)
     assert (run.code, len(server.seen)) == (2, 1)
     assert "GUIDECHECK_API_KEY" in run.err
-    monkeypatch.setenv("OPENAI_API_KEY", "wrong-key-456")
+    monkeypatch.setenv("GUIDECHECK_API_KEY", "wrong-key-456")
     run = check(server.url, "-H", "X-Team: team-secret")
     assert "HTTP 401: bad credentials: Bearer <secret> <secret>" in run.err
     assert "wrong-key" not in run.out + run.err
@@ -131,7 +131,7 @@ def test_a_private_authority(serve, check, tmp_path):
     windows.write_text("# Société\n" + certificate.read_text(), encoding="utf-16", newline="\r\n")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate, key)
-    server = serve(None, tls=context)
+    server = serve(tls=context)
     assert "--ca-bundle" in check(server.url).err
     assert check(server.url, "--ca-bundle", windows, "--field", "response_format").code == 0
 

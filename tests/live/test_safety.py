@@ -24,9 +24,12 @@ def holding(schema):
 
 
 @pytest.mark.parametrize("version", [None, "dev", "0.1.dev9+gabc"])
-def test_an_unknown_release_gets_only_the_plainest_requests(serve, check, version):
+def test_an_unknown_release_gets_nothing_and_with_its_backend_only_the_plainest(serve, check, version):
     server = serve(version)
-    run = check(server.url)
+    unnamed = check(server.url)
+    assert (unnamed.code, kinds(server)) == (2, set())
+    assert "--backend or --assume-version" in unnamed.err
+    run = check(server.url, "--backend", "auto")
     assert (run.code, kinds(server)) == (0, {"regex", "json", "choice"})
     for _, kind, schema in server.constraints:
         assert kind != "json" or list(schema["properties"].values()) == [{"type": "boolean"}]

@@ -64,10 +64,10 @@ def test_a_5xx_ends_the_session_for_later_constraints_too(serve):
     assert len(server.seen) == count
 
 
-def test_a_request_is_replayed_with_only_its_model_stream_and_limit_changed(serve):
+def test_a_request_is_replayed_with_only_its_model_and_limit_changed(serve):
     server = serve()
     assert sample(server, replayed(**CHAT, guided_json=SCHEMA)).outcome == "pass"
-    expected = {"model": "tiny", "messages": CHAT["messages"], "seed": 4, "guided_json": SCHEMA, "max_tokens": 256}
+    expected = {**CHAT, "model": "tiny", "guided_json": SCHEMA, "max_tokens": 256}
     assert server.model.bodies[-1] == expected
 
 

@@ -15,13 +15,21 @@ _NO_TOOL = "Do not use any tool. Just say hello."
 _TOKENS = 96
 
 
-def forced_call(session: Session, choice: ToolChoice, route: Route) -> Result:
+def forced_call(
+    session: Session, choice: ToolChoice, route: Route, *, strict: bool = True, subset: bool = False
+) -> Result:
+    """Whether a call can be forced in that way. With ``subset``, it is through ``allowed_tools``. Asked once."""
+    return session.once((choice, route, strict, subset), partial(_forced_call, session, choice, route, strict, subset))
+
+
+def _forced_call(session: Session, choice: ToolChoice, route: Route, strict: bool, subset: bool) -> Result:
     """A model could call a tool unaided. So it is asked not to, and the control shows that it obeys."""
     tool = canaries.tool(session.random)
     request, riskiest, control = (
-        Request(route).offering(replace(tool, tool_choice=how, strict=() if how == ToolChoice.AUTO else tool.strict))
-        for how in (choice, ToolChoice.REQUIRED, ToolChoice.AUTO)
+        Request(route).offering(replace(tool, tool_choice=how, strict=tool.strict if is_strict else ()))
+        for how, is_strict in ((choice, strict), (ToolChoice.REQUIRED, True), (ToolChoice.AUTO, False))
     )
+    request = request.allowing(*tool.value) if subset else request
     result = partial(session.result, probe=Probe.TOOLS, variant=choice.value, field="tool_choice", endpoint=route)
     # A named call may get a structural tag too, which not every backend survives.
     if objection := session.objection(riskiest):

@@ -17,6 +17,7 @@ from unittest import mock
 import guiderail
 from guiderail.engine import machine
 from guiderail.schema import algebra
+from guiderail.schema.style import EXTRA_KEYS, KEY_ORDERS
 
 from . import generators, oracles
 
@@ -122,8 +123,12 @@ def _long_output(random: Random) -> None:
             raise oracles.Disagreement(f"the mask allows token {token}, and the matcher does not")
 
 
-def _sound_schema(make: Callable[[Random], Any]) -> Callable[[Random], object]:
-    return lambda random: oracles.check_schema(make(random), random, "any" if random.random() < 0.6 else "schema")
+def _sound_schema(
+    make: Callable[[Random], Any], make_value: Callable[[Random], Any] = generators.value
+) -> Callable[[Random], object]:
+    return lambda random: oracles.check_schema(
+        make(random), random, random.choice(KEY_ORDERS), random.choice(EXTRA_KEYS), make_value
+    )
 
 
 def _sound_union(random: Random) -> object:
@@ -141,6 +146,7 @@ CHECKS: dict[str, Callable[[Random], object]] = {
     "long-output": _long_output,
     "sound-json": _sound_schema(generators.schema),
     "sound-union": _sound_union,
+    "sound-nested": _sound_schema(generators.nested_union, generators.nested_value),
     "sound-unique": _sound_schema(generators.unique_items),
 }
 

@@ -72,7 +72,7 @@ def runs_in_context(random: Random) -> tuple[str, str]:
                 "json",
                 json.dumps({"type": "array", "items": random.choice(strings), "uniqueItems": random.random() < 0.3}),
             ),
-            ("any-order-json", json.dumps({"type": "object", **keys})),
+            ("any-order-open-json", json.dumps({"type": "object", **keys})),
         ]
     )
 
@@ -177,6 +177,44 @@ def union(random: Random) -> Any:
 
     whole = {random.choice(["oneOf", "oneOf", "anyOf", "allOf"]): [member() for _ in range(random.randint(2, 3))]}
     return random.choice([whole, {"not": whole}, {"allOf": [member(), whole]}, {"if": whole, "then": member()}])
+
+
+def nested_union(random: Random) -> Any:
+    """Return a schema whose cases require different keys, in different orders, also of the objects inside them."""
+
+    def member(depth: int) -> Any:
+        keys = random.sample(KEYS[:3], random.randint(1, 3))
+        found = {
+            "properties": {key: part(depth) for key in keys},
+            "required": random.sample(keys, random.randint(len(keys) // 2, len(keys))),
+        }
+        rule = random.choice([False, False, None, None, None, part(0), part(depth)])
+        return found if rule is None else {**found, "additionalProperties": rule}
+
+    def part(depth: int) -> Any:
+        if depth == 0 or random.random() < 0.4:
+            return random.choice([{"const": 0}, {"const": 1}, {}, {"enum": [0, 1]}])
+        inner = member(depth - 1)
+        return random.choice([inner, inner, {"items": inner}, {"items": inner, "contains": member(0)}])
+
+    cases = [member(1) for _ in range(random.randint(2, 3))]
+    if random.random() < 0.4:
+        for tag, case in enumerate(cases):
+            rest = {key: each for key, each in case["properties"].items() if key != "a"}
+            order = random.choice([{"a": None, **rest}, rest])
+            case.update(
+                properties={**order, "a": {"const": tag % 2}}, required=[*{"a": 0, **dict.fromkeys(case["required"])}]
+            )
+    conditional = dict(zip(("if", "then", "else"), cases, strict=False))
+    return random.choice([{"anyOf": cases}, {"anyOf": cases}, {"oneOf": cases}, conditional])
+
+
+def nested_value(random: Random, depth: int = 2) -> Any:
+    """Return a value that has a fair chance under `nested_union`."""
+    if depth == 0 or (depth == 1 and random.random() < 0.6):
+        return random.randint(0, 1)
+    found = {key: nested_value(random, depth - 1) for key in random.sample(KEYS[:3], random.randint(2, 1 + depth))}
+    return [found] if depth == 1 and random.random() < 0.3 else found
 
 
 def unique_items(random: Random) -> Any:

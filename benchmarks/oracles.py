@@ -6,7 +6,7 @@ import itertools
 import json
 import re
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, partial
 from random import Random
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 
 import guiderail
 from guidecheck import judges
-from guiderail.schema.style import KeyOrder
+from guiderail.schema.style import ExtraKeys, KeyOrder
 
 from . import generators
 from .coverage import accepts
@@ -128,21 +128,75 @@ def _orders(value: Any) -> Iterable[Any]:
     )
 
 
-def check_schema(schema: Any, random: Random, key_order: KeyOrder) -> list[bool]:
-    """Compare a schema's guide with the judge, and return the verdicts. With "any", keys are never put in order."""
-    guide = _guide(guiderail.Constraint.json_schema(schema, key_order=key_order))
-    values = (generators.value(random) for _ in range(25))
-    spellings = (
-        [json.dumps(each, ensure_ascii=False) for each in (_orders(value) if key_order == "schema" else [value])]
-        for value in values
+def _taken(matcher: guiderail.Matcher, text: str) -> bool:
+    """Advance by a whole text, or not at all."""
+    before = len(matcher)
+    if not all(map(matcher.advance, text.encode())):
+        matcher.rollback(len(matcher) - before)
+    return len(matcher) > before
+
+
+def reaches(matcher: guiderail.Matcher, value: Any, random: Random) -> bool:
+    """Write a value as a model might: at each point any of its keys that the mask lets in, and never a step back."""
+    if isinstance(value, list):
+        items = (_taken(matcher, "," if i else "[") and reaches(matcher, item, random) for i, item in enumerate(value))
+        return all(items) and _taken(matcher, "]" if value else "[]")
+    if not isinstance(value, dict) or not value:
+        return _taken(matcher, json.dumps(value, ensure_ascii=False))
+    left, before = random.sample(list(value), len(value)), "{"
+    while left:
+        key = next((key for key in left if _taken(matcher, f"{before}{json.dumps(key, ensure_ascii=False)}:")), None)
+        if key is None or not reaches(matcher, value[key], random):
+            return False
+        left.remove(key)
+        before = ","
+    return _taken(matcher, "}")
+
+
+def check_schema(
+    schema: Any,
+    random: Random,
+    key_order: KeyOrder,
+    extra_keys: ExtraKeys = "any",
+    make_value: Callable[[Random], Any] = generators.value,
+) -> list[bool]:
+    """Compare a schema's guide with the judge, and return the verdicts.
+
+    With "any" order, keys are never put in order. With "auto", no order that the mask lets begin may lose a value.
+    With "invited", a valid value may be given up, but only if it is given up in any order too.
+    """
+    guide, unordered = (
+        _guide(guiderail.Constraint.json_schema(schema, key_order=order, extra_keys=extra_keys)) if is_needed else None
+        for order, is_needed in ((key_order, True), ("any", extra_keys == "invited"))
     )
+    written = [write(guide, random, 50, 0.02) for _ in range(5) if guide]
+    values = [make_value(random) for _ in range(25)]
+    if extra_keys == "invited":
+        if unordered is None and _guide(guiderail.Constraint.json_schema(schema, key_order="any", extra_keys="any")):
+            raise Disagreement("nothing is left once the keys that are not invited are gone")
+        texts = [json.dumps(value, ensure_ascii=False) for value in values]
+        kept = [bool(unordered and accepts(unordered, text)) for text in texts]
+        values = [
+            value
+            for value, text, is_kept in zip(values, texts, kept, strict=True)
+            if is_kept or not _judged(schema, text)
+        ]
+    spellings = [
+        [json.dumps(each, ensure_ascii=False) for each in ([value] if key_order == "any" else _orders(value))]
+        for value in values
+    ]
+    verdicts = _compare(guide, spellings, partial(_judged, schema), written)
+    for value, texts in zip(values, spellings, strict=True):
+        tries = texts[:4] if key_order == "auto" and _judged(schema, texts[0]) else []
+        if guide and not all(reaches(guide.matcher(), value, random) for _ in tries):
+            raise Disagreement(f"an order of keys that the mask lets begin loses {texts[0]!r}")
+    return verdicts
 
-    def judge(text: str) -> bool | None:
-        valid: bool | None = judges.verdict("json", schema, text).valid
-        # Dialects differ on a line feed under `.` and `$`, so there guiderail writes less than a validator takes.
-        return None if valid and "\\n" in text else valid
 
-    return _compare(guide, spellings, judge, (write(guide, random, 50, 0.02) for _ in range(5) if guide))
+def _judged(schema: Any, text: str) -> bool | None:
+    valid: bool | None = judges.verdict("json", schema, text).valid
+    # Dialects differ on a line feed under `.` and `$`, so there guiderail writes less than a validator takes.
+    return None if valid and "\\n" in text else valid
 
 
 def _texts(alphabet: str) -> list[list[str]]:

@@ -52,16 +52,6 @@ def test_masks_for_keys_in_any_order_equal_brute_force(extra, valid):
     assert_masks_list(guide, map(compact, filter(valid, objects(["a", "ab", "c"]))))
 
 
-def test_the_default_order_is_the_schemas():
-    schema = {"properties": {"a": {}, "b": {}}, "required": ["a"]}
-    texts = ['{"a":1,"b":2}', '{"b":2,"a":1}', '{"x":0,"a":1}', '{"b":2}', '{"a":1,"b":2,"a":1}', '{"x":0,"a":1,"x":0}']
-    for options, passing in (({}, 1), ({"key_order": "schema"}, 1), ({"key_order": "any"}, 3)):
-        guide = guiderail.json_schema(schema, BYTES, **options)
-        assert [text for text in texts if accepts(guide, text)] == texts[:passing]
-    with pytest.raises(guiderail.ConstraintError, match="`key_order` must be"):
-        guiderail.json_schema(schema, BYTES, key_order="sorted")
-
-
 def test_hundreds_of_keys_come_in_any_order():
     names = [f"key{number}" for number in range(300)]
     schema = {**CLOSED, "properties": dict.fromkeys(names, BIT), "required": names[::2]}
@@ -166,12 +156,12 @@ def test_a_long_array_and_a_deep_one_stay_exact():
     assert [accepts(guide, "[" * 60 + inner + "]" * 60) for inner in ("1,2", "1,1")] == [True, False]
 
 
-@pytest.mark.parametrize("key_order", ["schema", "any"])
-def test_random_arrays_that_run_out_of_items_agree_with_the_judge(key_order):
+@pytest.mark.parametrize(("key_order", "extra_keys"), [("schema", "any"), ("any", "any"), ("auto", "invited")])
+def test_random_arrays_that_run_out_of_items_agree_with_the_judge(key_order, extra_keys):
     verdicts = []
     for random in map(Random, range(30)):
         try:
-            verdicts += oracles.check_schema(generators.unique_items(random), random, key_order)
+            verdicts += oracles.check_schema(generators.unique_items(random), random, key_order, extra_keys)
         except guiderail.ConstraintError as error:
             assert "may be too few" in str(error)
     assert min(verdicts.count(True), verdicts.count(False)) > 20

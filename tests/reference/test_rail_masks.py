@@ -90,7 +90,7 @@ def test_slices_twins_and_key_checks_change_no_mask(constraint):
     ids=lambda value: str(value)[:30],
 )
 def test_cuts_change_no_mask_along_a_json_text(schema, text):
-    guide = guiderail.json_schema(schema, oracles.VOCABULARY)
+    guide = guiderail.json_schema(schema, oracles.VOCABULARY, extra_keys="any")
     for end in range(len(text.encode()) + 1):
         matcher = after(guide, text.encode()[:end])
         agrees_with_advance(matcher, allowed(matcher), text[:end])

@@ -14,17 +14,19 @@ pytestmark = pytest.mark.outside
 
 
 @pytest.mark.parametrize(
-    ("name", "key_order", "least"),
+    ("name", "key_order", "extra_keys", "least"),
     [
-        ("json-schema-suite", "schema", 313),
-        ("json-schema-suite", "any", 323),
-        ("real-schemas", "schema", 589),
-        ("real-schemas", "any", 600),
+        ("json-schema-suite", "schema", "any", 313),
+        ("json-schema-suite", "any", "any", 323),
+        ("real-schemas", "schema", "any", 589),
+        ("real-schemas", "any", "any", 600),
+        ("json-schema-suite", "auto", "invited", 313),
+        ("real-schemas", "auto", "invited", 566),
     ],
 )
-def test_nothing_leaks_and_coverage_holds(outside_data, name, key_order, least):
+def test_nothing_leaks_and_coverage_holds(outside_data, name, key_order, extra_keys, least):
     cases = corpus.load(outside_data / "data" / f"{name}.jsonl")
-    outcomes = Counter(coverage.outcome(case, key_order) for case in cases)
+    outcomes = Counter(coverage.outcome(case, key_order, extra_keys) for case in cases)
     assert outcomes["leaks"] == 0
     assert outcomes["exact"] >= least, outcomes
 

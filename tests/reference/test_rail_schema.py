@@ -17,12 +17,15 @@ from .helpers import BYTES, accepts, after, allowed, compiled, wander
 DRAFT_4 = "http://json-schema.org/draft-04/schema#"
 
 
-@pytest.mark.parametrize(("batch", "key_order"), [(0, "schema"), (1, "schema"), (2, "any"), (3, "any")])
-def test_random_schemas_agree_with_the_judge(batch, key_order):
+@pytest.mark.parametrize(
+    ("batch", "key_order", "extra_keys"),
+    [(0, "schema", "any"), (1, "auto", "invited"), (2, "any", "any"), (3, "auto", "any")],
+)
+def test_random_schemas_agree_with_the_judge(batch, key_order, extra_keys):
     verdicts = []
     for random in map(Random, range(40 * batch, 40 * (batch + 1))):
         try:
-            verdicts += oracles.check_schema(generators.schema(random), random, key_order)
+            verdicts += oracles.check_schema(generators.schema(random), random, key_order, extra_keys)
         except guiderail.ConstraintError as error:
             assert re.search("limit|too complex|`uniqueItems`|`multipleOf`", str(error))
     assert min(verdicts.count(True), verdicts.count(False)) > 150
@@ -91,7 +94,7 @@ def test_numeric_bounds_and_steps_are_exact(seed):
     ids=lambda value: str(value)[:30],
 )
 def test_keywords(schema, valid, invalid):
-    guide = guiderail.json_schema(schema, BYTES)
+    guide = guiderail.json_schema(schema, BYTES, extra_keys="any")
     assert [text for text in valid + invalid if accepts(guide, text)] == valid
 
 

@@ -139,7 +139,9 @@ def test_any_escape_breaks_a_marker_up_and_counts_as_one_character():
 
 
 def test_a_marker_in_a_key_has_one_spelling():
-    guide = compiled(tag("<f>", schema({"properties": {"<f>": {"type": "null"}}}), "</f>"))
+    guide = compiled(
+        tag("<f>", schema({"properties": {"<f>": {"type": "null"}}, "additionalProperties": True}), "</f>")
+    )
     texts = [r'{"<f\u003e":null}', r'{"</f\u003e":1}', r'{"<f\u003e":1}', '{"</f>":1}']
     assert [accepts(guide, f"<f>{each}</f>") for each in texts] == [True, True, False, False]
 

@@ -96,7 +96,7 @@ ANY_ORDER = {
         (guiderail.Constraint.grammar('start: "a" | "(" start ")" | start start'), "aa(a(aa)a)aaa((a))" * 3),
         (guiderail.Constraint.regex("((a{4,5}b){2,9}c){2,}"), "aaaabaaaaabc" * 4),
         (
-            guiderail.Constraint.json_schema(ANY_ORDER, key_order="any"),
+            guiderail.Constraint.json_schema(ANY_ORDER, key_order="any", extra_keys="any"),
             '{"c": [{"b": 1}, {"x": [], "b": "ab"}, 1], "a": {"a": {"b": 2}, "y": 0, "b": ""}, "z": {"a": 1}, "b": 0}',
         ),
     ],

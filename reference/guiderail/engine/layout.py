@@ -86,9 +86,9 @@ DIGIT = 15  # append the digit A to the counter, modulo B
 MULTIPLE = 16  # pass if the counter is a multiple of A and B is 1, or if it is not and B is 0
 # In an object whose keys come in any order, the counter is the address of a roll.
 ROLL = 17  # start with the roll at A. B is the MAY_TAKE of member 0, and the others' follow it
-MAY_TAKE = 18  # pass if member A may come next
+MAY_TAKE = 18  # pass if member A may come next; if B is 1, only once no member before it is owed
 TAKE = 19  # note that member A has been written
-MAY_GO_ON = 20  # pass if some member may come next
+MAY_GO_ON = 20  # pass if some member may come next; if A is 1, some other than member 0
 MAY_END = 21  # pass if no member must
 
 CALL_PLAIN = 0

@@ -66,6 +66,10 @@ class _Lister:
             pairs = [divmod(member, at.ROLL_WIDTH) for member in range(code[a + at.ROLL_NAMED])]
             owed = [str(i) for i, (pair, bit) in enumerate(pairs) if code[a + at.ROLL_BITS + 2 * pair + 1] >> bit & 1]
             return f"owing {' '.join(owed) or 'none'}"
+        if operation == at.MAY_TAKE and b:
+            return f"{a} in turn"
+        if operation == at.MAY_GO_ON and a:
+            return "but for 0"
         return _span(a, b) if operation == at.GUARD else str(a) if operation in (at.MAY_TAKE, at.TAKE) else ""
 
     def lines(self) -> list[str]:

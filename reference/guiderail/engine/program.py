@@ -384,14 +384,14 @@ class _Assembler:
             return self.call(self._rule_for(expr), spelling, after)
         between = self._placeholder()
         members = [self.emit(each, spelling, self.node(at.TAKE, i, 0, between)) for i, each in enumerate(expr.members)]
-        gates = [self.node(at.MAY_TAKE, index, 0, member) for index, member in enumerate(members)]
+        gates = [self.node(at.MAY_TAKE, i, i in expr.waiting, member) for i, member in enumerate(members)]
         any_member = self._fork(gates)
 
-        def choice(before: Expr, closing: Expr) -> int:
-            onward = self.node(at.MAY_GO_ON, 0, 0, self.emit(before, spelling, any_member))
+        def choice(before: Expr, closing: Expr, aside: bool = False) -> int:
+            onward = self.node(at.MAY_GO_ON, aside, 0, self.emit(before, spelling, any_member))
             return self._fork([onward, self.node(at.MAY_END, 0, 0, self.emit(closing, spelling, after))])
 
-        self._redirect(between, choice(*expr.later))
+        self._redirect(between, choice(*expr.later, expr.aside))
         first, starts = choice(*expr.first), []
         self._floors.append((between, len(self.nodes), at.ROLLED))
         for plan in expr.plans:

@@ -50,10 +50,16 @@ def roll_permits(m: Words, node: int, counter: int) -> int:
         pair, bit = roll + at.ROLL_BITS + 2 * (member // at.ROLL_WIDTH), 1 << member % at.ROLL_WIDTH
         free = m[roll + at.ROLL_SPARE] if member == m[roll + at.ROLL_NAMED] else m[pair] & bit
         owed = m[pair + 1] & bit
+        if m[node + at.B] != 0:
+            if m[pair + 1] & (bit - 1) != 0:
+                return 0
+            for earlier in range(pair - 2, roll + at.ROLL_BITS - 1, -2):
+                if m[earlier + 1] != 0:
+                    return 0
     else:
         free = m[roll + at.ROLL_SPARE]
         for pair in range(roll + at.ROLL_BITS, roll + roll_size(m, roll), 2):
-            free |= m[pair]
+            free |= m[pair] & ~m[node + at.A] if pair == roll + at.ROLL_BITS else m[pair]
             owed |= m[pair + 1]
     if m[node] == at.MAY_END:
         return 1 if owed == 0 and m[roll + at.ROLL_LACKING] == 0 else 0

@@ -162,7 +162,8 @@ class Algebra:
         for name, term in b.properties:
             properties[name] = self.terms.all_of(properties[name], term) if name in properties else term
         required, every, some = _joined(a.required, b.required), _joined(a.every, b.every), _joined(a.some, b.some)
-        shape = Objects(least, most, tuple(properties.items()), required, every, some, _joined(a.order, b.order))
+        writing = _joined(a.order, b.order), a.declares or b.declares, _joined(a.invites, b.invites)
+        shape = Objects(least, most, tuple(properties.items()), required, every, some, *writing)
         if len(required) > most:
             return None
         for name in required:

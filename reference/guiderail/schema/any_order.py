@@ -1,4 +1,4 @@
-"""The texts of a set of objects whose keys may come in any order."""
+"""The texts of a set of objects whose keys may come in any order, but for those that wait."""
 
 from __future__ import annotations
 
@@ -29,22 +29,37 @@ class AnyOrderWriter(ObjectWriter):
 
     def texts(self) -> Expr:
         """Return the expression of the shape's objects."""
-        if not self._names:
-            return super().texts()
         named = [_Member(position) for position, value in enumerate(self._values) if value is not FALSE]
+        if not self._names or self._has_one_order([self._names[member.position] for member in named]):
+            return super().texts()
+        aside = self._case.takes_schema_key and self._values[0] is not FALSE
         choices = [owed for owed in self._choices() if max(len(owed), self._shape.least) <= self._shape.most]
-        members = list(dict.fromkeys([*named, *(member for owed in choices for member in owed)]))
+        members = sorted(dict.fromkeys([*named, *(member for owed in choices for member in owed)]), key=self._rank)
         numbers = {member: number for number, member in enumerate(members)}
         plans = []
         for owed in choices:
             taken = {member.position for member in owed}
             free = [member for member in named if member.position not in taken]
             required, optional = (frozenset(map(numbers.__getitem__, each)) for each in (owed, free))
-            witness = seq(*map(self._witness, owed), self._enough(free, self._shape.least - len(owed)))
+            counted = free[1:] if aside else free
+            witness = seq(*map(self._witness, owed), self._enough(counted, self._shape.least - len(owed)))
             plans.append(Plan(required, optional, self._supply, self._shape.least, self._shape.most, witness))
         first, later = zip(self._marks.before_key, self._marks.object_end)
         texts = (*map(self._text, members), self._other_member(()))
-        return seq(self._marks.object_start, AnyOrder(texts, tuple(plans), first, later))
+        waiting = frozenset(numbers[member] for member in members if self._name(member) in self._case.waiting)
+        return seq(self._marks.object_start, AnyOrder(texts, tuple(plans), first, later, waiting, aside))
+
+    def _has_one_order(self, names: list[str]) -> bool:
+        return not self._classes and self._required.issuperset(names) and self._case.waiting.issuperset(names[1:])
+
+    def _name(self, member: _Member) -> str | None:
+        return self._names[member.position] if member.position >= 0 else None
+
+    def _rank(self, member: _Member) -> tuple[int, int]:
+        """`$schema` stands first. A member waits for all owed ones before it, so the required ones stand next."""
+        if member.position == 0 and self._case.takes_schema_key:
+            return 0, 0
+        return (1, member.position) if self._name(member) in self._required else (2, 0)
 
     def _wishes(self, member: _Member) -> tuple[Members, ...]:
         return tuple(wish for wish in self._shape.some if wish in member.met) if member.met else ()

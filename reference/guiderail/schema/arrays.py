@@ -10,8 +10,10 @@ from ..limits import UNBOUNDED, ConstraintError
 from ..syntax.expr import NOTHING, Expr, seq
 from . import strings
 from .algebra import item_term
+from .keys import Rivals
 from .punctuation import paths
 from .shapes import KINDS, Arrays
+from .style import EXTRA_KEYS, ExtraKeys
 from .terms import FALSE, Term
 from .variety import Variety
 
@@ -31,7 +33,8 @@ class _Progress(NamedTuple):
 class ArrayWriter:
     """Writes one array shape as a graph over what has been written so far."""
 
-    def __init__(self, writer: Writer, shape: Arrays) -> None:
+    def __init__(self, writer: Writer, shape: Arrays, rivals: Rivals) -> None:
+        self._rivals = rivals
         self._writer, self._shape, self._terms = writer, shape, writer.algebra.terms
         self._most = min(shape.most, len(shape.prefix)) if shape.rest is FALSE else shape.most
         self._width = max([len(shape.prefix), *(tally.start for tally in shape.tallies)])
@@ -44,13 +47,17 @@ class ArrayWriter:
             if self._unique:
                 raise ConstraintError("`uniqueItems` is not supported under `not`, `oneOf` or `if`")
             return NOTHING
-        if self._unique and self._never_runs_out():
-            self._unique, self._writer, self._marks = False, self._writer.canonical(), self._marks.distinct()
+        for extra_keys in EXTRA_KEYS[EXTRA_KEYS.index(self._writer.style.extra_keys) :]:
+            if self._unique and self._never_runs_out(
+                extra_keys
+            ):  # items get other keys only if they need them to differ
+                self._unique, self._marks = False, self._marks.distinct()
+                self._writer = self._writer.canonical(extra_keys)
         start = _Progress(0, (0,) * len(self._shape.tallies), frozenset())
         items = paths(start, self._moves, "`contains` or `uniqueItems` with these lengths")
         return seq(self._marks.bracket("["), items)
 
-    def _never_runs_out(self) -> bool:
+    def _never_runs_out(self, extra_keys: ExtraKeys) -> bool:
         """Tell whether any distinct items can go on to a whole array, so that the matcher need only watch one item.
 
         Otherwise the items must be few enough for the graph to hold each set of them.
@@ -59,18 +66,18 @@ class ArrayWriter:
         # If no item so far meets a plain `contains`, then one that does is new.
         if tallies and (len(tallies) > 1 or self._width or tallies[0].least > 1 or tallies[0].most < UNBOUNDED):
             return False
-        if tallies and tallies[0].least and self._may_waste(item_term(shape, 0), tallies[0].term):
+        if tallies and tallies[0].least and self._may_waste(item_term(shape, 0), tallies[0].term, extra_keys):
             return False
-        variety = Variety(self._writer.algebra, shape.least)
+        variety = Variety(self._writer.algebra, shape.least, extra_keys)
         places = {*range(1, min(shape.least, self._width)), shape.least - 1}
         return all(variety.of(item_term(shape, index)) > index for index in places if index > 0)
 
-    def _may_waste(self, item: Term, wanted: Term) -> bool:
+    def _may_waste(self, item: Term, wanted: Term, extra_keys: ExtraKeys) -> bool:
         """Tell whether the items could use up what `contains` wants, in spellings that don't count, such as `1.0`."""
         algebra, both = self._writer.algebra, self._terms.all_of(item, wanted)
         whole = [[shape.integer for shape in algebra.cases(term, "number")] for term in (item, both)]
         respelt = (any(whole[1]) and not all(whole[0])) or algebra.cases(both, "array") or algebra.cases(both, "object")
-        return bool(respelt) and Variety(algebra, UNBOUNDED).of(both) < UNBOUNDED
+        return bool(respelt) and Variety(algebra, UNBOUNDED, extra_keys).of(both) < UNBOUNDED
 
     def _moves(self, now: _Progress) -> Iterator[tuple[Expr, _Progress | None]]:
         shape, marks = self._shape, self._marks
@@ -82,7 +89,10 @@ class ArrayWriter:
             and not self._unique
             and all(t.most == UNBOUNDED for t in shape.tallies)
         ):
-            yield marks.remainder(self._writer.value(term), now.written, shape.least, self._most, "]"), None
+            yield (
+                marks.remainder(self._writer.value(term, self._rivals), now.written, shape.least, self._most, "]"),
+                None,
+            )
             return
         if enough and now.written >= shape.least:
             yield marks.closing(now.written, "]"), None
@@ -95,7 +105,9 @@ class ArrayWriter:
             if value not in now.used:
                 used = now.used | {value} if self._unique else now.used
                 for choice in product(*(self._counts(now, index) for index in range(len(shape.tallies)))):
-                    item = self._writer.value(self._terms.all_of(term, value, *(extra for extra, _ in choice)))
+                    item = self._writer.value(
+                        self._terms.all_of(term, value, *(extra for extra, _ in choice)), self._rivals
+                    )
                     after = _Progress(written, tuple(count for _, count in choice), used)
                     yield seq(marks.before(now.written), item), after
 

@@ -10,8 +10,9 @@ from ..engine.layout import KEYS_OPEN, KEYS_SCARCE
 from ..limits import MAX_CASES, UNBOUNDED, ConstraintError, check_time
 from ..syntax.expr import ANYTHING, EMPTY, Expr, Graph, OtherKey, Rule, Seq, Text, alt, seq
 from . import strings
+from .keys import Case, Rivals, names_of
 from .punctuation import paths
-from .shapes import Members, Objects, Strings
+from .shapes import Members, Strings
 from .terms import FALSE, TRUE, Term
 
 if TYPE_CHECKING:
@@ -37,11 +38,12 @@ class _KeyClass(NamedTuple):
 class ObjectWriter:
     """Writes one object shape as a graph over what has been written so far."""
 
-    def __init__(self, writer: Writer, shape: Objects) -> None:
-        self._writer, self._shape = writer, shape
+    def __init__(self, writer: Writer, case: Case) -> None:
+        self._writer, self._case, self._shape = writer, case, (shape := case.shape)
         self._algebra, self._terms, self._marks = writer.algebra, writer.algebra.terms, writer.punctuation
         own = dict(shape.properties)
-        self._names = tuple(dict.fromkeys((*shape.order, *shape.required, *own)))
+        self._names = names_of(shape)
+        self._rivals = dict(case.rivals)
         self._required = frozenset(shape.required)
         self._counts: dict[Term, int] = {}
         self._classes = self._key_classes()
@@ -89,9 +91,9 @@ class ObjectWriter:
 
     def _key_classes(self) -> list[_KeyClass]:
         terms = self._terms
-        classes = [_KeyClass(terms.keys_other_than(self._names), TRUE)]
-        if Members(classes[0].keys, FALSE) in self._shape.every:
+        if self._case.others is FALSE or Members(terms.keys_other_than(self._names), FALSE) in self._shape.every:
             return []
+        classes = [_KeyClass(terms.all_of(terms.keys_other_than(self._names), self._case.others), TRUE)]
         for rule in sorted(self._shape.every, key=lambda rule: rule.values is not FALSE):
             split = [
                 _KeyClass(terms.all_of(each.keys, keys), terms.all_of(each.values, values))
@@ -137,7 +139,8 @@ class ObjectWriter:
             options = []
             for each in self._classes:
                 keys = self._terms.all_of(each.keys, *(wish.keys for wish in met))
-                value = self._writer.value(self._terms.all_of(each.values, *(wish.values for wish in met)))
+                values = self._terms.all_of(each.values, *(wish.values for wish in met))
+                value = self._writer.value(values, self._case.other_rivals)
                 if self._scarce:  # the supply of keys was counted on the assumption that each can be given a value
                     value = Rule(value, if_empty=f"{_SCARCE} beside a value that nothing satisfies")
                 key = alt(*map(self._key, self._algebra.cases(keys, "string")))
@@ -145,9 +148,13 @@ class ObjectWriter:
             self._others[met] = Rule(alt(*options)) if options else alt()
         return self._others[met]
 
-    def _named_value(self, position: int, met: tuple[Members, ...]) -> Expr:
+    def _named_term(self, position: int, met: tuple[Members, ...]) -> tuple[Term, Rivals]:
         value = self._values[position]
-        return self._writer.value(self._terms.all_of(value, *(wish.values for wish in met)) if met else value)
+        term = self._terms.all_of(value, *(wish.values for wish in met)) if met else value
+        return term, self._rivals.get(self._names[position], ())
+
+    def _named_value(self, position: int, met: tuple[Members, ...]) -> Expr:
+        return self._writer.value(*self._named_term(position, met))
 
     def _named_member(self, position: int, met: tuple[Members, ...]) -> Expr:
         """Return the expression of a named property that meets the wishes, after its first quote."""

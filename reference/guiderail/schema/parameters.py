@@ -15,9 +15,10 @@ from ..syntax.markers import Escapes, Markers, markers_of
 from ..syntax.regex import read_regex
 from . import strings
 from .any_order import AnyOrderWriter
+from .keys import Case, Rivals
 from .objects import ObjectWriter
 from .punctuation import Punctuation
-from .shapes import EVERYTHING, KINDS, Members, Objects, Strings
+from .shapes import EVERYTHING, KINDS, Members, Objects, Shape, Strings
 from .terms import TRUE, Term
 from .writer import Writer
 
@@ -70,6 +71,10 @@ def _raw_string(shape: Strings, unlike: tuple[str, ...], markers: Markers, line_
     return Rule(seq(edge, Automaton(markers.kept_out_of(dfa, Escapes.NOWHERE), least, most), edge))
 
 
+def _is_all_or_none(shapes: tuple[Shape, ...], kind: str) -> bool:
+    return all((shape.bare() if isinstance(shape, Objects) else shape) == EVERYTHING[kind] for shape in shapes)
+
+
 class _Layout(Punctuation):
     """No braces, commas or quotes: only a gap around each parameter."""
 
@@ -91,40 +96,42 @@ class Parameters:
         self.notation, self.writer, self.literal = notation, writer, literal
         self.layout = _Layout(writer.punctuation.indent)
         self._markers = markers_of(writer.punctuation.markers.words, loose=True)
-        self._arguments: dict[tuple[Term, bool], Rule] = {}
+        self._arguments: dict[tuple[Term, Rivals, bool], Rule] = {}
 
     def texts(self, term: Term) -> Expr:
         """Return the expression of a formula's objects."""
-        kind = _InAnyOrder if self.writer.any_order else _InOrder
-        return alt(*(kind(self, shape).texts() for shape in self.writer.algebra.cases(term, "object")))
+        kind = _InOrder if self.writer.style.key_order == "schema" else _InAnyOrder
+        return alt(*(kind(self, case).texts() for case in self.writer.keys.objects(term)))
 
     def _between(self, kind: str) -> str:
         text = self.notation.between[1:].replace("{kind}", kind)
         return text.replace("{string}", str(kind == "string").lower())
 
-    def _value(self, term: Term, kinds: list[str]) -> Expr:
+    def _value(self, term: Term, rivals: Rivals, kinds: list[str]) -> Expr:
         algebra, edge = self.writer.algebra, _LINE_FEED if self.notation.line_feeds else EMPTY
         options: list[Expr] = []
         if "string" in kinds:
-            unlike = tuple(kind for kind in _LOOK_ALIKES if algebra.cases(term, kind) not in ((), (EVERYTHING[kind],)))
+            unlike = tuple(kind for kind in _LOOK_ALIKES if not _is_all_or_none(algebra.cases(term, kind), kind))
             shapes = algebra.cases(term, "string")
             options += (_raw_string(shape, unlike, self._markers, self.notation.line_feeds) for shape in shapes)
         if others := {kind: algebra.cases(term, kind) for kind in kinds if kind != "string"}:
-            options.append(seq(edge, JsonValue(self.writer.value(algebra.terms.only(others, term.where))), edge))
+            options.append(
+                seq(edge, JsonValue(self.writer.value(algebra.terms.only(others, term.where), rivals)), edge)
+            )
         return alt(*options)
 
-    def argument(self, term: Term, is_named: bool) -> Rule:
+    def argument(self, term: Term, rivals: Rivals, is_named: bool) -> Rule:
         """Return the rule of a parameter, from after the one character that ends its key."""
-        if (term, is_named) not in self._arguments:
+        if (term, rivals, is_named) not in self._arguments:
             kinds = [kind for kind in KINDS if self.writer.algebra.cases(term, kind)]
             if self._between("string") == self._between("null") and (term is TRUE or not is_named):
                 kinds = ["string"]  # with no type in the text or in `properties`, a parser returns a string
             alike: dict[str, list[str]] = {}
             for kind in kinds:
                 alike.setdefault(self._between(kind), []).append(kind)
-            options = (seq(self._laid_out(between), self._value(term, own)) for between, own in alike.items())
-            self._arguments[term, is_named] = Rule(seq(alt(*options), self.literal(self.notation.closing)))
-        return self._arguments[term, is_named]
+            options = (seq(self._laid_out(between), self._value(term, rivals, own)) for between, own in alike.items())
+            self._arguments[term, rivals, is_named] = Rule(seq(alt(*options), self.literal(self.notation.closing)))
+        return self._arguments[term, rivals, is_named]
 
     def _laid_out(self, text: str) -> Expr:
         before, has_gap, after = text.partition("{gap}")
@@ -134,11 +141,11 @@ class Parameters:
 class _InOrder(ObjectWriter):
     """One object shape. A key that the schema does not name may come twice, and then a parser keeps the last."""
 
-    def __init__(self, parameters: Parameters, shape: Objects) -> None:
-        super().__init__(parameters.writer, shape)
+    def __init__(self, parameters: Parameters, case: Case) -> None:
+        super().__init__(parameters.writer, case)
         self._parameters, self._marks = parameters, parameters.layout
         self._opening, self._key_end = parameters.literal(parameters.notation.opening), parameters.notation.between[0]
-        if self._classes and (shape.some or shape.least > len(self._required)):
+        if self._classes and (case.shape.some or case.shape.least > len(self._required)):
             raise ConstraintError(
                 "outside JSON, `minProperties` and a negation are not supported beside keys that `properties` lacks"
             )
@@ -147,8 +154,8 @@ class _InOrder(ObjectWriter):
         name = self._names[position]
         if self._key_end in name or name != name.strip():
             raise ConstraintError(f"the key {name!r} cannot be written after {self._parameters.notation.opening!r}")
-        term = self._terms.all_of(self._values[position], *(wish.values for wish in met))
-        return seq(self._opening, Text(name + self._key_end), self._parameters.argument(term, True))
+        term, rivals = self._named_term(position, met)
+        return seq(self._opening, Text(name + self._key_end), self._parameters.argument(term, rivals, True))
 
     def _named_value(self, position: int, met: tuple[Members, ...]) -> Expr:
         return self._named_member(position, met)
@@ -163,7 +170,7 @@ class _InOrder(ObjectWriter):
         options = (
             seq(
                 alt(*map(self._key, self._algebra.cases(each.keys, "string"))),
-                self._parameters.argument(each.values, False),
+                self._parameters.argument(each.values, self._case.other_rivals, False),
             )
             for each in self._classes
         )
@@ -171,4 +178,4 @@ class _InOrder(ObjectWriter):
 
 
 class _InAnyOrder(_InOrder, AnyOrderWriter):
-    """The same, with keys in any order."""
+    """The same, with keys in any order but for those that wait."""

@@ -10,6 +10,7 @@ from . import keywords
 from .document import RECURSIVE_ANCHOR, UNDECLARED, Document, Place
 from .keywords import get
 from .shapes import EVERYTHING, KINDS, Arrays, Members, Objects, Shape, Strings, Tally
+from .style import ExtraKeys
 from .terms import FALSE, TRUE, Term, Terms
 
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
@@ -21,13 +22,15 @@ _OF_OBJECTS = {
     *("properties", "patternProperties", "additionalProperties", "propertyNames"),
     *("required", "minProperties", "maxProperties"),
 }
+_INVITATIONS = ("additionalProperties", "unevaluatedProperties", "propertyNames")
 _OF_KINDS = (keywords.OF_NUMBERS, keywords.OF_STRINGS, _OF_ARRAYS, _OF_OBJECTS)
-_BEYOND_TYPE = _IN_PLACE.union(_UNEVALUATED, keywords.DRAFT_3, keywords.DRAFTS_OF, *_OF_KINDS)
-"""Every keyword that constrains a value by itself, but `type`. Most subschemas have none of them."""
+_BEYOND_TYPE = _IN_PLACE.union(_UNEVALUATED, keywords.DRAFT_3, keywords.DRAFTS_OF, *_OF_KINDS, ["discriminator"])
+"""Every keyword that bears on a value by itself, but `type`. Most subschemas have none of them."""
 
 Scope = tuple[tuple[str, str], ...]
-"""For each dynamic anchor in scope, the outermost resource that defines it. It may also hold _NEGATED."""
+"""For each dynamic anchor in scope, the outermost resource that defines it. It may also hold these two marks."""
 _NEGATED = ("#", "")
+_TESTED = ("#tested", "")  # under `if`, `not` or `contains`, where `properties` does not list all that an object holds
 
 
 class Outcome(NamedTuple):
@@ -43,7 +46,8 @@ class Outcome(NamedTuple):
 class Reader:
     """Reads the schemas that the root can reach."""
 
-    def __init__(self, document: Document, terms: Terms) -> None:
+    def __init__(self, document: Document, terms: Terms, extra_keys: ExtraKeys) -> None:
+        self._notes_invitations = extra_keys == "invited"
         self._document = document
         self._terms = terms
         self._patterns = keywords.Patterns()
@@ -100,6 +104,8 @@ class Reader:
     def _sub(self, place: Place, keyword: str, scope: Scope) -> Term:
         if keyword in ("not", "if") or (keyword == "contains" and "maxContains" in place.value):
             scope = self._negated(place, scope)
+        if keyword in ("not", "if", "contains") and self._notes_invitations and _TESTED not in scope:
+            scope = (*scope, _TESTED)
         return self._term(place.child(keyword), scope) if keyword in place.value else TRUE
 
     def _branches(self, place: Place, keyword: str) -> list[Place]:
@@ -234,7 +240,14 @@ class Reader:
             every.append(Members(self._terms.negation(self._sub(place, "propertyNames", scope)), FALSE))
         required = keywords.names(place, "required", place.value.get("required", []))
         rules = tuple(rule for rule in every if rule.values is not TRUE and rule.keys is not FALSE)
-        return Objects(*keywords.sizes(place, "Properties"), properties, required, rules, (), named)
+        shape = Objects(*keywords.sizes(place, "Properties"), properties, required, rules, (), named)
+        if not self._notes_invitations:
+            return shape
+        is_open = "discriminator" in place.value or any(
+            place.value.get(keyword, False) is not False for keyword in _INVITATIONS
+        )
+        invites = (*patterns.values(), *([TRUE] if is_open else []))
+        return shape._replace(declares=bool(named) and _TESTED not in scope, invites=invites)
 
     def _outcomes(self, place: Place, scope: Scope) -> list[Outcome]:
         """Split a schema by what it evaluates. Evaluating more only helps, so the outcomes may overlap."""

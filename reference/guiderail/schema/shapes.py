@@ -12,7 +12,8 @@ from .patterns import Pattern
 if TYPE_CHECKING:
     from .terms import Term
 
-KINDS = ("null", "boolean", "number", "string", "array", "object")
+SCALAR_KINDS = ("null", "boolean", "number", "string")
+KINDS = (*SCALAR_KINDS, "array", "object")
 
 
 class Literals(NamedTuple):
@@ -110,6 +111,12 @@ class Objects(NamedTuple):
     every: tuple[Members, ...] = ()
     some: tuple[Members, ...] = ()
     order: tuple[str, ...] = ()  # the keys of `properties` keywords, in the order in which to write them
+    declares: bool = False  # a `properties` keyword says what the object holds, and is not merely a test of it
+    invites: tuple[Term, ...] = ()  # the keys beyond those named that the schema asks for; TRUE for any
+
+    def bare(self) -> Objects:
+        """Return the same objects, with no say in how they are written."""
+        return self._replace(order=(), declares=False, invites=())
 
 
 Shape = Union[Literals, Numbers, Strings, Arrays, Objects]

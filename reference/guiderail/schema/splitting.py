@@ -77,8 +77,8 @@ class Splitter:
         return shapes
 
     def _leaf(self, shape: Shape, others: Sequence[Shape], wanted: bool, negated: bool) -> Sequence[Shape | None]:
-        if wanted:  # a negation has no say in the order of keys
-            others = [each._replace(order=()) if negated and isinstance(each, Objects) else each for each in others]
+        if wanted:  # a negation has no say in the keys that are written
+            others = [each.bare() if negated and isinstance(each, Objects) else each for each in others]
             return [self._algebra.meet(shape, other) for other in others]
         shapes: tuple[Shape, ...] = (shape,)
         for other in others:

@@ -7,15 +7,17 @@ from math import prod
 from ..limits import UNBOUNDED, check_time
 from . import numbers, strings
 from .algebra import Algebra, item_term
+from .keys import is_closed
 from .shapes import KINDS, Arrays, Literals, Numbers, Objects, Shape, Strings
+from .style import ExtraKeys
 from .terms import TRUE, Term
 
 
 class Variety:
     """Counts values that guiderail surely writes, up to `enough`. What is hard to count is left out."""
 
-    def __init__(self, algebra: Algebra, enough: int) -> None:
-        self._algebra, self._enough = algebra, enough
+    def __init__(self, algebra: Algebra, enough: int, extra_keys: ExtraKeys) -> None:
+        self._algebra, self._enough, self._is_invited = algebra, enough, extra_keys == "invited"
         self._known: dict[Term, int] = {TRUE: enough}
 
     def of(self, term: Term) -> int:
@@ -64,5 +66,5 @@ class Variety:
         ways = prod(map(values, shape.required))
         if shape.most > len(shape.required) and ways < self._enough:
             one_more = sum(values(name) for name in own if name not in shape.required)
-            ways *= 1 + (one_more if shape.every else UNBOUNDED)
+            ways *= 1 + (one_more if shape.every or (self._is_invited and is_closed(shape)) else UNBOUNDED)
         return ways

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from typing import NamedTuple, Union
 
 from ..engine.layout import KEYS_FIXED, KEYS_OPEN
 from ..limits import ConstraintError, check_time
@@ -12,37 +13,47 @@ from .algebra import Algebra
 from .any_order import AnyOrderWriter
 from .arrays import ArrayWriter
 from .document import Document
+from .keys import Case, Keys, Rivals
 from .numbers import number_texts
 from .objects import ObjectWriter
 from .punctuation import MAX_INDENT, Punctuation
 from .reader import Reader
-from .shapes import EVERYTHING, KINDS, Arrays, Literals, Numbers, Shape, Strings
+from .shapes import SCALAR_KINDS, Arrays, Literals, Numbers, Objects, Strings
 from .strings import string_texts
-from .style import Style
+from .style import ExtraKeys, Style
 from .terms import TRUE, Term, Terms
 
-_FREE_CONTAINERS = frozenset((kind, EVERYTHING[kind]) for kind in ("array", "object"))
+
+class _Items(NamedTuple):
+    """An array shape as it is written."""
+
+    shape: Arrays
+    rivals: Rivals = ()
+
+
+_Written = Union[Literals, Numbers, Strings, _Items, Case]
+_FREE_CONTAINERS = frozenset((("array", _Items(Arrays())), ("object", Case(Objects()))))
 
 
 class Writer:
     """Gives each formula one rule, so that recursion in the schema is recursion in the grammar."""
 
-    def __init__(self, algebra: Algebra, punctuation: Punctuation, any_order: bool, canonical: bool = False) -> None:
-        self.algebra = algebra
-        self.punctuation = punctuation
+    def __init__(self, algebra: Algebra, punctuation: Punctuation, style: Style, canonical: bool = False) -> None:
+        self.algebra, self.punctuation, self.style = algebra, punctuation, style
+        self.keys = Keys(algebra, style)
         self.key_check = KEYS_FIXED
         self._formats: dict[Strings, Rule] = {}
         self._inherited: tuple[Rule, ...] = ()
-        self.any_order, self._is_canonical = any_order, canonical
-        self._canonical: Writer | None = None
-        self._rules: dict[Term, Rule] = {}
-        self._pending: list[Term] = []
-        self._shapes: dict[tuple[str, Shape], Expr] = {}
+        self._is_canonical = canonical
+        self._canonical: dict[ExtraKeys, Writer] = {}
+        self._rules: dict[tuple[Term, Rivals], Rule] = {}
+        self._pending: list[tuple[Term, Rivals]] = []
+        self._shapes: dict[tuple[str, _Written], Expr] = {}
 
-    def successor(self, algebra: Algebra, any_order: bool) -> Writer:
+    def successor(self, algebra: Algebra, style: Style) -> Writer:
         """Return a writer for another schema that uses the rules which this one has finished."""
-        writer = Writer(algebra, self.punctuation, any_order)
-        writer._rules, writer._shapes = {TRUE: self._rules[TRUE]}, self._shapes.copy()
+        writer = Writer(algebra, self.punctuation, style)
+        writer._rules, writer._shapes = {(TRUE, ()): self._rules[TRUE, ()]}, self._shapes.copy()
         marks = self.punctuation
         writer._inherited = (*self._rules.values(), marks.colon, *marks.before_key, *marks.object_end)
         return writer
@@ -51,30 +62,34 @@ class Writer:
         """Return the rules that other schemas have too."""
         return (*self._inherited, *sorted(self._formats.values(), key=id))
 
-    def canonical(self) -> Writer:
+    def canonical(self, extra_keys: ExtraKeys) -> Writer:
         """Return the writer for the items of an array under `uniqueItems`, which spells equal scalars alike."""
-        if self._canonical is None and not self._is_canonical:
-            self._canonical = Writer(self.algebra, self.punctuation, self.any_order, canonical=True)
-        return self._canonical or self
+        if self._is_canonical and extra_keys == self.style.extra_keys:
+            return self
+        if extra_keys not in self._canonical:
+            style = self.style._replace(extra_keys=extra_keys)
+            self._canonical[extra_keys] = Writer(self.algebra, self.punctuation, style, canonical=True)
+        return self._canonical[extra_keys]
 
     def require_key_check(self, level: int) -> None:
         """Note that some object needs the matcher to keep its keys distinct."""
         self.key_check = max(self.key_check, level)
 
-    def value(self, term: Term) -> Rule:
+    def value(self, term: Term, rivals: Rivals = ()) -> Rule:
         """Return the rule of a formula. `finish` writes its body."""
         if term is TRUE:
             self.require_key_check(KEYS_OPEN)
-        if term not in self._rules:
-            self._rules[term] = Rule(NOTHING)
-            self._pending.append(term)
-        return self._rules[term]
+        key = (term, () if term is TRUE else rivals)
+        if key not in self._rules:
+            self._rules[key] = Rule(NOTHING)
+            self._pending.append(key)
+        return self._rules[key]
 
     def finish(self) -> None:
         """Write the body of every rule."""
         while self._pending:
-            term = self._pending.pop()
-            cases = [(kind, shape) for kind in KINDS for shape in self.algebra.cases(term, kind)]
+            term, rivals = key = self._pending.pop()
+            cases = self._cases(term, rivals)
             if not _FREE_CONTAINERS.isdisjoint(cases):
                 self.require_key_check(KEYS_OPEN)
             for case in cases:
@@ -83,12 +98,21 @@ class Writer:
                         self._shapes[case] = self._texts(case[1])
                     except ConstraintError as error:
                         raise ConstraintError(f"at {term.where or '#'}: {error}") from None
-            self._rules[term].body = alt(*(self._shapes[case] for case in cases))
-        if self._canonical:
-            self._canonical.finish()
-            self.require_key_check(self._canonical.key_check)
+            self._rules[key].body = alt(*(self._shapes[case] for case in cases))
+        for writer in self._canonical.values():
+            writer.finish()
+            self.require_key_check(writer.key_check)
 
-    def _texts(self, shape: Shape) -> Expr:
+    def _cases(self, term: Term, rivals: Rivals) -> list[tuple[str, _Written]]:
+        found: list[tuple[str, _Written]] = [
+            (kind, shape) for kind in SCALAR_KINDS for shape in self.algebra.cases(term, kind)
+        ]
+        if arrays := self.algebra.cases(term, "array"):
+            of_items = self.keys.item_rivals(term, rivals)
+            found += (("array", _Items(shape, () if shape == Arrays() else of_items)) for shape in arrays)
+        return found + [("object", case) for case in self.keys.objects(term, rivals)]
+
+    def _texts(self, shape: _Written) -> Expr:
         check_time()
         if isinstance(shape, Literals):
             return alt(*map(Text, shape.texts))
@@ -98,9 +122,9 @@ class Writer:
             if len(shape.patterns) == 1 and shape.patterns[0][0].is_format and not (shape.only or shape.never):
                 self._formats[shape] = _format_rule(shape, self._is_canonical, self.punctuation.markers)
             return self._formats.get(shape) or Rule(string_texts(shape, self._is_canonical, self.punctuation.markers))
-        if isinstance(shape, Arrays):
-            return Rule(ArrayWriter(self, shape).texts())
-        return Rule((AnyOrderWriter if self.any_order else ObjectWriter)(self, shape).texts())
+        if isinstance(shape, _Items):
+            return Rule(ArrayWriter(self, *shape).texts())
+        return Rule((ObjectWriter if self.style.key_order == "schema" else AnyOrderWriter)(self, shape).texts())
 
 
 @lru_cache(maxsize=64)
@@ -112,7 +136,7 @@ def _format_rule(shape: Strings, canonical: bool, markers: Markers) -> Rule:
 def common_writer(indent: int | None, markers: Markers) -> Writer:
     """Return a writer that has written any value, and any integer. Nearly every schema needs some of their rules."""
     terms = Terms()
-    writer = Writer(Algebra(terms), Punctuation(indent, markers), any_order=False)
+    writer = Writer(Algebra(terms), Punctuation(indent, markers), Style())
     writer.value(TRUE)
     writer.value(terms.only({"number": (Numbers(integer=True),)}))
     writer.finish()
@@ -122,9 +146,7 @@ def common_writer(indent: int | None, markers: Markers) -> Writer:
 def read_schema(text: str, style: Style) -> tuple[Expr, int, tuple[Rule, ...]]:
     """Return the expression of a schema's instances, how to check their keys, and the rules that all schemas share."""
     terms = Terms()
-    writer = common_writer(None if style.compact else MAX_INDENT, NO_MARKERS).successor(
-        Algebra(terms), style.key_order == "any"
-    )
-    root = writer.value(Reader(Document(text), terms).root())
+    writer = common_writer(None if style.compact else MAX_INDENT, NO_MARKERS).successor(Algebra(terms), style)
+    root = writer.value(Reader(Document(text), terms, style.extra_keys).root())
     writer.finish()
     return root, writer.key_check, writer.shared_rules()

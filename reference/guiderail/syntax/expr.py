@@ -144,6 +144,10 @@ class AnyOrder(Expr):
     plans: tuple[Plan, ...]
     first: tuple[Expr, Expr]  # what stands before a member, and what closes, when no member has come
     later: tuple[Expr, Expr]  # the same, after one
+    waiting: frozenset[int] = frozenset()
+    """The members that come only once no member before them is owed."""
+    aside: bool = False
+    """Member 0 may follow another only where some third could too, so that going on never forces it."""
 
 
 class Distinct(Expr):

@@ -117,11 +117,13 @@ class _Schemas:
     ) -> Any:
         own = MARKER.findall(" ".join(notation[:3])) if notation else ()
         markers = markers_of(tuple(sorted(self._markers.union(excludes, own))))
-        self.writers.append(writer := common_writer(indent, markers).successor(self._algebra, any_order))
+        style = self._style._replace(key_order="any") if any_order else self._style
+        self.writers.append(writer := common_writer(indent, markers).successor(self._algebra, style))
         return Parameters(notation, writer, self._literal) if notation else writer
 
     def _expression(self, text: str, *options: Any) -> Expr:
-        term, writer = Reader(Document(text), self._algebra.terms).root(), self._writer(*options)
+        term = Reader(Document(text), self._algebra.terms, self._style.extra_keys).root()
+        writer = self._writer(*options)
         body = writer.texts(term) if isinstance(writer, Parameters) else JsonValue(writer.value(term))
         (writer.writer if isinstance(writer, Parameters) else writer).finish()
         return Rule(body, if_empty=f"no output can satisfy the schema {text[:80]}")

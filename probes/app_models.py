@@ -1,80 +1,80 @@
 """The schemas of an application's models, read by the application's own Python, 3.9 or later.
 
-``python app_models.py TARGET [NAME]`` takes a file, a folder or a module's dotted name, and prints a list as JSON. Each
-item has ``path`` and either ``error`` or ``name``, ``line``, ``is_model`` and ``value``. It imports nothing of ours.
+``python app_models.py [NAME]`` reads a line that ``app_sources.py`` printed, imports its modules, and prints a list as
+JSON. Each item has ``path`` and either ``error`` or ``name``, ``line``, ``is_model`` and ``value``. It imports nothing
+of ours. When its standard input closes it is killed, with all that the application started.
 """
 
 from __future__ import annotations
 
-import ast
 import importlib
+import importlib.util
 import inspect
 import json
 import os
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import reduce
-from pathlib import Path
+from importlib.machinery import SourceFileLoader
 from types import ModuleType
 from typing import Any
 
 Item = dict[str, Any]
-_BASES = {"BaseModel", "RootModel", "GenericModel", "SQLModel"}
-_NOT_THE_APP = ("tests", "test", "node_modules", "__pycache__", "site-packages", "build")
 _OF_A_TOOL = {"function", "parameters", "input_schema", "inputSchema"}
 
 
-def _import_file(path: Path) -> ModuleType:
-    """Import a file under its package's name, so that its relative imports work. A package may lack `__init__.py`."""
-    path = path.absolute()
-    root, here = path.parent, Path.cwd()
-    while (root / "__init__.py").exists():
-        root = root.parent
-    tree = ast.parse(path.read_bytes(), str(path))
-    depth = max((node.level for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)), default=0)
-    if depth > len(path.relative_to(root).parts) - 1:
-        root = here if here in path.parents[depth:] else path.parents[depth]
-    sys.path.insert(0, str(root))
-    parts = path.relative_to(root).with_suffix("").parts
-    module = importlib.import_module(".".join(parts[:-1] if path.stem == "__init__" else parts))
-    if not path.samefile(module.__file__ or ""):
-        raise ImportError(f"another module named {module.__name__} is already loaded")
-    return module
+def _end_with_standard_input() -> None:
+    """A process of its own keeps watch, since the application may hold the interpreter or ignore signals."""
+    if hasattr(os, "fork"):
+        with suppress(OSError):
+            os.setpgid(0, 0)
+        if not os.fork():
+            os.read(0, 1)
+            os.killpg(0, signal.SIGKILL)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 
 
-def _classes(path: Path) -> dict[str, set[str]]:
-    """The names in the bases of each class that a file defines. One that does not parse is imported, to say why."""
-    source = path.read_bytes()
-    try:
-        classes = [node for node in ast.parse(source).body if isinstance(node, ast.ClassDef)]
-    except (SyntaxError, ValueError):
-        return {"": _BASES} if b"pydantic" in source else {}
-    return {
-        each.name: {getattr(node, "id", getattr(node, "attr", "")) for base in each.bases for node in ast.walk(base)}
-        for each in classes
-    }
+def _run_each_file_once(roots: list[str]) -> None:
+    """Python runs a file again if it is imported under a second name, or if its first run failed."""
+    run, homes = SourceFileLoader.exec_module, tuple(os.path.join(os.path.realpath(root), "") for root in roots)
+    ran: dict[str, ModuleType | BaseException] = {}
+
+    def once(loader: SourceFileLoader, module: ModuleType) -> None:
+        path = os.path.realpath(loader.path)
+        if not path.startswith(homes) or "site-packages" in path:
+            return run(loader, module)
+        first = ran.setdefault(path, module)
+        if isinstance(first, BaseException):
+            raise first
+        if first is not module:
+            sys.modules[module.__name__] = first
+            return None
+        try:
+            return run(loader, module)
+        except BaseException as error:
+            ran[path] = error
+            raise
+
+    SourceFileLoader.exec_module = once  # type: ignore[method-assign, assignment]
 
 
-def _sources(folder: Path) -> Iterator[Path]:
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [it for it in folders if it[0] != "." and it not in _NOT_THE_APP]
-        folders[:] = [it for it in folders if not Path(parent, it, "pyvenv.cfg").exists()]
-        paths = (Path(parent, name) for name in names if name.endswith(".py") and not name.startswith(("test_", ".")))
-        yield from (path for path in paths if path.is_file() and not path.is_symlink())
-
-
-def _model_files(folder: Path) -> list[Path]:
-    """The files that define a model. No other is imported, since importing a script would run it."""
-    folder, here = Path(os.path.abspath(folder)), Path.cwd()
-    top = here / folder.relative_to(here).parts[0] if here in folder.parents else folder  # a base may be defined above
-    own = set(_sources(folder))
-    files = {path: _classes(path) for path in own.union(_sources(top))}
-    known, count = set(_BASES), 0
-    while count < len(known):
-        count = len(known)
-        known |= {name for classes in files.values() for name, bases in classes.items() if bases & known and name}
-    return sorted(path for path in own if any(bases & known for bases in files[path].values()))
+def _import(path: str, root: str | None, module: str) -> ModuleType:
+    """Import a module by name or, if another file has that name, under one of its own."""
+    if root is None:
+        return importlib.import_module(module)
+    sys.path.insert(0, root)
+    name, loaded = module, sys.modules.get(module)
+    if loaded and "." not in module and not os.path.samefile(path, getattr(loaded, "__file__", None) or os.devnull):
+        name = f"{module}_{len(sys.modules)}"
+        if (spec := importlib.util.spec_from_file_location(name, path)) and spec.loader:
+            sys.modules[name] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(sys.modules[name])
+    found = importlib.import_module(name)
+    if not os.path.samefile(path, found.__file__ or ""):
+        raise ImportError(f"another module named {module} is already loaded")
+    return found
 
 
 def _is_model(thing: object) -> bool:
@@ -127,29 +127,23 @@ def _members(module: ModuleType) -> Iterator[Item]:
             yield _described(module, name)
 
 
-def _read(target: str, name: str) -> Iterator[Item]:
+def _read(wanted: Item, name: str) -> Iterator[Item]:
     try:
-        if os.path.isdir(target) and not name:
-            for path in _model_files(Path(target)):
-                yield from _read(str(path), "")
-            return
-        module = _import_file(Path(target)) if target.endswith(".py") else importlib.import_module(target)
-        if name:
-            yield _described(module, name)
-        elif not target.endswith(".py") and hasattr(module, "__path__"):
-            yield from (item for folder in module.__path__ for item in _read(folder, ""))
-        else:
-            yield from _members(module)
+        module = _import(**wanted)
+        yield from [_described(module, name)] if name else _members(module)
     except (Exception, SystemExit) as error:
-        yield _failure(target, error, name)
+        yield _failure(wanted["path"], error, name)
 
 
-def main(target: str, name: str = "") -> None:
+def main(name: str = "") -> None:
     """Print what was found. Whatever the application prints goes to standard error."""
+    survey = json.loads(sys.stdin.readline())
+    _end_with_standard_input()
     out = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    sys.path[:1] = [os.getcwd(), *[os.path.abspath("src")] * os.path.isdir("src")]
-    json.dump(list(_read(target, name)), out)
+    sys.path[:] = survey["search_path"]
+    _run_each_file_once([os.getcwd(), *(it["root"] for it in survey["modules"] if it["root"])])
+    json.dump([item for wanted in survey["modules"] for item in _read(wanted, name)], out)
     out.close()
     os._exit(0)  # a thread that the application started would keep the process
 

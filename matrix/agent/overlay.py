@@ -13,7 +13,7 @@ from pathlib import Path
 from ..paths import PACKAGE, bundled, cache_dir
 
 # Scripts that other commands run by themselves. No record of `run` depends on them.
-_STANDALONE = ("app_models.py", "collector.py", "kernel_compile.py")
+_STANDALONE = ("app_models.py", "app_sources.py", "collector.py", "kernel_compile.py")
 _HOST_SIDE = ("agent", "checks", "constraints", "deployment", "hardware", "judges", "run", "steering")
 """The packages that make requests and rule on answers."""
 

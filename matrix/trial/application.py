@@ -4,7 +4,9 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 from ..constraints import Constraint, Kind
@@ -25,16 +27,39 @@ def _pythons(chosen: str | None) -> list[str]:
     return [named_interpreter("--app-python", chosen)]
 
 
-def _ask(python: str, target: str, name: str) -> list[dict[str, Any]]:
-    command = [python, "-B", str(bundled("probes") / "app_models.py"), target, name]
-    try:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=SECONDS)
-        return list(json.loads(done.stdout))
-    except subprocess.TimeoutExpired:
-        raise UsageError(f"cannot load {target}: importing it took over the limit of {SECONDS} s") from None
-    except ValueError:
-        said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise UsageError(f"cannot load {target}: Python ended with status {done.returncode}. {said}") from None
+def _ask(python: str, target: str, script: str, arguments: list[str], given: Any = None) -> Any:
+    """What a script prints. Its standard input stays open for as long as we wait, and so ends it if we are killed."""
+    command = [python, "-B", str(bundled("probes") / script), *arguments]
+    with TemporaryFile() as out, TemporaryFile() as err:
+        with subprocess.Popen(command, 0, stdin=subprocess.PIPE, stdout=out, stderr=err, start_new_session=True) as run:
+            assert run.stdin
+            try:
+                with suppress(BrokenPipeError):
+                    run.stdin.write(f"{json.dumps(given)}\n".encode())
+                run.wait(SECONDS)
+            except subprocess.TimeoutExpired:
+                raise UsageError(f"cannot load {target}: importing it took over the limit of {SECONDS} s") from None
+            finally:
+                run.kill()
+        out.seek(0)
+        err.seek(0)
+        try:
+            return json.loads(out.read().strip().rpartition(b"\n")[2])  # Python's start-up may have printed too
+        except ValueError:
+            said = err.read().decode(errors="replace").strip().rpartition("\n")[2]
+            raise UsageError(f"cannot load {target}: Python ended with status {run.returncode}. {said}") from None
+
+
+def _items(target: str, name: str, python: str | None) -> list[dict[str, Any]]:
+    """One interpreter imports the application, once: the first that lacks the fewest of the modules that it names."""
+    surveys = {}
+    for program in _pythons(python):
+        surveys[program] = _ask(program, target, "app_sources.py", [target, name])
+        if not surveys[program]["missing"]:
+            break
+    program, survey = min(surveys.items(), key=lambda pair: len(pair[1]["missing"]))
+    imported = _ask(program, target, "app_models.py", [name], survey) if survey["modules"] else []
+    return [*imported, *survey["items"]]
 
 
 def _shown(path: str) -> str:
@@ -42,16 +67,8 @@ def _shown(path: str) -> str:
 
 
 def subjects_of(target: str, name: str, python: str | None) -> Found:
-    """What ``name`` is in a module or a file, or with no name each model and list of tools in those or in a folder.
-
-    Of the usual interpreters, the first that lacks no module is believed.
-    """
-    answers = []
-    for program in _pythons(python):
-        answers.append(_ask(program, target, name))
-        if not any(item.get("missing") for item in answers[-1]):
-            break
-    for item in min(answers, key=lambda items: sum(bool(item.get("missing")) for item in items)):
+    """What ``name`` is in a module or a file, or with no name each model and list of tools in those or in a folder."""
+    for item in _items(target, name, python):
         path = _shown(item["path"])
         file, place = (f"{target}:{name}", "") if name else (path, f":{item['name']}" if item["name"] else "")
         if "error" in item:

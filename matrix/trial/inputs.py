@@ -7,26 +7,27 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from ..constraints import Constraint, Kind, grammar_kind
+from ..constraints import Constraint, Kind
 from ..errors import UsageError, nearest
 from ..judges import MAX_CONSTRAINT
-from ..util.documents import json_values, yaml_values
+from ..judges.subschemas import subschemas
+from ..schemas.shapes import resolve
+from ..util.digests import digest
 from ..util.files import inside
-from ..util.text import read_text, strip_colour
 from .application import subjects_of
-from .documents import Found, NoConstraint, subjects_in
+from .documents import Found, NoConstraint
+from .forms import FORMS, SUFFIXES, read_file
+from .recognising import NOTES, holds_secret
 from .subject import Subject
 
-_SUFFIXES = {
-    ".json": "json", ".jsonl": "json", ".ndjson": "json", ".yaml": "yaml", ".yml": "yaml",
-    ".regex": "regex", ".re": "regex", ".lark": "lark", ".gbnf": "gbnf", ".ebnf": "grammar",
-}  # fmt: skip
-FORMS = ("json", "yaml", "regex", "lark", "gbnf")
+__all__ = ["FIXED_SUFFIX", "FORMS", "Inputs", "find", "read", "sort_out"]
+
 FIXED_SUFFIX = ".fixed.json"
 """Of the files that ``--fix`` writes. They are read only from a folder that is named itself."""
 _NOT_OURS = ("node_modules", "__pycache__")
+_OF_OTHER_TOOLS = re.compile(r"package(-lock)?\.json|[jt]sconfig\b.*\.json|(mkdocs|pnpm-lock)\.ya?ml")
+"""Settings with a syntax of their own, or with words that JSON Schema has too."""
 _MODEL = re.compile(r"(.+\.py|[^\W\d][\w.]*):([^\W\d][\w.]*)")
 
 
@@ -75,8 +76,21 @@ def sort_out(given: Iterable[Subject | UsageError]) -> Inputs:
                 UsageError(f"{found.name}: the constraint is over the limit of {MAX_CONSTRAINT:,} characters")
             )
         else:
-            subjects[found.name, repr(found.constraint)] = found
+            subjects[found.name, digest(repr(found.constraint))] = found
+            unread += _loose_references(found)
     return Inputs(_named_apart(subjects.values()), unread, list(dict.fromkeys(skipped)))
+
+
+def _loose_references(subject: Subject) -> list[UsageError]:
+    """A server may never follow one that leads nowhere, and what it was meant to ask would then go unjudged."""
+    given = subject.request.constraints if subject.request else filter(None, [subject.constraint])
+    for schema in (it.value for each in given for it in (each, *each.tools.values()) if it.kind == Kind.JSON):
+        nodes = list(subschemas(schema))
+        has_one_base = not any(node.keys() & {"$id", "id"} for node in nodes[1:])
+        for target in {node["$ref"]: None for node in nodes if has_one_base and isinstance(node.get("$ref"), str)}:
+            if resolve(schema, target) is None:
+                return [UsageError(f"{subject.name} refers to {target}, which is not in it", "Nothing is fetched.")]
+    return []
 
 
 def _named_apart(subjects: Iterable[Subject]) -> list[Subject]:
@@ -108,11 +122,11 @@ def _named(name: str, form: str | None, python: str | None) -> Found:
     elif (path.suffix == ".py" and not form) if os.path.exists(path) else _is_module(name):
         yield from list(subjects_of(name, "", python)) or [UsageError(f"{name} defines no model and no list of tools")]
     else:
-        yield from _file(path, form)
+        yield from read_file(path, form)
 
 
 def _is_module(name: str) -> bool:
-    return all(map(str.isidentifier, name.split("."))) and Path(name).suffix.lower() not in (*_SUFFIXES, ".py", ".txt")
+    return all(map(str.isidentifier, name.split("."))) and Path(name).suffix.lower() not in (*SUFFIXES, ".py", ".txt")
 
 
 def _is_ours(folder: Path) -> bool:
@@ -127,55 +141,36 @@ def _folder(folder: Path, form: str | None, python: str | None) -> Found:
     for parent, folders, files in os.walk(folder, onerror=closed.append):
         folders[:] = [name for name in folders if _is_ours(Path(parent, name))]
         paths += [Path(parent, name) for name in folders if Path(parent, name).is_symlink()]
-        paths += [Path(parent, name) for name in files if name[0] != "." and Path(name).suffix.lower() in _SUFFIXES]
+        paths += [Path(parent, name) for name in files if name[0] != "." and Path(name).suffix.lower() in SUFFIXES]
         has_code = has_code or any(name.endswith(".py") for name in files)
     found = [UsageError(f"cannot read {error.filename}: {error.strerror}") for error in closed]
     members = [*found, *(_or_error(subjects_of(str(folder), "", python)) if has_code and not form else ())]
     for path in sorted(path for path in paths if not path.name.endswith(FIXED_SUFFIX) or folder == path.parent):
-        own = list(_or_error(_member(folder, path, form)))
-        if own and all(isinstance(each, NoConstraint) for each in own):
+        own = [] if _OF_OTHER_TOOLS.fullmatch(path.name) else list(_or_error(_member(folder, path, form)))
+        if not path.is_dir() and all(_says_nothing(path, each) for each in own):
             members.append(_Skipped(str(path)))
         else:
             members += own
     if all(isinstance(each, _Skipped) for each in members):
-        raise UsageError(f"{folder} holds no constraint", f"In a folder, files end in {', '.join(_SUFFIXES)} or .py.")
+        raise UsageError(f"{folder} holds no constraint", f"In a folder, files end in {', '.join(SUFFIXES)} or .py.")
     yield from members
+
+
+def _says_nothing(path: Path, found: Subject | UsageError) -> bool:
+    """Whether it asks nothing of an output, or is a list of secrets that only looks like a choice."""
+    if isinstance(found, UsageError):
+        return isinstance(found, NoConstraint)
+    match found.constraint:
+        case Constraint(Kind.JSON, dict(schema)) if not found.request:
+            return schema.keys() <= NOTES
+        case Constraint(Kind.CHOICE, words) if not found.request:
+            return holds_secret(path.stem, words)
+    return found.constraint is None
 
 
 def _member(folder: Path, path: Path, form: str | None) -> Found:
     inside(folder, str(path.relative_to(folder)))
     if path.is_file():
-        yield from _file(path, form)
+        yield from read_file(path, form)
     elif not path.is_dir():  # a linked folder that is inside is read where it really is
         raise UsageError(f"cannot read {path}: it is not a file")
-
-
-def _guess(text: str, path: Path) -> str:
-    if re.match(r'\s*(?:\[\s*)?\{\s*["}]|\s*\[\s*"[^"]*"\s*,', text):
-        return "json"
-    if grammar_kind(text) == Kind.GBNF or re.search(r"^[ \t]*[?!]?start[ \t]*:", text, re.MULTILINE):
-        return "grammar"
-    if "\n" in text.strip():
-        raise UsageError(f"cannot tell what kind of constraint {path} holds", f"Say --as {'|'.join(FORMS)}.")
-    return "regex"
-
-
-def _file(path: Path, form: str | None) -> Found:
-    name, text = str(path), read_text(path, keep_escapes=True)  # in a regex or a grammar they mean themselves
-    if not text.strip():
-        raise UsageError(f"{name} is empty")
-    form = form or _SUFFIXES.get(path.suffix.lower()) or _guess(strip_colour(text), path)
-    if form not in ("json", "yaml"):
-        kind = grammar_kind(text) if form == "grammar" else Kind(form)
-        yield Subject(name, Constraint(kind, text.strip("\n") if kind == Kind.REGEX else text))
-        return
-    values: list[tuple[int, Any]] = []
-    stopped: list[UsageError] = []
-    try:
-        for value in (json_values if form == "json" else yaml_values)(strip_colour(text), name):
-            values.append(value)
-    except UsageError as error:
-        stopped.append(error)
-    several = len(values) + len(stopped) > 1
-    found = [item for line, value in values for item in subjects_in(name, f":{line}" * several, value)]
-    yield from [*found, *stopped] or [UsageError(f"{name} holds no constraint")]

@@ -6,7 +6,6 @@ import pytest
 from rich.console import Console
 
 from guidecheck.outcomes import Evidence, Outcome
-from guidecheck.outcomes import Outcome
 from guidecheck.records import merge
 from guidecheck.report import findings
 from guidecheck.report.output import markdown, reproduce

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from guidecheck.constraints import corpus
 from guidecheck.errors import UsageError
+from guidecheck.util import documents
 from guidecheck.util.documents import yaml_values
 from guidecheck.util.text import decode
 
@@ -44,3 +45,12 @@ def test_yaml_merges_cannot_multiply_without_limit():
     text = "a0: &a0 {x: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(40))
     with pytest.raises(UsageError, match="limit of 500,000 values"):
         list(yaml_values(text, "a"))
+
+
+def test_large_yaml_is_refused_before_it_is_built_and_only_past_the_limit(monkeypatch):
+    monkeypatch.setattr(documents, "MAX_VALUES", 21)
+    text = "".join(f"k{n}: [1]\n" for n in range(10))
+    assert len(list(yaml_values(f"{text}---\n{text}", "a"))) == 2
+    monkeypatch.setattr(documents, "_yaml_constructor", None)
+    with pytest.raises(UsageError, match="limit of 21 values"):
+        list(yaml_values(text + "last: 1", "a"))

@@ -9,7 +9,8 @@ from ..judges.schemas import SchemaJudge
 from ..judges.subschemas import APPLICATORS, DEFINITIONS, located, pointer_to
 from .shapes import HINTS
 
-_LIMITING = {"type", "enum", "const"}.union(APPLICATORS, *HINTS.values()).difference(DEFINITIONS)
+LIMITING = {"type", "enum", "const", "minContains", "maxContains"}.union(APPLICATORS, *HINTS.values()) - {*DEFINITIONS}
+"""The keywords that can reject a value, but for references."""
 
 
 def is_recent(draft: Any) -> bool:
@@ -36,9 +37,9 @@ def with_neighbours(schema: Any) -> tuple[Any, dict[str, list[str]]]:
     """A copy in which the keywords beside ``$ref`` apply in any draft, and those that its own ignored, by place."""
     source = json.dumps(schema)
     copy, ignored = json.loads(source), {}
-    beside = [(way, node) for way, node in located(copy) if "$ref" in node and node.keys() & _LIMITING]
+    beside = [(way, node) for way, node in located(copy) if "$ref" in node and node.keys() & LIMITING]
     if beside and not is_recent(SchemaJudge(source).draft):
         for way, node in sorted(beside, key=lambda pair: pair[0]):
-            ignored["#" + pointer_to(way)] = [keyword for keyword in node if keyword in _LIMITING]
+            ignored["#" + pointer_to(way)] = [keyword for keyword in node if keyword in LIMITING]
             node["allOf"] = [*node.get("allOf", ()), {"$ref": node.pop("$ref")}]
     return copy, ignored

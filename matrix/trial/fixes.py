@@ -1,6 +1,7 @@
 """Fixes that keep the backend or change the release: rewrites tried on the server, and what the matrix has seen."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -13,10 +14,15 @@ from ..outcomes import Outcome
 from ..records import version_order
 from ..results.digest import shipped
 from ..schemas.rewriting import Rewrite, rewrites
+from ..util.digests import digest
 from ..util.json_data import loads
 from .inputs import FIXED_SUFFIX
 from .results import Fix, Row
 from .subject import Subject
+
+_MAX_STEM = 150
+_PLAIN_PATH = re.compile(r"(?:\w+(?:-\w+)*/)*\w+(?:-\w+)*\.\w+(?::\w+)?", re.ASCII)
+"""A path that can be told from its fix's name."""
 
 Attempt = Callable[[Subject, Sequence[str]], Verdict]
 """Tries a subject on the row's own server, with further invalid texts."""
@@ -81,6 +87,18 @@ def published_upgrade(row: Row) -> Iterator[Fix]:
             yield Fix("upgrade", f"vLLM {name} passes our cases of {said}: try it with --vllm {name}", False)
 
 
+def _stem(subject: Subject, folder: Path) -> str:
+    """A name that no other file's fix gets, in this run or another: the way to its file from beside the folder."""
+    source = Path(os.path.relpath(os.path.realpath(subject.file), folder.resolve().parent))
+    parents = () if source.parts[0] == ".." else source.parts[:-1]
+    words = (
+        re.sub(r"[^\w-]+", "-", part, flags=re.ASCII).strip("-") for part in (*parents, source.name + subject.place)
+    )
+    stem = "--".join(words)
+    is_faithful = _PLAIN_PATH.fullmatch(source.as_posix()) and len(stem) <= _MAX_STEM
+    return stem if is_faithful else f"{stem[-_MAX_STEM:]}-{digest(source.as_posix())[:8]}".lstrip("-")
+
+
 def files_for(rows: Sequence[Row], folder: Path) -> dict[Path, str]:
     """What ``--fix`` writes: each rewritten schema, or the whole request if the user's was one. Rows learn the path."""
     files: dict[Path, str] = {}
@@ -88,10 +106,8 @@ def files_for(rows: Sequence[Row], folder: Path) -> dict[Path, str]:
         if changed := {fix.tool or "": fix.schema for fix in row.fixes if fix.kind == "schema"}:
             fixed = _with_schemas(row.subject, changed)
             value = fixed.request.body if fixed.request and not fixed.tool else next(iter(changed.values()))
-            stem = re.sub(r"[^\w-]+", "-", Path(row.subject.file).name + row.subject.place, flags=re.ASCII).strip("-")[
-                :150
-            ]
-            names = (f"{stem}{f'-{count}' * (count > 1)}{FIXED_SUFFIX}" for count in range(1, len(files) + 2))
+            stem = _stem(row.subject, folder)
+            names = (f"{stem}{f'-{count}' if count > 1 else ''}{FIXED_SUFFIX}" for count in range(1, len(files) + 2))
             path = next(folder / name for name in names if folder / name not in files)
             files[path] = json.dumps(value, indent=2, ensure_ascii=False) + "\n"
             row.fixes = [replace(fix, path=str(path)) if fix.kind == "schema" else fix for fix in row.fixes]

@@ -6,15 +6,16 @@ from typing import Any
 
 from ..judges import formats
 from ..judges.subschemas import APPLICATORS, DEFINITIONS
-from ..schemas.shapes import HINTS, TYPES
+from ..schemas.dialects import LIMITING
+from ..schemas.shapes import TYPES
 from ..util.json_data import dig, items, members
 
-KEYWORDS = {"$ref", "$dynamicRef", "const", "enum", "type"}.union(APPLICATORS, *HINTS.values()).difference(DEFINITIONS)
+KEYWORDS = {"$ref", "$dynamicRef", *LIMITING}
 """Those that constrain a value."""
 NOTES = {"$comment", "$id", "$schema", "description", "title"}
 _VOCABULARY = {
     *KEYWORDS, *NOTES, *DEFINITIONS, "contentEncoding", "contentMediaType", "contentSchema", "default", "deprecated",
-    "discriminator", "example", "examples", "maxContains", "minContains", "nullable", "readOnly", "writeOnly",
+    "discriminator", "example", "examples", "nullable", "readOnly", "writeOnly",
 }  # fmt: skip
 
 _SECRET_NAME = re.compile(

@@ -72,10 +72,72 @@ def test_each_rule(schema, expected, narrows):
         {"type": "string", "not": {"$ref": "#/$defs/a"}, "$defs": {"a": {"pattern": "a"}}},
         {"allOf": [{"properties": {"a": True}}], "unevaluatedProperties": False},
         {"type": "text"},
+        {
+            "$schema": "http://json-schema.org/draft-07/schema#",
+            "not": {"$ref": "#/$defs/a", "maximum": 1},
+            "$defs": {"a": INTEGER},
+        },
     ],
 )
 def test_what_no_rule_covers_gets_no_rewrite(schema):
     assert list(rewriting.unchecked(schema)) == []
+
+
+def every(schema):
+    found = list(rewriting.rewrites(schema))
+    assert found
+    return found
+
+
+@pytest.mark.parametrize(
+    "dialect",
+    [
+        {"$schema": "http://json-schema.org/draft-07/schema#"},
+        {"$schema": "http://json-schema.org/draft-04/schema#"},
+        {"items": [BOOLEAN]},
+    ],
+)
+def test_a_keyword_beside_a_reference_is_kept_in_an_old_draft_and_the_fix_says_so(dialect):
+    members = {"b": {"$ref": "#/definitions/n", "maximum": 3}, "c": {"minLength": 1}}
+    for rewrite in every({**dialect, "type": "object", "properties": members, "definitions": {"n": INTEGER}}):
+        assert [verdict("json", rewrite.schema, f'{{"b": {n}}}').valid for n in (3, 4, 1.5)] == [True, False, False]
+        assert "#/properties/b keeps to its maximum" in rewrite.narrows[0]
+
+
+SET = {"type": "array", "uniqueItems": True}
+ONE, TWO = {"const": 1, "description": "is low"}, {"const": 2, "title": "is high"}
+WORDED = {"$defs": {"n": {**INTEGER, "enum": [1, 2], "description": "is a level", "examples": [1]}}}
+
+
+@pytest.mark.parametrize(
+    ("schema", "description"),
+    [
+        ({**SET, "items": {"$ref": "#/$defs/n"}, "description": "are many", **WORDED}, "are many\nis a level"),
+        ({"$ref": "#/$defs/n", "maximum": 1, "description": "is own", **WORDED}, "is own\nis a level"),
+        ({**INTEGER, "anyOf": [ONE, TWO]}, "1: is low\n2: is high"),
+        ({"allOf": [{**INTEGER, "description": "is"}, {"minimum": 1, "description": "is more"}]}, "is\nis more"),
+        ({**INTEGER, "enum": [1, 2], "not": ONE}, None),
+    ],
+)
+def test_the_descriptions_of_merged_parts_are_kept_and_other_losses_are_named(schema, description):
+    rewrite = every(schema)[-1]
+    assert rewrite.schema.get("description") == description
+    assert ("leave out the examples of the parts of #" in rewrite.steps) == ("items" in schema)
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        {**SET, "items": {"enum": ["a", "b"]}},
+        {**INTEGER, "minimum": 0, "maximum": 10, "multipleOf": 5},
+        {**INTEGER, "allOf": [{"minimum": 1}]},
+        {"type": "string"},
+    ],
+)
+def test_a_rewrite_keeps_the_null_that_nullable_allows(node):
+    for rewrite in every({"type": "object", "properties": {"a": {**node, "nullable": True}}}):
+        assert verdict("json", rewrite.schema, '{"a": null}').valid is True
+        assert "nullable" not in json.dumps(rewrite.schema)
 
 
 def test_the_judges_stop_a_rule_that_widens_or_loses_values(monkeypatch):

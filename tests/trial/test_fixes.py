@@ -11,8 +11,13 @@ import pytest
 from pydantic import BaseModel, Field
 
 from guidecheck import api
+from guidecheck.constraints import Constraint, Kind, Verdict
 from guidecheck.install.opening import Opened
+from guidecheck.outcomes import Outcome
+from guidecheck.schemas import plan
 from guidecheck.trial import fixes, session
+from guidecheck.trial.results import Fix, Row
+from guidecheck.trial.subject import Subject
 
 from ..fake_cell import FakeCell, exact, forgetting
 from .test_command import ORDER, REFUSED, UPGRADE, run  # noqa: F401
@@ -41,6 +46,38 @@ def test_a_request_is_written_whole(run):
     body = {"prompt": "hi", "seed": 1, "structured_outputs": {"json": STEPS}}
     run(FakeCell({"auto": forgetting("multipleOf")}), "--fix", "out", given=body)
     assert json.loads(Path("out/a-json.fixed.json").read_text()) == {**body, "structured_outputs": {"json": LISTED}}
+
+
+def test_a_fix_replaces_only_the_fix_of_its_own_file(tmp_path, monkeypatch):
+    def path_for(name, inside="."):
+        monkeypatch.chdir(tmp_path / inside)
+        row = Row(Subject(name, Constraint(Kind.JSON, STEPS)), Verdict(Outcome.LEAKS))
+        row.fixes = [Fix("schema", "", True, LISTED)]
+        (path,) = fixes.files_for([row], tmp_path / "out")
+        assert path.parent == tmp_path / "out"
+        return path.name
+
+    (tmp_path / "a").mkdir()
+    names = ["b.json", "a/b.json", "c/b.json", "a-b.json", "a.b.json", "a b.json", "a--b.json", "../b.json"]
+    names += ["é.json", "è.json", f"a/{'b' * 200}.json", f"c/{'b' * 200}.json"]
+    assert len({path_for(name) for name in names}) == len(names)
+    assert path_for("b.json", inside="a") == path_for("a/b.json") == "a--b-json.fixed.json"
+
+
+def test_a_nullable_that_the_server_blocks_is_too_strict_and_has_a_fix(run):
+    cell = FakeCell({"auto": forgetting("nullable")})
+    given = {"openapi": "3.0.3", "components": {"schemas": {"A": {"type": "boolean", "nullable": True}}}}
+    code, (result,) = run(cell, "--json", "--backend", "auto", given=given)
+    assert (code, result["outcome"], result["keyword"]) == (1, "too-strict", "nullable")
+    assert result["fixes"][0]["schema"] == {"type": ["boolean", "null"]}
+    code, (result,) = run(cell, "--json", "--backend", "auto", given={**given, "openapi": "3.1.0"})
+    assert (code, "null was not tried" in result["notes"][0]) == (0, True)
+
+
+def test_a_schema_with_a_place_left_out_is_not_enforced(run, monkeypatch):
+    monkeypatch.setattr(plan, "MAX_STRINGS", 3)
+    code, (result,) = run(FakeCell({"auto": exact}), "--json")
+    assert (code, result["outcome"], "raise --effort" in result["detail"]) == (2, "inconclusive", True)
 
 
 def test_the_best_backend_is_tried_on_the_whole_set_and_says_what_it_breaks(run):

@@ -1,7 +1,7 @@
 """Other ways to write a JSON Schema, which a backend may enforce where it fails on the original.
 
-A rewrite accepts nothing that the original rejects. It narrows in one way only: by stating a type that the schema's
-keywords describe.
+A rewrite accepts nothing that the original rejects. It narrows in two ways only: by stating a type that the schema's
+keywords describe, and by applying those that an old draft ignores beside ``$ref``.
 """
 
 import json
@@ -51,7 +51,7 @@ def unchecked(schema: Any) -> Iterator[Rewrite]:
 
 def _agrees(old: Any, new: Any) -> bool:
     """Whether the judges bear a rewrite out, on the valid strings and near misses of both schemas."""
-    before, after = (plan.make("json", schema, 2) for schema in (old, new))
+    before, after = (plan.make("json", schema, 2, nullable=True) for schema in (old, new))
 
     def judged(schema: Any, examples: list[plan.Example]) -> set[bool | None]:
         return {judges.verdict("json", schema, COMPACT.spell(each.value)).valid for each in examples}

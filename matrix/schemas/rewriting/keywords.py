@@ -2,7 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from ..shapes import HINTS, TYPES
+from ..dialects import LIMITING
+from ..shapes import TYPES
 
 Node = dict[str, Any]
 
@@ -10,9 +11,9 @@ COMBINING = {
     "$ref", "allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependencies", "dependentRequired",
     "dependentSchemas",
 }  # fmt: skip
-ASSERTING = {"type", "enum", "const", "additionalItems", "minContains", "maxContains"}.union(
-    *HINTS.values()
-) | COMBINING
+ASSERTING = LIMITING | COMBINING
+TURNING = ("not", "if", "oneOf", "contains")
+"""Narrowing what is under these could widen the whole."""
 
 
 class Cannot(Exception):

@@ -5,14 +5,15 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from jsonschema import Draft201909Validator, Draft202012Validator
+from jsonschema import Draft202012Validator
 
 from ... import judges
 from ...judges.base import Deadline
 from ...judges.schemas import SchemaJudge
 from ...judges.subschemas import DEFINITIONS, subschemas, with_children
+from .. import dialects
 from ..shapes import resolve
-from .keywords import Cannot, Node, Step, notes
+from .keywords import TURNING, Cannot, Node, Step
 
 PREFIX = "#/$defs/"
 _PLACES = {*DEFINITIONS, "$anchor", "$dynamicAnchor", "$id", "$schema"}
@@ -38,14 +39,31 @@ class Document:
             raise Cannot
         if len(set(anchors)) < len(anchors):
             raise Cannot
-        self._schema, self.is_recent = schema, draft in (Draft202012Validator, Draft201909Validator)
+        self.steps: list[Step] = []
+        self._schema, self.is_recent = self._as_meant(schema), dialects.is_recent(draft)
         self._names: dict[int, str] = {}
         self.header = {"$schema": draft.META_SCHEMA["$schema"]} if draft is not Draft202012Validator else {}
         self.header |= {key: schema[key] for key in ("$schema",) if key in schema and not self.header}
         self.definitions: dict[str, Any] = {}
-        self.steps: list[Step] = []
-        self.root = self._plain(schema)
+        self.root = self._plain(self._schema)
         self._patterns = SchemaJudge("{}")
+
+    def _as_meant(self, schema: Node) -> Any:
+        """What its author wrote counts, whatever the dialect: a server may be enforcing it today."""
+        meant, typed, untyped = dialects.with_null(schema)
+        meant, ignored = dialects.with_neighbours(meant)
+        nodes = list(subschemas(meant))
+        if ignored and any(node.keys() & TURNING for node in nodes):
+            raise Cannot
+        for node in nodes:
+            node.pop("nullable", None)
+        self.steps += (Step(f"write nullable as the type null at {where}") for where in typed)
+        self.steps += (Step(f"drop nullable at {where}, where it has no effect without a type") for where in untyped)
+        for where, keywords in ignored.items():
+            words = " and ".join(keywords)
+            narrows = f"{where} keeps to its {words}, which this draft ignores beside $ref"
+            self.steps.append(Step(f"keep {words} beside $ref at {where}", narrows))
+        return meant
 
     def _plain(self, node: Any, _: object = None) -> Any:
         if not isinstance(node, dict):
@@ -58,8 +76,7 @@ class Document:
             return with_children(own, self._plain)
         if (not given.startswith("#/") and given != "#") or "$ref" not in node:
             self.steps.append(Step(f"point straight at {given}"))
-        own = with_children(own if self.is_recent else notes(own), self._plain)  # older drafts ignore its neighbours
-        return {**own, "$ref": PREFIX + self._name(given)}
+        return {**with_children(own, self._plain), "$ref": PREFIX + self._name(given)}
 
     def _name(self, reference: str) -> str:
         target = resolve(self._schema, reference)

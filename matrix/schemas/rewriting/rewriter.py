@@ -8,8 +8,8 @@ from typing import Any
 
 from ...judges.subschemas import pointer_to, subschemas, with_children
 from ..shapes import HINTS
-from . import tidying, values
-from .keywords import COMBINING, Cannot, Node, Step, as_type, asserted, notes, stated_types, type_of
+from . import tidying, values, wording
+from .keywords import COMBINING, TURNING, Cannot, Node, Step, as_type, asserted, notes, stated_types, type_of
 from .merging import merged
 from .negation import conditions, is_exclusion, negated
 from .references import PREFIX, Document, names_in
@@ -18,8 +18,7 @@ MAX_CASES, MAX_WORK = 32, 3000
 """The most branches for one value, and for a whole schema the most nodes that are unfolded."""
 _LISTED_FOR = {"multipleOf", "uniqueItems", "contains"}
 _INWARDS = ("properties", "additionalProperties", "patternProperties", "items", "prefixItems", "anyOf")
-"""Narrowing what is under these can only narrow the whole. Under ``not``, ``if`` or ``oneOf`` it could widen it."""
-_TURNING = ("not", "if", "oneOf", "contains")
+"""Narrowing what is under these can only narrow the whole."""
 
 
 class Level(IntEnum):
@@ -64,7 +63,7 @@ class Rewriter:
         while waiting := [name for name in names_in([root, *done.values()]) if name not in done]:
             name, self.steps = waiting[0], steps.setdefault(waiting[0], [])
             done[name] = self._node(given[name], PREFIX + name, frozenset([name]))
-        turned = [node.get(keyword) for node in subschemas([root, *done.values()]) for keyword in _TURNING]
+        turned = [node.get(keyword) for node in subschemas([root, *done.values()]) for keyword in TURNING]
         kept: dict[str, Any] = {}
         while waiting := [name for name in names_in([turned, *kept.values()]) if name not in kept]:
             kept[waiting[0]] = given[waiting[0]]
@@ -80,10 +79,15 @@ class Rewriter:
                 known = len(self.steps)
                 try:
                     self.steps.append(Step(f"{done} at {where}"))
-                    return self._unfolded(node, where, trail)
+                    return self._worded(node, self._unfolded(node, where, trail), where)
                 except Cannot:
                     del self.steps[known:]
         return self._plain(node, where, trail)
+
+    def _worded(self, old: Node, new: Any, where: str) -> Any:
+        new, lost = wording.kept(old, new, self.document.definitions)
+        self.steps += [Step(f"leave out the {' and '.join(lost)} of the parts of {where}")] if lost else []
+        return new
 
     def _as_union(self, node: Node, where: str, trail: frozenset[str]) -> Node:
         if "oneOf" not in node or "anyOf" in node or not self._are_disjoint(node["oneOf"], trail):
@@ -128,7 +132,7 @@ class Rewriter:
             with contextlib.suppress(Cannot):
                 listed = self.document.accepts(node, values.candidates(node, self.document.definitions))
                 self.steps.append(Step(f"list the {len(listed)} values at {where}"))
-                return {**notes(node), **values.listing(listed)} if listed else False
+                return self._worded(node, {**notes(node), **values.listing(listed)} if listed else False, where)
 
         def inner(child: Any, path: tuple[str, ...]) -> Any:
             stands_alone = path[0] != "anyOf" or asserted(node) == {"anyOf"}

@@ -12,23 +12,36 @@ import typer
 from ..cells import native_arch
 from ..diagnose import gpus
 from ..errors import EXIT_USAGE, UsageError
-from ..recommend import FEATURES, Advice, Need, recommend
+from ..probe_table import Probe
+from ..recommend import Advice, Choice, Need, recommend
+from ..results.demand import FEATURES, Demand
 from ..results.digest import shipped
 from ..util.terminal import show_json, show_page
 
 _CPU_ARCHS = ("x86_64", "aarch64")
 
 
+def _commands(*lines: str) -> str:
+    return textwrap.indent("\n".join(lines), "    ")
+
+
+def _alternative(other: Choice, choice: Choice | None) -> list[str]:
+    is_installed = choice is not None and other.install.startswith(choice.install)
+    install = other.install.removeprefix(choice.install).strip() if choice and is_installed else other.install
+    said = " ".join(filter(None, (f"Or {other.backend}.", other.why, other.caveat)))
+    return [said, _commands(*filter(None, (install, other.serve)))]
+
+
 def _as_text(advice: Advice, date: str | None) -> str:
-    parts = ["No release in the results meets this need."]
+    parts = ["No release in the results meets this need with a backend of its own."]
     if choice := advice.choice:
+        field = [f"Send constraints as {choice.request_field}."] if choice.request_field else []
         parts = [
             f"vLLM {choice.vllm}, engine {choice.engine}, backend {choice.backend}. Evidence: {choice.evidence}.",
-            textwrap.indent(f"{choice.install}\n{choice.serve}", "    "),
-            "\n".join(
-                [*choice.notes, *([f"Send constraints as {choice.request_field}."] if choice.request_field else [])]
-            ),
+            _commands(choice.install, choice.serve),
+            "\n".join([*choice.notes, *field]),
         ]
+    parts += (part for other in advice.alternatives for part in _alternative(other, choice))
     lines = []
     for why, group in groupby(advice.passed_over, key=lambda item: item[1]):
         newest, *older = (name for name, _ in group)
@@ -42,8 +55,17 @@ def command(
     gpu: Annotated[
         str | None, typer.Option(help="A model or an architecture: V100, sm90, 8.6, MI300X, gfx942.")
     ] = None,
-    need: Annotated[str, typer.Option(help=f"Any of {', '.join(FEATURES)}, with commas.")] = "regex,json,cfg",
+    need: Annotated[
+        str | None,
+        typer.Option(
+            help=f"All that you will send, with commas: any of {', '.join(FEATURES)}. "
+            "By default regex, json and cfg, on a backend that breaks nothing else."
+        ),
+    ] = None,
     tool_parser: Annotated[str | None, typer.Option(metavar="NAME", help="Your model's. Adds tools to --need.")] = None,
+    reasoning_parser: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Your model's. Adds reasoning to --need.")
+    ] = None,
     python_version: Annotated[str | None, typer.Option(help="Such as 3.12.")] = None,
     cpu_arch: Annotated[str, typer.Option(help="The server's CPU: x86_64 or aarch64.")] = "x86_64",
     vllm: Annotated[str | None, typer.Option(help="Consider only this release.")] = None,
@@ -56,17 +78,19 @@ def command(
         raise UsageError(f"--python-version {python_version!r} is not of the form 3.12")
     if native_arch(cpu_arch) not in _CPU_ARCHS:
         raise UsageError(f"--cpu-arch {cpu_arch!r} is not one of {', '.join(_CPU_ARCHS)}")
-    features = tuple(dict.fromkeys(need.lower().replace(",", " ").split() + ["tools"] * bool(tool_parser)))
-    if not features:
+    named = list(Demand.features) if need is None else need.lower().replace(",", " ").split()
+    named += [probe for probe, parser in ((Probe.TOOLS, tool_parser), (Probe.REASONING, reasoning_parser)) if parser]
+    if not named:
         raise UsageError("--need names nothing", f"Give any of {', '.join(FEATURES)}.")
-    gpu_arch = None if gpu is None else gpus.architecture(gpu)
     wanted = Need(
-        gpu_arch,
-        features,
-        python[1] if python else None,
-        native_arch(cpu_arch),
-        vllm and vllm.removeprefix("v"),
-        tool_parser,
+        features=tuple(dict.fromkeys(named)),
+        only=need is not None,
+        tool_parser=tool_parser,
+        reasoning_parser=reasoning_parser,
+        gpu_arch=None if gpu is None else gpus.architecture(gpu),
+        python=python[1] if python else None,
+        cpu_arch=native_arch(cpu_arch),
+        vllm=vllm and vllm.removeprefix("v"),
     )
     if results is None:
         digest = shipped()
@@ -81,6 +105,7 @@ def command(
         answer = {
             "need": asdict(wanted),
             "recommendation": choice,
+            "alternatives": list(map(asdict, advice.alternatives)),
             "passed_over": passed_over,
             "data_date": digest.date,
         }

@@ -13,6 +13,7 @@ from .backends import REFERENCE, BackendOption
 from .flags import split
 
 _SERVE_COMMAND_SINCE = Version("0.5.2")
+_REFERENCE_ENFORCES_TOOLS_SINCE = Version("0.17")
 
 
 class Frontend(StrEnum):
@@ -82,6 +83,11 @@ class Setup:
     def calling(self, parser: str) -> "Setup":
         """The same setup, serving tool calls with a parser."""
         return replace(self, tool_parser=parser, auto_tools=True)
+
+    def enforcing_tools(self, release: Version | None) -> "Setup":
+        """The same setup, with the flag that guiderail needs on an older release to enforce tool calls."""
+        is_old = release is not None and Version(release.base_version) < _REFERENCE_ENFORCES_TOOLS_SINCE
+        return self.adding("--enforce-all") if is_old and self.backend == REFERENCE else self
 
     def words(self, option: BackendOption | None = None) -> tuple[str, ...]:
         """The server's flags. They choose the backend only with the release's ``option``, and never guiderail."""

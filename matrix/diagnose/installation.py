@@ -8,24 +8,13 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from ..constraints.fields import NEW_FIELDS_SINCE
-from ..records import version_order
 from ..results.digest import Digest
-from ..results.release import Release, Server
+from ..results.release import Release
+from ..results.server import ServerResults
 from .logs.facts import Facts, Trust, parse_requirement, parse_version
 from .stack import PLATFORM_PLUGINS, backend_package
 
-NEW_FLAGS = NEW_FIELDS_SINCE
-"""From here on the backend is chosen with ``--structured-outputs-config``."""
 _DEVICE_PACKAGES = ("torch", "triton", "xformers", "flashinfer", "nvidia")
-
-
-def backend_flag(backend: str, vllm: Version | None) -> str:
-    """The server flag that chooses a backend. Both forms, when the release is not known."""
-    old, new = f"--guided-decoding-backend {backend}", f"""--structured-outputs-config '{{"backend": "{backend}"}}'"""
-    if vllm is None:
-        return f"{new}  # vLLM {NEW_FLAGS} and later\n{old}  # before that"
-    return new if Version(vllm.base_version) >= NEW_FLAGS else old
 
 
 @lru_cache(maxsize=256)
@@ -58,13 +47,6 @@ class Installation:
         version = self.facts.version("vllm", Trust.PROSE)
         return None if version is None or (version.is_devrelease and version.release[:2] <= (0, 1)) else version
 
-    def switching(self, backend: str, fix: str) -> str:
-        """A fix that chooses a backend, with what that breaks on this release, or else on the newest."""
-        release = self.release or max(
-            self.digest.releases.values(), key=lambda it: version_order(it.name), default=None
-        )
-        return "\n".join(filter(None, (fix, release.cost_of(backend) if release else "")))
-
     @cached_property
     def neighbours(self) -> list[Release]:
         """The release itself, or the two between which a development build lies."""
@@ -83,15 +65,9 @@ class Installation:
         return self.neighbours[0] if len(self.neighbours) == 1 else None
 
     @property
-    def server(self) -> Server | None:
+    def server(self) -> ServerResults | None:
         """The matrix's server with the engine and backend in use, or else the release's default."""
-        engine, backend = self.facts.get("engine"), self.facts.get("backend")
-        suited = (
-            server
-            for server in (self.release.working() if self.release else ())
-            if engine in (None, server.engine) and (server.backend == backend if backend else server.default)
-        )
-        return next(suited, None)
+        return self.release and self.release.server(self.facts.get("backend"), self.facts.get("engine"))
 
     @property
     def cpu_arch(self) -> str:

@@ -9,7 +9,7 @@ import typer
 from .. import records, store
 from ..errors import EXIT_FOUND, EXIT_USAGE, GuidecheckError, UsageError
 from ..results.digest import PATH, Digest
-from ..results.release import summarise
+from ..results.release import by_release
 from ..util.files import write_atomic
 from ..util.terminal import say
 from ..util.text import read_text
@@ -40,7 +40,7 @@ def build(results: Path) -> Digest:
     date = max(found, key=lambda record: record.instant).date[:10] if found else None
     outcomes = read_outcomes(folder / "reproduce")
     reproduced = {rule: item["remedy"] for rule, item in outcomes.items() if item["outcome"] == "reproduced"}
-    return Digest(date, summarise(found, environments), reproduced)
+    return Digest(date, by_release(found, environments), reproduced)
 
 
 def main(

@@ -50,7 +50,7 @@ def _unmended(here: Installation) -> Iterator[Finding]:
     working = here.release.working() if here.release and here.facts.version("vllm") else []
     if here.release is None or not working or working[0].install != "mended":
         return
-    environment = here.release.environments.get(working[0].environment, {})
+    environment = here.release.environment_of(working[0])
     for item in map(parse_requirement, environment.get("requirements", ())):
         version = here.facts.version(item.name) if item.name not in ("vllm", "setuptools") else None
         if version is not None and not item.specifier.contains(version, prereleases=True):
@@ -97,5 +97,5 @@ def matrix_notes(here: Installation) -> list[str]:
         return []
     where = f"In the matrix, vLLM {here.release.name} with {server.engine} {server.backend}"
     seen = {f"failed these probes: {server.risks}": server.risks}
-    seen[f"answered HTTP 200 to `{server.ignored_fields}` without applying it"] = server.ignored_fields
+    seen |= {f"answered HTTP 200 to `{family}` without applying it": family for family in server.ignored_fields}
     return [f"{where} {what}." for what, happened in seen.items() if happened]

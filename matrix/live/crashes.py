@@ -1,15 +1,14 @@
 """The requests that have killed a server in the published results, so that none like them is sent to a user's."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
 from packaging.version import Version
 
 from ..constraints import corpus
-from ..records import version_order
 from ..results.digest import shipped
-from ..results.release import Release
+from ..results.release import speaking_for
 from . import features as named
 
 _GRAMMARS = [{named.GRAMMAR}, {named.ONE_WORD_GRAMMAR}]
@@ -46,20 +45,9 @@ def _blamed(name: str) -> list[set[str]]:
     return cases or _SENT.get(name) or _SENT.get(probe) or [set()]
 
 
-def _speaking_for(version: Version | None, releases: Mapping[str, Release]) -> list[Release]:
-    """The release itself if it was served, else the nearest on each side. An unknown one could be any."""
-    served = {version_order(name)[0]: it for name, it in releases.items() if it.servers or it.crashes}
-    if version is None:
-        return list(served.values())
-    public = Version(version.public)
-    older = max((it for it in served if it <= public), default=None)
-    newer = min((it for it in served if it >= public), default=None)
-    return [served[it] for it in dict.fromkeys((older, newer)) if it]
-
-
 def possible(version: Version | None, backend: str | None) -> Iterator[Crash]:
     """The published crashes of every server that this one could be."""
-    for release in _speaking_for(version, shipped().releases):
+    for release in speaking_for(version, shipped().releases):
         is_known = any(server.backend == backend for server in release.servers)
         for name, killers in release.crashes.items():
             if name == backend or not is_known:

@@ -11,8 +11,8 @@ from ..diagnose import KnownFailure, diagnose_text, rules, stack
 from ..diagnose.findings import IN_SERVER_LOG, UNKNOWN, Finding
 from ..outcomes import Outcome
 from ..records import KEY_FIELDS, Record
+from ..results.platform import is_substitute
 from ..results.queries import exactly
-from ..results.subjects import is_substitute
 from ..store import Results
 from ..util.grouping import grouped
 from ..util.scrub import without_noise

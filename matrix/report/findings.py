@@ -9,7 +9,10 @@ from ..deployment import REFERENCE
 from ..outcomes import Evidence, Outcome
 from ..probe_table import Probe
 from ..records import Record, calibration
-from ..results.subjects import NEEDS, SUBSTITUTES, Server, Subject, is_substitute, main_line, subjects
+from ..results.platform import NEEDS, SUBSTITUTES, is_substitute
+from ..results.ranking import Tally
+from ..results.server import ServerResults, killers
+from ..results.subjects import Subject, main_line, subjects
 from ..util.grouping import grouped
 from .tables import marks, own_worker, words
 from .tables.cells import install_cell, probe_cell
@@ -73,9 +76,9 @@ def _ignored_fields(line: Sequence[Subject]) -> Iterator[Finding]:
 
 
 def _leaks(line: Sequence[Subject]) -> Iterator[Finding]:
-    def tally(server: Server) -> tuple[int, int, int]:
-        judged = [outcome for outcome in server.cases.values() if outcome.is_verdict]
-        return sum(outcome.is_silent for outcome in judged), judged.count(Outcome.PASS), len(judged)
+    def tally(server: ServerResults) -> tuple[int, int, int]:
+        found = Tally.of(server.cases.values())
+        return found.silent, found.passed, found.judged
 
     for subject in line:
         if subject.default and (counts := tally(subject.default))[2]:
@@ -95,7 +98,7 @@ def _leaks(line: Sequence[Subject]) -> Iterator[Finding]:
 
 
 def _parsers(line: Sequence[Subject]) -> Iterator[Finding]:
-    def tally(server: Server) -> tuple[int, int]:
+    def tally(server: ServerResults) -> tuple[int, int]:
         outcomes = ([case["outcome"] for case in it.cases.values()] for it in server.probes.get(Probe.TOOLS, ()))
         judged = [own for own in outcomes if any(it == Outcome.PASS or it.is_fault for it in own)]
         return sum(any(it.is_silent for it in own) for own in judged), len(judged)
@@ -138,10 +141,7 @@ def _installs(line: Sequence[Subject]) -> Iterator[Finding]:
 
 
 def _crashes(line: Sequence[Subject]) -> Iterator[Finding]:
-    def killed(record: Record) -> bool:
-        return record.probe not in ("serve", "offline", "logits-processor") and record.outcome == Outcome.CRASH
-
-    if found := set(_where(line, killed)):
+    if found := set(_where(line, lambda record: bool(killers(record)))):
         served = [subject.vllm for subject in line if subject.servers]
         yield Finding(
             f"A request can kill the server on {len(found)} of the {len(served)} releases served.",
@@ -181,7 +181,7 @@ def _substitutes(records: Sequence[Record]) -> Iterator[Finding]:
             )
 
 
-def _main_words(server: Server) -> str:
+def _main_words(server: ServerResults) -> str:
     cells = {NEEDS[need]: cell.mark.word if (cell := probe_cell(server, need)) else "not run" for need in MAIN_NEEDS}
     return ", ".join(f"{name} {word}" for name, word in cells.items())
 

@@ -12,7 +12,9 @@ from .. import axes
 from ..constraints import corpus
 from ..diagnose import KnownFailure, known_failures
 from ..records import SCHEMA_PATH
-from ..results.subjects import NEEDS, Subject, backend_order, main_line, subjects, without_calibration
+from ..results.platform import NEEDS
+from ..results.server import backend_order
+from ..results.subjects import Subject, main_line, subjects, without_calibration
 from ..store import Results
 from ..util.grouping import grouped
 from . import failures, findings

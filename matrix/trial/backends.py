@@ -2,28 +2,36 @@
 
 from collections.abc import Mapping, Sequence
 
-from ..constraints import Fault
-from ..deployment import REFERENCE
-from ..diagnose.installation import backend_flag
+from ..constraints import Kind
+from ..deployment import REFERENCE, Setup
 from ..outcomes import Outcome
+from ..results import changes, ranking
+from ..results.demand import Demand
 from ..results.digest import shipped
 from .results import BestBackend, Fix, Row, version_of
 
-_SERVE_REFERENCE = "guiderail serve MODEL --enforce-all"
+
+def _has_tools(rows: Sequence[Row]) -> bool:
+    return any(row.subject.constraint and row.subject.constraint.kind == Kind.TOOLS for row in rows)
 
 
-def _flag(backend: str, release: str | None) -> str:
-    return _SERVE_REFERENCE if backend == REFERENCE else backend_flag(backend, version_of(release)).partition("  #")[0]
+def _flag(backend: str, rows: Sequence[Row]) -> str:
+    """What to type to serve those rows with a backend."""
+    setup, release = Setup(backend=backend), version_of(rows[0].vllm)
+    if backend == REFERENCE:
+        return (setup.enforcing_tools(release) if _has_tools(rows) else setup).command(release)
+    return " ".join(setup.shell_flags(release))
 
 
-def _cost(backend: str, release: str | None) -> str:
-    known = shipped().releases.get(release or "")
-    return known.cost_of(backend) if known else ""
+def _cost(backend: str, row: Row) -> str:
+    release = shipped().releases.get(row.vllm or "")
+    return ranking.cost_of(release, release.server(backend, row.engine)) if release else ""
 
 
-def _gravity(faults: Sequence[Fault]) -> int:
-    """3 for a leak or no service at all, 2 for valid text stopped, 1 for a missed format."""
-    return 3 if not faults else 1 if faults[0].format_only else 3 if faults[0].outcome == Outcome.LEAKS else 2
+def likeliest_first(offered: Sequence[Setup], release: str) -> list[Setup]:
+    """Backends in the order in which to look for a better one: that of the published results."""
+    order = ranking.backends(version_of(release), shipped().releases, Demand(only=True))
+    return sorted(offered, key=lambda setup: [*order, setup.backend].index(setup.backend))
 
 
 def weigh(row: Row, other: Row) -> None:
@@ -31,25 +39,22 @@ def weigh(row: Row, other: Row) -> None:
     if other is row or not other.started or not row.is_mendable or other.backend is None:
         return
     row.also_tried[other.backend] = other.outcome
-    is_reference, is_lesser = other.backend == REFERENCE, _gravity(other.verdict.faults) < _gravity(row.verdict.faults)
+    is_reference, is_lesser = other.backend == REFERENCE, ranking.is_lesser(other.verdict.faults, row.verdict.faults)
     if other.outcome == Outcome.PASS:
         row.enforced_by.append(other.backend)
-        how = f"{'serve with' if is_reference else 'start vLLM with'} {_flag(other.backend, row.vllm)}"
+        how = f"{'serve with' if is_reference else 'start vLLM with'} {_flag(other.backend, [row])}"
         row.fixes.append(Fix("guiderail" if is_reference else "flag", how, True))
     elif other.outcome in (Outcome.LEAKS, Outcome.TOO_STRICT) and is_lesser and not is_reference:
         row.mended_by.append(other.backend)
     else:
         return
-    row.caveats += filter(None, [_cost(other.backend, row.vllm)])
+    row.caveats += filter(None, [_cost(other.backend, other)])
 
 
 def _breaks(own: Sequence[Row], other: Sequence[Row]) -> list[Row]:
-    pairs = zip(own, other, strict=True)
-    return [
-        new
-        for old, new in pairs
-        if old.judged and not old.outcome.is_fault and new.outcome not in (old.outcome, Outcome.PASS)
-    ]
+    """The other backend's rows of sound subjects that get worse there, or get no verdict."""
+    pairs = ((old, new) for old, new in zip(own, other, strict=True) if old.judged and not old.outcome.is_fault)
+    return [new for old, new in pairs if changes.kind_of(old.outcome, new.outcome) in (changes.ChangeKind.WORSE, None)]
 
 
 def settles(own: Sequence[Row], other: Sequence[Row]) -> bool:
@@ -59,18 +64,23 @@ def settles(own: Sequence[Row], other: Sequence[Row]) -> bool:
 
 
 def best(own: Sequence[Row], others: Mapping[str, Sequence[Row]]) -> BestBackend | None:
-    """The backend on which the most subjects pass, if that beats the user's own. A tie goes to the first tried."""
+    """The best backend of those on which more subjects pass than on the user's own. A tie goes to the first tried."""
 
     def passes(rows: Sequence[Row]) -> int:
         return sum(row.outcome == Outcome.PASS for row in rows)
 
-    name = max(others, key=lambda name: passes(others[name]), default=None)
-    if name is None or passes(others[name]) <= passes(own):
+    def outcomes(rows: Sequence[Row]) -> dict[int, Outcome]:
+        return {place: row.outcome for place, row in enumerate(rows)}
+
+    more = {name: outcomes(rows) for name, rows in others.items() if passes(rows) > passes(own)}
+    better = {name: tallies[0] for name, found in more.items() if (tallies := ranking.beating(found, outcomes(own)))}
+    name = max(better, key=lambda name: better[name].merit, default=None)
+    if name is None:
         return None
     rows, broken = others[name], _breaks(own, others[name])
     return BestBackend(
         backend=name,
-        flag=_flag(name, own[0].vllm),
+        flag=_flag(name, rows),
         passes=passes(rows),
         passes_now=passes(own),
         total=sum(row.subject.constraint is not None for row in own),
@@ -80,5 +90,5 @@ def best(own: Sequence[Row], others: Mapping[str, Sequence[Row]]) -> BestBackend
             for old, new in zip(own, rows, strict=True)
             if old.is_mendable and new.outcome != Outcome.PASS
         },
-        caveat=_cost(name, own[0].vllm),
+        caveat=_cost(name, rows[0]),
     )

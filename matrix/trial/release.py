@@ -114,8 +114,7 @@ class Release:
 
     def widen(self, table: dict[str, list[Row]], subjects: Sequence[Subject]) -> None:
         """Add the whole set's rows on further backends, until one settles every fault."""
-        # guidance first: it refuses what it cannot enforce, so it is the likeliest to settle the matter.
-        offered, chosen = sorted(self.offered(), key=lambda setup: setup.backend != "guidance"), list(table.values())
+        offered, chosen = backends.likeliest_first(self.offered(), self.version), list(table.values())
         for setup in (*offered, Setup(offered[0].engine, REFERENCE)):
             unsettled = [own for own in chosen if not any(backends.settles(own, other) for other in table.values())]
             could_differ = any(row.is_mendable and row.answered_by != setup.backend for own in unsettled for row in own)

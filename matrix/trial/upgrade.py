@@ -7,6 +7,7 @@ from typing import Any
 
 from ..constraints import Fault
 from ..outcomes import Outcome
+from ..results import changes
 from .results import Row
 
 
@@ -52,35 +53,10 @@ class Change:
         }
 
 
-def _added(old: Row, new: Row) -> Fault | None:
-    """The worst of ``new``'s faults that ``old`` does not have."""
-    before = {fault.place for fault in old.verdict.faults}
-    nothing_passed = (Outcome.TOO_STRICT, None, None) in before
-    for fault in new.verdict.faults:
-        if fault.place not in before and not (nothing_passed and fault.outcome == Outcome.TOO_STRICT):
-            return fault
-    return None
-
-
-def _worse(old: Row, new: Row) -> bool:
-    if old.outcome == Outcome.REFUSED:  # safe, if useless: only a wrong answer or a sick server is worse
-        return new.outcome not in (Outcome.PASS, Outcome.TOO_STRICT, Outcome.REFUSED)
-    if old.outcome == Outcome.ABSENT and old.verdict.data.get("tried"):  # unconstrained calls, which came back whole
-        return new.outcome.is_fault
-    if not old.outcome.is_served:
-        return new.outcome == Outcome.CRASH != old.outcome
-    if not new.outcome.is_served or new.outcome == Outcome.IGNORED:
-        return new.outcome != old.outcome
-    return old.outcome != Outcome.IGNORED and _added(old, new) is not None
-
-
 def between(old: Row, new: Row) -> Change:
-    """How one constraint's row changed."""
-    if not old.judged or not new.outcome.is_verdict:
-        return Change("unknown", old, new)
-    if _worse(old, new):
-        return Change("regression", old, new, _added(old, new))
-    return Change("fix" if new.outcome.is_served and _worse(new, old) else "same", old, new)
+    """How one constraint's row changed. One that fails on both, and is no worse, counts as the same."""
+    kind, fault = changes.between(old.verdict, new.verdict) if old.judged else (None, None)
+    return Change("same" if kind == changes.ChangeKind.OTHER else kind or "unknown", old, new, fault)
 
 
 def compare(releases: Sequence[Sequence[Row]]) -> list[Change]:

@@ -4,7 +4,7 @@ import json
 
 from guidecheck.diagnose import diagnosis_of
 from guidecheck.results.digest import Digest
-from guidecheck.results.release import summarise
+from guidecheck.results.release import by_release
 from tests.made_records import built
 
 SITE = "/opt/env/lib/python3.11/site-packages"
@@ -71,7 +71,7 @@ ENVIRONMENTS = {
 
 
 def digest_of(records):
-    return Digest("2026-01-02", summarise(records, ENVIRONMENTS))
+    return Digest("2026-01-02", by_release(records, ENVIRONMENTS))
 
 
 DIGEST = digest_of(RECORDS)

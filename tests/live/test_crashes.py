@@ -14,6 +14,9 @@ from guidecheck.live import crashes
 from guidecheck.live.features import features, request_features
 from guidecheck.live.safety import objection
 from guidecheck.results.digest import shipped
+from guidecheck.results.release import by_release
+
+from ..report import samples
 
 PLAIN = (Kind.REGEX, Kind.JSON, Kind.CHOICE)
 CASES = {case.id: case.constraint for case in corpus.load()}
@@ -62,7 +65,7 @@ def test_the_plainest_canaries_reach_every_release_under_its_default_backend():
         for release in shipped().releases.values()
         for server in release.servers
         for kind in (Kind.REGEX, Kind.JSON)
-        if server.default
+        if server.is_default
         and objection(features(canaries.plain(kind, Random(0)).constraint), Version(release.name), server.backend)
     ]
     assert left_out == []
@@ -99,8 +102,9 @@ def test_only_what_is_like_a_crash_is_left_out(kind, constraint, version, is_sen
 
 
 def test_a_crash_of_an_unknown_probe_counts_against_every_request(monkeypatch):
-    newest = replace(shipped().releases["0.35.0"], crashes={"outlines": ["new-probe/case"]})
-    monkeypatch.setattr(crashes, "shipped", lambda: replace(shipped(), releases={newest.name: newest}))
+    killed = samples.record(backend="outlines", probe="new-probe", variant="case", outcome="crash")
+    releases = by_release([*samples.server("0.35.0", default=True), killed])
+    monkeypatch.setattr(crashes, "shipped", lambda: replace(shipped(), releases=releases))
     used = features(Constraint(Kind.REGEX, "a"))
     assert [bool(objection(used, Version("0.40.0"), name)) for name in (None, "outlines", "auto")] == [
         True,

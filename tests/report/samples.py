@@ -4,7 +4,7 @@ import json
 
 from guidecheck.cli import main
 from guidecheck.outcomes import worst
-from guidecheck.results.subjects import SUBSTITUTE
+from guidecheck.results.platform import SUBSTITUTE
 from guidecheck.util.digests import digest
 from tests.made_records import built
 

@@ -1,8 +1,8 @@
 """The picker's advice is `guidecheck recommend`'s."""
 
 from guidecheck import axes
-from guidecheck.recommend import summarise
 from guidecheck.report.search import advice
+from guidecheck.results.release import by_release
 
 from .samples import ENVIRONMENT, kernels, server
 
@@ -14,7 +14,7 @@ def test_asking_once_for_each_kind_of_gpu_loses_no_difference():
     found += server("0.8.2", "xgrammar", evidence="hardware", gpu_arch="sm89", environment="e")
     found += [kernels("0.8.2", arch, "absent" if arch == "sm120" else "pass", vendor=it) for arch, it in archs.items()]
     found += [kernels("0.8.2", "sm70", "broken", "prefill"), kernels("0.8.2", "sm100", "broken", "mask")]
-    release = summarise(found, {"e": ENVIRONMENT})["0.8.2"]
+    release = by_release(found, {"e": ENVIRONMENT})["0.8.2"]
     table = advice.table(release, list(archs), ["json"])
     given = {arch: table["answers"][place]["json"] for arch, place in table["places"].items()}
     assert given == {arch: advice.answer(release, arch, "json") for arch in ("", *archs)}

@@ -10,7 +10,8 @@ from guidecheck.records import merge
 from guidecheck.report import findings
 from guidecheck.report.output import terminal
 from guidecheck.report.tables import platforms, support
-from guidecheck.results.subjects import SUBSTITUTE, subjects
+from guidecheck.results.platform import SUBSTITUTE
+from guidecheck.results.subjects import subjects
 
 from .samples import kernels, run, server, step, write
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from guidecheck.outcomes import Outcome
 from guidecheck.report.output import markdown
 from guidecheck.report.tables import headline
 
@@ -35,7 +36,7 @@ def test_leaks_are_counted_among_the_judged_cases_with_guiderail_beside_them():
         (conformance([], {"a": "error", "b": "error"}), "fails", "0 of 2; 2 error"),
         (conformance(["a"], {"b": "not-run"}), "incomplete", "0 of 1"),
         (conformance([], {"a": "harness-error"}), "unknown", "harness error"),
-        (replace(conformance(["a"]), outcome="crash"), "partly", "0 of 1; crash"),
+        (replace(conformance(["a"]), outcome=Outcome.CRASH), "partly", "0 of 1; crash"),
     ],
 )
 def test_no_leak_is_a_pass_only_when_every_case_passed(cases, state, word):

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from guidecheck import axes
 from guidecheck.install.models import small
+from guidecheck.outcomes import Evidence, Outcome
 from guidecheck.records import merge
 from guidecheck.report import findings
 from guidecheck.report.tables import headline, own_worker, support
-from guidecheck.results.release import summarise
+from guidecheck.results.release import by_release
 from guidecheck.results.subjects import subjects, without_calibration
 
 from .samples import server
@@ -17,7 +18,7 @@ SMALL = small(axes.load().model)
 
 def both(release, **outcomes):
     twin = [replace(it, model=SMALL) for it in server(release, default=True) if it.backend]
-    own = [replace(it, evidence="emulated", outcome=outcomes.get(it.probe, it.outcome)) for it in twin]
+    own = [replace(it, evidence=Evidence.EMULATED, outcome=Outcome(outcomes.get(it.probe, it.outcome))) for it in twin]
     return [*server(release, default=True), *twin, *own]
 
 
@@ -68,7 +69,7 @@ def test_only_checks_with_two_verdicts_are_compared():
 
 
 def test_advice_takes_the_own_workers_fault_and_not_its_vocabulary():
-    releases = summarise(RECORDS)
+    releases = by_release(RECORDS)
     assert [set(it.of("json")) for name in ("0.35.0", "0.21.0") for it in releases[name].servers] == [
         {"pass"},
         {"error"},

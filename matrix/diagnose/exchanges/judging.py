@@ -8,9 +8,9 @@ from difflib import get_close_matches
 from ...constraints import Answer, Constraint, Doubt, Fault, Kind, Request, Verdict, answers_in, rule
 from ...constraints.fields import NEW_FIELDS_SINCE, OLD_FIELDS_GONE, in_other_era, is_read_by
 from ...outcomes import Outcome
-from .. import stack
+from .. import backends, stack
 from ..findings import Finding, with_commands
-from ..installation import Installation, backend_flag
+from ..installation import Installation
 from ..logs.facts import Trust
 from . import documents
 
@@ -71,17 +71,9 @@ def _leak(here: Installation, fault: Fault, evidence: tuple[str, ...]) -> Findin
         "Validate replies yourself, and see which backend enforces this constraint:",
         "guidecheck try REQUEST_FILE --vllm " + here.placeholders()["vllm"],
     )
-    if (
-        server
-        and here.release
-        and any(server.faults.get(name) in (Outcome.LEAKS, Outcome.IGNORED) for name in features)
-    ):
+    if server and here.release and any(server.faults[name].is_silent for name in features if name in server.faults):
         cause += f" In the matrix, vLLM {here.release.name} with {server.backend} let `{keyword}` be broken too."
-        for other in here.release.working():
-            if other.engine == server.engine and other.whole_corpus and not other.faults.keys() & set(features):
-                prose = f"There the {other.backend} backend passed every case of `{keyword}`:"
-                fix = here.switching(other.backend, with_commands(prose, backend_flag(other.backend, here.vllm)))
-                break
+        fix = backends.enforcing(here, keyword, features) or fix
     else:
         cause += " Backends skip some keywords without saying so."
     packages = tuple(filter(None, (stack.backend_package(backend), "vllm")))
@@ -93,7 +85,7 @@ def _unconstrained(here: Installation, constraint: Constraint, evidence: tuple[s
     fix = with_commands("Test which fields the server enforces:", "guidecheck check --url URL")
     server = here.server
     probe = f"cfg/{constraint.kind}" if constraint.kind.is_grammar else constraint.kind
-    if server and here.release and {Outcome.IGNORED, Outcome.LEAKS} & set(server.of(probe)):
+    if server and here.release and any(outcome.is_silent for outcome in server.of(probe)):
         cause += f" In the matrix, vLLM {here.release.name} with {server.engine} {server.backend} did the same."
         fix = with_commands(
             "Find a release and backend that enforce it:", "guidecheck recommend --need " + probe.split("/")[-1]

@@ -1,26 +1,15 @@
-"""What got worse and what got better between two sets of records."""
+"""The verdicts that differ between two sets of records."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ...outcomes import Outcome
 from ...records import KEY_FIELDS, Record, merge
-from ...results.subjects import Platform
+from ...results.changes import ChangeKind, kind_of
+from ...results.platform import Platform
 from ..tables import words
 
-KINDS = {"regression": "Regressions", "fix": "Fixes", "change": "Other changes"}
-
-
-def kind_of(old: Outcome, new: Outcome) -> str | None:
-    """One of ``KINDS``, ``same``, or None when either side gave no verdict."""
-    if not old.is_verdict or not new.is_verdict:
-        return None
-    if old == new:
-        return "same"
-    if new == Outcome.PASS:
-        return "fix"
-    # A clean refusal is safe. Turning into a crash or a wrong answer makes it worse, though neither is a pass.
-    return "regression" if old == Outcome.PASS or (old == Outcome.REFUSED and new.is_fault) else "change"
+KINDS = {ChangeKind.WORSE: "Regressions", ChangeKind.BETTER: "Fixes", ChangeKind.OTHER: "Other changes"}
 
 
 def subject_name(record: Record) -> str:
@@ -42,7 +31,7 @@ def check_name(record: Record) -> str:
 class Change:
     """One verdict that differs. ``record`` is the new one, and ``case`` is set when only that case is meant."""
 
-    kind: str
+    kind: ChangeKind
     record: Record
     case: str | None
     old: Outcome
@@ -69,7 +58,7 @@ class Comparison:
     compared: int = 0
     unjudged: int = 0
 
-    def of_kind(self, kind: str) -> list[Change]:
+    def of_kind(self, kind: ChangeKind) -> list[Change]:
         """The changes of one kind."""
         return [change for change in self.changes if change.kind == kind]
 
@@ -107,7 +96,7 @@ def compare(old: Sequence[Record], new: Sequence[Record]) -> Comparison:
             kind = kind_of(was, now)
             found.compared += kind is not None
             found.unjudged += kind is None
-            if kind is not None and kind != "same":
+            if kind is not None and kind != ChangeKind.SAME:
                 found.changes.append(Change(kind, record, case, was, now, detail))
     found.unjudged += len(earlier)
     return found

@@ -4,16 +4,18 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
+from ...deployment import Frontend
 from ...outcomes import worst
 from ...records import Record
-from ...results.subjects import Server, Subject, variant_name
+from ...results.server import ServerResults, variant_name
+from ...results.subjects import Subject
 from ...util import junit
 from . import changes
 
 FORMAT = 1
 
 
-def _server(server: Server, feature_of: Mapping[str, str]) -> dict[str, object]:
+def _server(server: ServerResults, feature_of: Mapping[str, str]) -> dict[str, object]:
     features = {name: worst(outcomes) for name, outcomes in sorted(server.by_feature(feature_of).items())}
     return {
         "engine": server.engine or None,
@@ -32,6 +34,7 @@ def summary(subjects: Sequence[Subject], date: str, feature_of: Mapping[str, str
         {
             "vllm": subject.vllm,
             **{name: value or None for name, value in asdict(subject.platform).items() if name != "worker"},
+            "frontend": subject.platform.frontend or Frontend.PYTHON,
             "install": subject.install or None,
             "servers": [_server(server, feature_of) for server in subject.servers],
         }

@@ -2,7 +2,7 @@
 
 from ...outcomes import Evidence
 from ...records import Record
-from ...results.subjects import Platform
+from ...results.platform import Platform
 
 
 def command(record: Record) -> list[str]:

@@ -8,7 +8,10 @@ from typing import Any
 from ...constraints import Case, corpus
 from ...outcomes import WORST_FIRST, Evidence, Outcome
 from ...records import KEY_FIELDS, Record
-from ...results.subjects import UNLISTED, Platform, Subject, variant_name
+from ...results.changes import kind_of
+from ...results.platform import Platform
+from ...results.server import UNLISTED, variant_name
+from ...results.subjects import Subject
 from ...store import Results
 from ...util.digests import digest
 from ...util.grouping import grouped
@@ -47,7 +50,7 @@ def about(releases: Sequence[str]) -> dict[str, object]:
         "outcomes": marks.OUTCOME_MEANS,
         "severity": WORST_FIRST,
         "kinds": changes.KINDS,
-        "changes": {old: {new: changes.kind_of(old, new) for new in Outcome} for old in Outcome},
+        "changes": {old: {new: kind_of(old, new) for new in Outcome} for old in Outcome},
         "key": KEY_FIELDS,
         "stack": _SHOWN,
         "unlisted": UNLISTED,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ...diagnose.gpus import capability
 from ...outcomes import Outcome
-from ...recommend import Need, recommend
+from ...recommend import Choice, Need, recommend
 from ...results.release import Release
 from ...util.grouping import grouped
 
@@ -16,24 +16,27 @@ def cpu_beside(gpu_arch: str) -> str:
     return "aarch64" if gpu_arch in _JETSON else "x86_64"
 
 
-def answer(release: Release, gpu_arch: str, need: str) -> dict[str, str]:
-    """The server to use with its commands, or why there is none. An empty ``gpu_arch`` is any GPU."""
-    cpu_arch = cpu_beside(gpu_arch) if gpu_arch else max(server.cpu_arch for server in release.servers)
-    advice = recommend({release.name: release}, Need(gpu_arch or None, (need,), cpu_arch=cpu_arch, vllm=release.name))
-    if choice := advice.choice:
-        commands = {"install": choice.install, "serve": choice.serve}
-        return {
-            "server": f"{choice.engine} {choice.backend}".strip(),
-            **commands,
-            **({"caveat": choice.caveat} if choice.caveat else {}),
-        }
+def _commands(choice: Choice) -> dict[str, object]:
+    said = {"install": choice.install, "serve": choice.serve, "caveat": choice.caveat, "gain": choice.why}
+    return {"server": f"{choice.engine} {choice.backend}".strip(), **{name: it for name, it in said.items() if it}}
+
+
+def answer(release: Release, gpu_arch: str, need: str) -> dict[str, object]:
+    """The server to use with its commands, or why there is none. An empty ``gpu_arch`` is any GPU.
+
+    The picker asks for one kind of constraint, so it takes the server to be sent others too, and tool calls.
+    """
+    cpu_arch = cpu_beside(gpu_arch) if gpu_arch else max(server.platform.cpu_arch for server in release.servers)
+    advice = recommend({release.name: release}, Need(features=(need,), gpu_arch=gpu_arch or None, cpu_arch=cpu_arch))
+    if advice.choice:
+        return {**_commands(advice.choice), "others": list(map(_commands, advice.alternatives))}
     why = advice.passed_over[0][1]
     return {"why": why.removeprefix(f"{gpu_arch}: ").replace(gpu_arch, "this GPU") if gpu_arch else why}
 
 
 def _kind(release: Release, gpu_arch: str) -> tuple[object, ...]:
     """All that the advice depends on in a GPU. Asking once for each kind saves thousands of equal answers."""
-    if not gpu_arch or any(server.gpu_arch == gpu_arch for server in release.servers):
+    if not gpu_arch or any(server.platform.gpu_arch == gpu_arch for server in release.servers):
         return (gpu_arch,)
     found = (release.kernel(gpu_arch, name, cpu_beside(gpu_arch)) for name in ("binaries", "mask", "prefill"))
     kernels = (verdict and (verdict[0] if verdict[0] == Outcome.PASS else tuple(verdict)) for verdict in found)

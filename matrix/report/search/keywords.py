@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from ...outcomes import Outcome
 from ...results.queries import Query, exactly
-from ...results.subjects import Server, Subject
+from ...results.server import ServerResults
+from ...results.subjects import Subject
 from ...util.grouping import grouped
 from ..output.shards import page_of
 from ..tables import marks
@@ -36,10 +37,10 @@ class _Part:
     cases: Sequence[str]
     query: Query
 
-    def outcomes(self, server: Server) -> list[Outcome]:
+    def outcomes(self, server: ServerResults) -> list[Outcome]:
         return [server.cases[case] for case in self.cases if case in server.cases]
 
-    def cell(self, server: Server) -> Cell | None:
+    def cell(self, server: ServerResults) -> Cell | None:
         found = self.outcomes(server)
         return Cell(marks.of_outcomes(found, server.evidence, counted=True)) if found else None
 
@@ -56,7 +57,7 @@ def _over_releases(parts: Sequence[_Part], line: Sequence[Subject]) -> Grid:
 
 
 def _answer(title: str, names: Sequence[str], parts: Sequence[_Part], line: Sequence[Subject]) -> Answer:
-    def outcomes(server: Server | None) -> list[Outcome]:
+    def outcomes(server: ServerResults | None) -> list[Outcome]:
         return [outcome for part in parts for outcome in part.outcomes(server)] if server else []
 
     question = f"Is “{title}” enforced?"

@@ -7,7 +7,8 @@ from ...outcomes import WORST_FIRST, Outcome
 from ...probe_table import Probe
 from ...records import Record
 from ...results.queries import exactly
-from ...results.subjects import Server, Subject
+from ...results.server import ServerResults
+from ...results.subjects import Subject
 from ...util.grouping import grouped
 from ..output.shards import page_of
 from ..tables import marks, words
@@ -18,7 +19,7 @@ from ..tables.words import listed
 from .answer import Answer, ruling
 
 _KINDS = {Probe.TOOLS: "tool parser", Probe.REASONING: "reasoning parser"}
-Runs = Sequence[tuple[Subject, Server, Record]]
+Runs = Sequence[tuple[Subject, ServerResults, Record]]
 
 
 def _refuses_wrong_model(record: Record) -> bool:

@@ -1,16 +1,15 @@
 """The data behind the first screen: for a release, a GPU and a need, what works and how to ask for it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
-from ... import recommend
-from ...constraints import corpus
-from ...constraints.fields import family_label
-from ...deployment import REFERENCE
 from ...outcomes import NO_VERDICT, Evidence, Outcome
 from ...records import Record
 from ...results.queries import Query, exactly
-from ...results.subjects import Server, Subject
+from ...results.ranking import Tally
+from ...results.release import by_release
+from ...results.server import ServerResults
+from ...results.subjects import Subject
 from ...store import Results
 from ...util.grouping import grouped
 from ..output.shards import page_of
@@ -63,7 +62,7 @@ def _opens(mark: marks.Mark, query: Query) -> dict[str, object]:
     return {**mark.to_dict(), "works": mark.outcome == Outcome.PASS, "query": encoded(query)}
 
 
-def _need(server: Server, need: Need, kind_of: Mapping[str, str]) -> dict[str, object] | None:
+def _need(server: ServerResults, need: Need) -> dict[str, object] | None:
     records = server.probes.get(need.probe, [])
     if need.probe == "cfg":
         records = [record for record in records if marks.dialect(record) in ("", marks.DIALECTS[need.kind])]
@@ -74,29 +73,28 @@ def _need(server: Server, need: Need, kind_of: Mapping[str, str]) -> dict[str, o
     found = _opens(cell.mark, {"probe": (need.probe,), "variant": tuple(it or "" for it in variants), **cell.query})
     if example := next((it for it in records if it.outcome == Outcome.PASS and "field" in it.data), None):
         found["field"] = str(example.data["field"])
-    outcomes = [outcome for name, outcome in server.cases.items() if kind_of.get(name) == need.kind]
+    outcomes = list(server.cases_of([need.kind]).values())
     if outcomes:
         mark = marks.of_outcomes(outcomes, server.evidence, counted=True)
         found["cases"] = _opens(mark, exactly(probe="conformance", kind=need.kind))
-        found["judged"] = sum(outcome.is_verdict for outcome in outcomes)
-        found[Outcome.LEAKS] = sum(outcome.is_silent for outcome in outcomes)
+        tally = Tally.of(outcomes)
+        found |= {"judged": tally.judged, Outcome.LEAKS: tally.silent}
     return found
 
 
-def _server(server: Server, kind_of: Mapping[str, str]) -> dict[str, object]:
-    ignored = (it.variant or "" for it in server.probes.get("other-fields", ()) if it.outcome == Outcome.IGNORED)
+def _server(server: ServerResults) -> dict[str, object]:
     return {
         "name": server.name,
         "default": server.is_default,
-        "reference": server.backend == REFERENCE,
+        "reference": server.is_reference,
         "evidence": server.evidence,
         "query": encoded(server.query),
-        "ignores": sorted(set(map(family_label, ignored))),
-        "needs": {name: _need(server, need, kind_of) for name, need in NEEDS.items()},
+        "ignores": server.ignored_fields,
+        "needs": {name: _need(server, need) for name, need in NEEDS.items()},
     }
 
 
-def _subject(subject: Subject, kind_of: Mapping[str, str]) -> dict[str, object]:
+def _subject(subject: Subject) -> dict[str, object]:
     cell = install_cell(subject)
     return {
         **asdict(subject.platform),
@@ -104,7 +102,7 @@ def _subject(subject: Subject, kind_of: Mapping[str, str]) -> dict[str, object]:
         "substitute": subject.platform.is_substitute,
         "query": encoded(subject.query),
         "install": cell and _opens(cell.mark, cell.query),
-        "servers": [_server(it, kind_of) for it in subject.servers],
+        "servers": [_server(it) for it in subject.servers],
     }
 
 
@@ -134,16 +132,15 @@ def _gpus(records: Sequence[Record]) -> dict[str, object]:
 
 def build(results: Results, subjects: Sequence[Subject]) -> dict[str, object]:
     """Everything that ``static/picker.js`` needs, newest release first."""
-    kind_of = {case.id: case.constraint.kind.value for case in corpus.load()}
-    by_release = grouped(subjects, lambda subject: subject.vllm)
-    summaries = recommend.summarise(results.records, results.environments)
+    subjects_of = grouped(subjects, lambda subject: subject.vllm)
+    known = by_release(results.records, results.environments)
     gpu_archs = list(gpus(results.records))
-    advised = {name: advice.table(it, gpu_archs, list(NEEDS)) for name, it in summaries.items() if it.servers}
+    advised = {name: advice.table(it, gpu_archs, list(NEEDS)) for name, it in known.items() if it.servers}
     releases = [
         {
             "name": release,
-            "page": page_of(release) if release in by_release else None,
-            "subjects": [_subject(it, kind_of) for it in by_release.get(release, ())],
+            "page": page_of(release) if release in subjects_of else None,
+            "subjects": [_subject(it) for it in subjects_of.get(release, ())],
             "gpus": _gpus(own),
             "advice": advised.get(release),
         }

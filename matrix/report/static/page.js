@@ -30,9 +30,12 @@ const guidecheck = (() => {
     return loading.get(name);
   }
 
+  const untested = (release) =>
+    `vLLM ${release} is untested: this report has no records of it. Test it with: guidecheck run --select ${release}`;
+
   async function loadRelease(release) {
     const about = await load("about");
-    if (!Object.hasOwn(about.releases, release)) throw new Error(`This report has no records of vLLM ${release}.`);
+    if (!Object.hasOwn(about.releases, release)) throw new Error(untested(release));
     return load(about.releases[release]);
   }
 
@@ -146,5 +149,5 @@ const guidecheck = (() => {
   /** A reader's word for a name, from one of the tables of report/words.py. */
   const wordFor = (table, name) => (table && Object.hasOwn(table, name) ? table[name] : name);
 
-  return { wordFor, workerOf, root, receive, load, loadRelease, element, code, copyText, mark, change, watch, bind, filler };
+  return { untested, wordFor, workerOf, root, receive, load, loadRelease, element, code, copyText, mark, change, watch, bind, filler };
 })();

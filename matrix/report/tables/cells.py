@@ -5,13 +5,15 @@ from dataclasses import replace
 
 from ...outcomes import Outcome
 from ...records import Record
+from ...results.platform import INSTALL_PROBES, NEEDS
 from ...results.queries import ANY
-from ...results.subjects import INSTALL_PROBES, NEEDS, Server, Subject
+from ...results.server import ServerResults
+from ...results.subjects import Subject
 from . import marks
 from .grid import Cell
 
 
-def probe_cell(server: Server, probe: str, variants: Sequence[str | None] | None = None) -> Cell | None:
+def probe_cell(server: ServerResults, probe: str, variants: Sequence[str | None] | None = None) -> Cell | None:
     """The cell for a probe. If it never ran because the server did not start, the cell says that."""
     found = [record for record in server.probes.get(probe, ()) if variants is None or record.variant in variants]
     down = [record for record in server.probes.get("serve", ()) if record.outcome != Outcome.PASS]

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ...outcomes import Outcome
-from ...results.subjects import Server, Subject, backend_order
+from ...results.server import ServerResults, backend_order
+from ...results.subjects import Subject
 from ...util.grouping import grouped
 
 WIDTH, HEIGHT = 1000, 330
@@ -49,7 +50,7 @@ def common_cases(line: Sequence[Subject]) -> set[str]:
     return set.intersection(*(run for run in runs if 2 * len(run) >= most)) if most else set()
 
 
-def _figures(subject: Subject, cases: set[str]) -> dict[str, tuple[Server, list[Outcome]]]:
+def _figures(subject: Subject, cases: set[str]) -> dict[str, tuple[ServerResults, list[Outcome]]]:
     """Each backend's verdicts, from the default engine where both have it. Left out if it judged under half."""
     engine = subject.default.engine if subject.default else None
     found = {}

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 from ...probe_table import Probe
 from ...records import version_order
+from ...results.platform import INSTALL_PROBES, NEEDS
 from ...results.queries import exactly
-from ...results.subjects import INSTALL_PROBES, NEEDS, Server, Subject, backend_order, main_line
+from ...results.server import ServerResults, backend_order
+from ...results.subjects import Subject, main_line
 from ...util.grouping import grouped
 from . import marks, words
 from .cells import probe_cell
@@ -19,7 +21,7 @@ def _probe_order(name: tuple[str, str]) -> tuple[int, tuple[str, str]]:
     return [*_PROBE_ORDER, name[0]].index(name[0]), name
 
 
-def _columns(servers: Sequence[Server]) -> list[Column]:
+def _columns(servers: Sequence[ServerResults]) -> list[Column]:
     return [Column(server.title, server.query, server.engine) for server in servers]
 
 
@@ -96,7 +98,7 @@ def by_tokenizer(subjects: Sequence[Subject]) -> Grid | None:
     }
     flat = [pair for pairs in compared for pair in pairs]
 
-    def cell(server: Server, case: str) -> Cell | None:
+    def cell(server: ServerResults, case: str) -> Cell | None:
         return Cell(marks.of_outcomes([server.cases[case]], server.evidence)) if case in server.cases else None
 
     rows = [Row((), tuple(probe_cell(server, "conformance") for _, server in flat), name="all cases")]

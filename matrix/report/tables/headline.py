@@ -7,8 +7,10 @@ from itertools import groupby
 
 from ...constraints.fields import family_label
 from ...outcomes import WORST_FIRST, Evidence, Outcome, weakest
+from ...results.platform import NEEDS
 from ...results.queries import exactly
-from ...results.subjects import NEEDS, Server, Subject, main_line
+from ...results.server import ServerResults
+from ...results.subjects import Subject, main_line
 from . import marks, own_worker, support
 from .cells import install_cell
 from .grid import Cell, Column, Grid, Row
@@ -24,7 +26,7 @@ _COLUMNS = (
 )
 
 
-def _joined(cells: Sequence[Cell | None], server: Server) -> Cell | None:
+def _joined(cells: Sequence[Cell | None], server: ServerResults) -> Cell | None:
     """The basic constraints in one cell, which names each that did not pass and opens to the worst."""
     found = {need: cell for need, cell in zip(MAIN_NEEDS, cells, strict=True) if cell}
     if not found:
@@ -42,7 +44,7 @@ def _joined(cells: Sequence[Cell | None], server: Server) -> Cell | None:
     return Cell(mark, {**server.query, **least.query, "probe": MAIN_NEEDS})
 
 
-def _ignored(server: Server) -> Cell | str | None:
+def _ignored(server: ServerResults) -> Cell | str | None:
     tried = server.probes.get("other-fields", [])
     if ignored := [record for record in tried if record.outcome.is_silent]:
         names = sorted({family_label(record.variant or "") for record in ignored})
@@ -89,7 +91,7 @@ class _Release:
         )
 
 
-def _leak_range(servers: Sequence[Server], cell: Cell | None) -> Cell | None:
+def _leak_range(servers: Sequence[ServerResults], cell: Cell | None) -> Cell | None:
     counts = sorted({support.leak_counts(server) for server in servers})
     if cell is None or len(counts) == 1:
         return cell

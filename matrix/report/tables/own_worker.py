@@ -7,8 +7,10 @@ from ...outcomes import Evidence, Outcome
 from ...probe_table import Probe
 from ...records import Record, version_order
 from ...records.calibration import Pair, pairs
+from ...results.platform import NEEDS
 from ...results.queries import ANY, exactly
-from ...results.subjects import NEEDS, Server, Subject
+from ...results.server import ServerResults
+from ...results.subjects import Subject
 from ...util.grouping import grouped
 from . import marks, words
 from .cells import probe_cell
@@ -26,7 +28,7 @@ class Emulated:
     """A release's default server on the emulated worker."""
 
     subject: Subject
-    server: Server
+    server: ServerResults
 
     def placed(self, cell: Cell | None) -> Cell | None:
         """One of its cells, for a row that is about the stand-in."""

@@ -7,7 +7,8 @@ from ...outcomes import Outcome, weakest
 from ...probe_table import Probe, main_outcome
 from ...records import Record
 from ...results.queries import exactly
-from ...results.subjects import Server, Subject
+from ...results.server import ServerResults
+from ...results.subjects import Subject
 from ...util.grouping import grouped
 from . import marks, words
 from .grid import Cell, Column, Grid, Row
@@ -25,7 +26,7 @@ SECTIONS = {
 PARSER_FIELD: dict[str, str] = {Probe.TOOLS: "tool_parser", Probe.REASONING: "reasoning_parser"}
 
 
-def _of(server: Server | None, probe: str) -> list[Record]:
+def _of(server: ServerResults | None, probe: str) -> list[Record]:
     return server.probes.get(probe, []) if server else []
 
 
@@ -33,7 +34,7 @@ def _parser(record: Record) -> str:
     return str(getattr(record, PARSER_FIELD[record.probe]))
 
 
-def summary(server: Server, probe: str) -> Cell | None:
+def summary(server: ServerResults, probe: str) -> Cell | None:
     """The main cases, counted by parser among the usual ones, or by way of speculating."""
     own = [it for it in _of(server, probe) if it.outcome.ran]
     query: dict[str, tuple[str, ...]] = {"case": Probe(probe).main_cases}
@@ -80,16 +81,16 @@ def _backend_row(record: Record) -> Row:
     )
 
 
-def _column(subject: Subject, server: Server | None = None) -> Column:
+def _column(subject: Subject, server: ServerResults | None = None) -> Column:
     query = {**subject.query, **exactly(vllm=subject.vllm), **(server.query if server else {})}
     return Column(subject.vllm + f" {REFERENCE}" * (server is not None and server.backend == REFERENCE), query)
 
 
-def _ran(subject: Subject, probe: str) -> list[Server]:
+def _ran(subject: Subject, probe: str) -> list[ServerResults]:
     return [server for server in subject.servers if any(record.outcome.ran for record in _of(server, probe))]
 
 
-def _shown(subject: Subject, probe: str) -> list[Server]:
+def _shown(subject: Subject, probe: str) -> list[ServerResults]:
     return [server for server in _ran(subject, probe) if server.is_default or server.backend == REFERENCE]
 
 
@@ -175,7 +176,7 @@ def by_case(subject: Subject, probe: str) -> list[Grid]:
     return [grid for server in _shown(subject, probe) if (grid := _by_case(subject, server, probe)).rows]
 
 
-def _by_case(subject: Subject, server: Server, probe: str) -> Grid:
+def _by_case(subject: Subject, server: ServerResults, probe: str) -> Grid:
     own = sorted((it for it in _of(server, probe) if it.cases and not it.variant), key=_parser)
     cases = sorted(
         {case for record in own for case in record.cases}, key=lambda it: (it not in Probe(probe).main_cases, it)

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from ...outcomes import Evidence, Outcome
 from ...records import Record, version_order
+from ...results.platform import SUBSTITUTES, build_label, is_substitute
 from ...results.queries import exactly
-from ...results.subjects import SUBSTITUTES, build_label, is_substitute
 from ...util.grouping import grouped
 from . import marks
 from .grid import Cell, Column, Grid, Row, fold

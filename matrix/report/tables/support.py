@@ -5,10 +5,13 @@ from dataclasses import replace
 from itertools import groupby, pairwise
 
 from ...constraints.fields import family_label
-from ...outcomes import Evidence, Outcome, weakest
+from ...outcomes import Evidence, weakest
 from ...probe_table import Probe
+from ...results.platform import NEEDS, SUBSTITUTE_MEANS
 from ...results.queries import exactly
-from ...results.subjects import NEEDS, SUBSTITUTE_MEANS, Server, Subject, backend_order, main_line
+from ...results.ranking import Tally
+from ...results.server import ServerResults, backend_order
+from ...results.subjects import Subject, main_line
 from ...util.grouping import grouped
 from . import marks, own_worker, parsers
 from .cells import install_cell, probe_cell
@@ -31,7 +34,7 @@ def _need_columns(needs: Sequence[str]) -> list[Column]:
     return [Column(NEEDS[need], exactly(probe=need)) for need in needs]
 
 
-def _used(servers: Iterable[Server | None]) -> list[str]:
+def _used(servers: Iterable[ServerResults | None]) -> list[str]:
     ran = {probe for server in servers if server for probe in parsers.TITLES if parsers.summary(server, probe)}
     return [probe for probe in parsers.TITLES if probe in ran]
 
@@ -40,7 +43,7 @@ def _use_columns(probes: Sequence[str]) -> list[Column]:
     return [Column(parsers.TITLES[probe], exactly(probe=probe)) for probe in probes]
 
 
-def _other_fields(server: Server) -> Cell | None:
+def _other_fields(server: ServerResults) -> Cell | None:
     cell = probe_cell(server, "other-fields")
     if cell is None:
         return None
@@ -59,7 +62,7 @@ def _firmer(served: Cell | None, own: Cell | None) -> Cell | None:
     return served
 
 
-def main_cells(server: Server, own: Emulated | None) -> list[Cell | None]:
+def main_cells(server: ServerResults, own: Emulated | None) -> list[Cell | None]:
     """A server's regex, JSON and CFG cells, each at the firmest evidence that there is for it."""
     return [
         _firmer(probe_cell(server, need), own.placed(probe_cell(own.server, need)) if own else None)
@@ -67,18 +70,18 @@ def main_cells(server: Server, own: Emulated | None) -> list[Cell | None]:
     ]
 
 
-def level_of(cells: Iterable[Cell | None], server: Server) -> Evidence:
+def level_of(cells: Iterable[Cell | None], server: ServerResults) -> Evidence:
     """The level that a server's main cells reach together."""
     return weakest([cell.mark.evidence for cell in cells if cell] or [server.evidence])
 
 
-def leak_counts(server: Server) -> tuple[int, int]:
+def leak_counts(server: ServerResults) -> tuple[int, int]:
     """How many feature cases had a silent fault, and how many were judged."""
-    judged = [it for it in server.cases.values() if it.is_verdict and it != Outcome.ABSENT]
-    return sum(it.is_silent for it in judged), len(judged)
+    tally = Tally.of(server.cases.values())
+    return tally.silent, tally.judged
 
 
-def _leak_cell(server: Server | None) -> Cell | None:
+def _leak_cell(server: ServerResults | None) -> Cell | None:
     if server is None or not server.cases:
         return None
     records = server.probes["conformance"]
@@ -97,7 +100,7 @@ def leak_cells(subject: Subject) -> tuple[Cell | None, Cell | None]:
     return _leak_cell(default), beside
 
 
-def _use_cell(server: Server, probe: str, own: Emulated | None) -> Cell | None:
+def _use_cell(server: ServerResults, probe: str, own: Emulated | None) -> Cell | None:
     served, emulated = parsers.summary(server, probe), own.placed(parsers.summary(own.server, probe)) if own else None
     return _firmer(served, emulated) if emulated and emulated.mark.outcome.is_fault else served
 

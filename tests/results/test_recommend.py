@@ -6,11 +6,13 @@ import pytest
 from guidecheck.constraints import corpus
 from guidecheck.diagnose import gpus
 from guidecheck.errors import UsageError
+from guidecheck.outcomes import Evidence, Outcome
 from guidecheck.probe_table import Probe
-from guidecheck.recommend import Need, install_command, recommend
+from guidecheck.recommend import Need, recommend
+from guidecheck.recommend.installing import install_command
 from guidecheck.results.digest import Digest
 
-from .helpers import DIGEST, ENVIRONMENTS, RECORDS, digest_of, kernel, server
+from ..diagnose.helpers import DIGEST, ENVIRONMENTS, RECORDS, digest_of, kernel, server
 
 
 def advise(records=RECORDS, **need):
@@ -64,7 +66,7 @@ def test_a_mask_kernel_that_does_not_compile_rules_a_release_out():
 def test_a_run_on_the_gpu_outweighs_the_stand_in():
     def on_gpu(**changes):
         records = server("0.20.0", "auto", default=True, gpu_arch="sm90", **changes)
-        return [*RECORDS, *(replace(record, evidence="hardware") for record in records)]
+        return [*RECORDS, *(replace(record, evidence=Evidence.HARDWARE) for record in records)]
 
     assert advise(on_gpu(), gpu_arch="sm90").choice.evidence == "hardware"
     assert advise(on_gpu(changed={"json/chat": "ignored"}), gpu_arch="sm90").choice.vllm == "0.8.2"
@@ -82,7 +84,9 @@ def test_the_backend_that_leaks_least_is_chosen():
         *server("0.20.0", "xgrammar", cases={case: "leaks"}),
         *server("0.20.0", "guidance", cases={case: "refused"}),
     ]
-    assert advise([*RECORDS, *more]).choice.flags == ["""--structured-outputs-config '{"backend": "guidance"}'"""]
+    assert advise([*RECORDS, *more], only=True).choice.flags == [
+        """--structured-outputs-config '{"backend": "guidance"}'"""
+    ]
 
 
 def test_rocm_is_not_sent_to_the_cuda_wheel():
@@ -132,7 +136,8 @@ def test_the_install_command_has_the_mends_and_the_tested_versions():
 
 
 def test_the_digest_reads_back_as_it_was_whatever_the_order_of_the_records():
-    assert Digest.from_text(digest_of(RECORDS[::-1]).to_text()) == DIGEST
+    text = digest_of(RECORDS[::-1]).to_text()
+    assert Digest.from_text(text).to_text() == text == DIGEST.to_text()
 
 
 @pytest.mark.parametrize(
@@ -163,7 +168,7 @@ def with_uses(records, backend, **outcomes):
         label = {field: which} if field else {"variant": which.replace("_", "/")}
         cases = {case: {"outcome": outcome} for case in Probe(probe).main_cases}
         data = {"passed": list(cases), "others": {}} if outcome == "pass" else {"passed": [], "others": cases}
-        found.append(replace(server("0.20.0", backend)[0], probe=probe, outcome=outcome, data=data, **label))
+        found.append(replace(server("0.20.0", backend)[0], probe=probe, outcome=Outcome(outcome), data=data, **label))
     return [*records, *found]
 
 
@@ -179,7 +184,7 @@ AGENTIC = with_uses(AGENTIC, "guidance", tools_hermes="refused")
 
 
 def test_a_backend_that_mends_one_need_is_said_to_break_another():
-    choice = advise(AGENTIC, features=("json",)).choice
+    choice = advise(AGENTIC, features=("json",), only=True).choice
     assert choice.backend == "guidance"
     assert "the guidance backend breaks forced tool calls with the hermes parser (refused)" in " ".join(choice.notes)
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from .samples import conformance, record, run, write
+from ..report.samples import conformance, record, run, write
 
 
 @pytest.fixture

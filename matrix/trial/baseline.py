@@ -1,8 +1,8 @@
 """Faults that are already known, so that only new ones fail. A baseline is any output of ``try --json``."""
 
 import json
+import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -10,8 +10,13 @@ import msgspec
 
 from ..errors import UsageError
 from ..outcomes import Outcome
+from ..results.changes import Place, new_faults
 from ..util.text import read_text
 from .results import Row
+
+_BY_POSITION = re.compile(r":\d+\b|\[\d+\]|\btool \d+\)")
+"""In a subject's place: a line, or an item of a list. Tomorrow another constraint may stand there."""
+_Key = tuple[str | None, str | None]
 
 
 class _Fault(msgspec.Struct, frozen=True):
@@ -28,42 +33,48 @@ class _Result(msgspec.Struct, frozen=True):
     faults: tuple[_Fault, ...] = ()
 
 
+class _Printed(_Result, frozen=True):
+    started: bool = True
+
+
 class _File(msgspec.Struct):
-    results: list[_Result]
+    results: list[_Printed]
 
 
-@dataclass(frozen=True)
 class Baseline:
-    """The results of an earlier run."""
+    """The faults of an earlier run, by backend and by their constraint's content or name."""
 
-    results: tuple[_Result, ...] = ()
+    def __init__(self, results: Iterable[_Result] = ()) -> None:
+        self._by_content: dict[_Key, set[Place]] = {}
+        self._by_name: dict[_Key, set[Place]] = {}
+        self._outcomes: set[tuple[_Key, Outcome]] = set()
+        for it in results:
+            places = {(fault.outcome, fault.keyword, fault.pointer) for fault in it.faults}
+            located = (place for place in places if place[2] is not None)
+            self._by_content.setdefault((it.backend, it.digest), set()).update(places)
+            self._by_name.setdefault((it.backend, it.name), set()).update(located)
+            self._outcomes.add(((it.backend, it.digest), it.outcome))
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        """Raises ``UsageError`` for a file that is not one."""
+        """Raises ``UsageError`` for a file that is not one. A server that did not start shows no constraint's fault."""
         try:
-            return cls(tuple(msgspec.json.decode(read_text(path), type=_File).results))
+            return cls(it for it in msgspec.json.decode(read_text(path), type=_File).results if it.started)
         except msgspec.DecodeError as error:
             raise UsageError(f"{path} is not a baseline: {error}", "Delete it, and `try` writes a new one.") from None
 
     def new_outcomes(self, row: Row) -> set[Outcome]:
-        """The outcomes of a row and of its faults, less those of faults that it had before at the same places.
+        """The outcomes of a row and of its faults, less those that the same constraint had before.
 
-        A constraint is known by its name or, as lines move in a log, by its content.
+        An edited schema is the same only for a fault at the same keyword and pointer, and under a name of its own.
         """
-        same = [
-            it for it in self.results if it.backend == row.backend and (it.name == row.name or it.digest == row.digest)
-        ]
-        known = {fault for it in same for fault in it.faults} | {_Fault(it.outcome) for it in same}
-        by_chance = {(fault.outcome, fault.keyword) for fault in known}
-        faults = row.verdict.faults
-        new = {
-            fault.outcome
-            for fault in faults
-            if _Fault(*fault.place) not in known and not (fault.wandered and fault.place[:2] in by_chance)
-        }
+        content, faults = (row.backend, row.digest), row.verdict.faults
+        is_named = not _BY_POSITION.search(row.subject.place)
+        edited = self._by_name.get((row.backend, row.name), ()) if is_named else ()
+        new = {it.outcome for it in new_faults(self._by_content.get(content, ()), faults) if it.place not in edited}
         has_no_text = all(fault.outcome != row.outcome for fault in faults)
-        return new | ({row.outcome} if has_no_text and _Fault(row.outcome) not in known else set())
+        is_known = row.started and (content, row.outcome) in self._outcomes
+        return new | ({row.outcome} if has_no_text and not is_known else set())
 
 
 def text_of(rows: Iterable[Row]) -> str:
@@ -73,4 +84,4 @@ def text_of(rows: Iterable[Row]) -> str:
         for row in rows
         if row.started and row.outcome not in (Outcome.PASS, Outcome.NOT_RUN, Outcome.HARNESS_ERROR)
     ]
-    return json.dumps(msgspec.to_builtins(_File(results)), indent=1) + "\n"
+    return json.dumps({"results": msgspec.to_builtins(results)}, indent=1) + "\n"

@@ -11,6 +11,7 @@ from ..outcomes import Evidence, Outcome
 from ..util.digests import digest
 from .subject import Subject
 
+_DIGESTED = ("kind", "value", "field", "tool_choice", "strict")
 NO_CONSTRAINT = Verdict(Outcome.NOT_RUN, "the request has no constraint that can be judged")
 
 
@@ -87,8 +88,11 @@ class Row:
 
     @property
     def digest(self) -> str:
-        """A name for the constraint's content."""
-        return digest(repr(self.subject.constraint))
+        """A name for the constraint's content. Baselines hold it, so the text that is hashed must never change."""
+        if (constraint := self.subject.constraint) is None:
+            return digest("None")
+        parts = (f"{name}={getattr(constraint, name)!r}" for name in _DIGESTED)
+        return digest(f"Constraint({', '.join(parts)})")
 
     @property
     def outcome(self) -> Outcome:

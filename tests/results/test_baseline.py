@@ -1,0 +1,93 @@
+"""A baseline waives only the faults that it holds."""
+
+import json
+from pathlib import Path
+
+import pytest
+from packaging.version import Version
+
+from guidecheck.constraints import Constraint, Fault, Kind, Verdict
+from guidecheck.outcomes import Outcome
+from guidecheck.trial import baseline, inputs
+from guidecheck.trial.baseline import Baseline
+from guidecheck.trial.results import Row
+from guidecheck.trial.subject import Subject
+
+RELEASED = Path(__file__).with_name("released")
+SCHEMA, EDITED = (Constraint(Kind.JSON, {"properties": {"n": {"maximum": 1}}, "title": it}) for it in "ab")
+REGEX, OTHER_REGEX = Constraint(Kind.REGEX, "a"), Constraint(Kind.REGEX, "b")
+AT_N = Fault(Outcome.LEAKS, "", "maximum", "/n")
+AT_M = Fault(Outcome.LEAKS, "", "maximum", "/m")
+WANDERED = Fault(Outcome.LEAKS, "", "maximum", "/m", wandered=True)
+NO_MATCH = Fault(Outcome.LEAKS, "", "regex")
+REFUSED = Outcome.REFUSED
+
+
+def row(constraint, found, place="", backend="auto", **fields):
+    verdict = Verdict(found) if isinstance(found, Outcome) else Verdict(found.outcome, faults=(found,))
+    return Row(Subject("f", constraint, place), verdict, backend=backend, **fields)
+
+
+@pytest.fixture
+def known(tmp_path):
+    def known(*rows):
+        (tmp_path / "known.json").write_text(baseline.text_of(rows))
+        return Baseline.read(tmp_path / "known.json")
+
+    return known
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (row(REGEX, NO_MATCH, ":1"), row(REGEX, NO_MATCH, ":7")),
+        (row(SCHEMA, REFUSED, "[0]"), row(SCHEMA, REFUSED, "[1]")),
+        (row(SCHEMA, AT_N), row(EDITED, AT_N)),
+        (row(SCHEMA, AT_N, ":Order2"), row(EDITED, AT_N, ":Order2")),
+        (row(SCHEMA, AT_N), row(SCHEMA, WANDERED)),
+    ],
+)
+def test_the_same_fault_stays_waived_when_its_constraint_moves_or_is_edited_elsewhere(known, old, new):
+    assert known(old).new_outcomes(new) == set()
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        *((row(SCHEMA, AT_N, at), row(EDITED, AT_N, at)) for at in (":1", "[0]", ":2[1]", " (parameters of tool 0)")),
+        (row(REGEX, NO_MATCH), row(OTHER_REGEX, NO_MATCH)),
+        (row(SCHEMA, REFUSED), row(EDITED, REFUSED)),
+        (row(SCHEMA, AT_N), row(SCHEMA, AT_M)),
+        (row(SCHEMA, AT_N), row(EDITED, WANDERED)),
+        (row(SCHEMA, AT_N), row(SCHEMA, Fault(Outcome.LEAKS, ""))),
+        (row(SCHEMA, AT_N), row(SCHEMA, AT_N, backend="guidance")),
+        (row(SCHEMA, REFUSED), row(SCHEMA, Outcome.CRASH)),
+        (row(SCHEMA, Outcome.CRASH), row(SCHEMA, Outcome.CRASH, started=False)),
+    ],
+)
+def test_another_fault_is_not_waived(known, old, new):
+    assert known(old).new_outcomes(new) == {new.outcome}
+
+
+def test_a_server_that_did_not_start_waives_nothing(tmp_path):
+    printed = row(SCHEMA, Outcome.CRASH, started=False).to_dict()
+    (tmp_path / "out.json").write_text(json.dumps({"results": [printed]}))
+    assert Baseline.read(tmp_path / "out.json").new_outcomes(row(SCHEMA, Outcome.CRASH)) == {Outcome.CRASH}
+
+
+def test_a_row_is_digested_once_however_long_the_baseline(known, monkeypatch):
+    rows = [row(Constraint(Kind.REGEX, str(number)), NO_MATCH, f":{number}") for number in range(50)]
+    held, digested, digest = known(*rows), [], Row.digest.fget
+    monkeypatch.setattr(Row, "digest", property(lambda it: digested.append(it) or digest(it)))
+    assert not any(map(held.new_outcomes, rows))
+    assert digested == rows
+
+
+def test_a_baseline_of_the_released_version_still_waives_its_faults(monkeypatch):
+    """It holds a refusal, which only a constraint's content can match, for each input beside it."""
+    monkeypatch.chdir(RELEASED)
+    found = inputs.read([path.name for path in RELEASED.iterdir() if path.name != "baseline.json"]).subjects
+    subjects = [it.on(Version("0.35.0")) for it in (*found, *(it.as_call() for it in found if it.tool))]
+    held = Baseline.read(Path("baseline.json"))
+    assert len(subjects) == 25
+    assert [it.name for it in subjects if held.new_outcomes(Row(it, Verdict(REFUSED), backend="auto"))] == []

@@ -17,6 +17,7 @@ from typing import Any, Self
 from . import axes
 from .constraints import Constraint, Fault, Kind
 from .deployment import Worker
+from .deployment import given as server_flags
 from .errors import GuidecheckError, HarnessError, UsageError
 from .install.opening import Options, release_target
 from .install.target import Target
@@ -75,14 +76,15 @@ class Trial:
             raise UsageError("give only one of vllm, python and image")
         if worker not in (Worker.STANDIN, Worker.OWN) or effort < 1:
             raise UsageError("worker must be 'standin' or 'own', and effort at least 1")
-        known, words = axes.load(), tuple(shlex.split(flags) if isinstance(flags, str) else flags)
-        backends = backends_for(words, (backend,) if backend else (), suggest)
+        known, served = axes.load(), server_flags.read(shlex.split(flags) if isinstance(flags, str) else flags)
+        model, self._idle_flags = model or served.model, served.idle
+        backends = backends_for(served.setup, (backend,) if backend else (), suggest)
         own = python or image
         self._target = Target(None, image, python) if own else release_target(known, vllm)
         self._options = Options(known, runner, model=model, weights=False)
         self._wanted = Wanted(
             backends,
-            flags=words,
+            setup=served.setup,
             effort=Effort(effort, formats=not ignore_format),
             suggest=suggest,
             add_markers=model is None,
@@ -115,7 +117,8 @@ class Trial:
             raise unread[0] if unread else UsageError("there is no constraint that can be judged")
         if self._release is None:
             self._release = self._open.enter_context(session.opened(self._target, self._options, self._wanted))
-        return replace(self._release.run(subjects), unread=unread, fail_on=gate, baseline=self._baseline)
+        summary = replace(self._release.run(subjects), unread=unread, skipped=given.skipped)
+        return replace(summary, idle_flags=self._idle_flags, fail_on=gate, baseline=self._baseline)
 
     def assert_enforced(self, *constraints: Any, fail_on: str | Iterable[str] = _NOT_ENFORCED) -> Summary:
         """Raise ``AssertionError``, with the faults and their fixes, unless each constraint was seen to be enforced."""

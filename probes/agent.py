@@ -14,6 +14,7 @@ import platform
 import queue
 import signal
 import sys
+import tempfile
 import threading
 import traceback
 from pathlib import Path
@@ -55,6 +56,7 @@ class Agent:
             "structured_outputs": release.has_structured_outputs(),
             "setups": [[engine, backend] for engine in release.engines() for backend in release.backends(engine)],
             "backend_option": release.backend_option(),
+            "engine_flags": release.engine_flags(),
             "uses": release.uses(),
         }
 
@@ -81,6 +83,14 @@ class Agent:
         arguments = json.dumps({**release.stand_in_arguments(), **release.backend_arguments(backend)})
         parts = [script, self._workspace.model, arguments]
         return self.run(f"{__package__}.offline", parts, seconds, "standin", engine)
+
+    def place(self, path: str, content: str) -> str:
+        """A path at which a file of the host's can be read: its own, if the cell sees it there."""
+        data, file = content.encode("latin-1"), Path(path)
+        if not (file.is_file() and file.read_bytes() == data):
+            file = Path(tempfile.mkdtemp(dir=self._workspace.scratch), file.name)
+            file.write_bytes(data)
+        return str(file)
 
     def warm_reference(self) -> None:
         """Start compiling guiderail's kernels, which its server would otherwise wait for."""

@@ -65,6 +65,11 @@ def server_mentions(text: str) -> bool:
     return text in source("engine/arg_utils.py", "entrypoints/**/*.py")
 
 
+def engine_flags() -> list[str]:
+    """The names of the flags that the engine takes."""
+    return sorted(set(re.findall(r"""["']--([a-z][a-z0-9-]+)["']""", source("engine/arg_utils.py"))))
+
+
 def has_engine_switch() -> bool:
     """Whether VLLM_USE_V1 chooses the engine."""
     return '"VLLM_USE_V1"' in source("envs.py")

@@ -53,6 +53,8 @@ class Server:
         if path:
             workspace.wait_for_reference(START_SECONDS / 3)
         env = {**self._env, **(workspace.reference_environment() if path else {})}
+        if worker != "model":  # the user's context may be longer than that of the model which stands in for theirs
+            env["VLLM_ALLOW_LONG_MAX_MODEL_LEN"] = "1"
         self.job = workspace.launcher(worker).start(module, [*arguments, *self._flags, *ours], env, path)
         if self._on_cpu:
             threading.Thread(target=_watch_memory, args=(self.job,), daemon=True).start()

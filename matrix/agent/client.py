@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
+from pathlib import Path
 
 from filelock import FileLock
 
@@ -117,6 +118,11 @@ class Agent:
         if failed.outcome != Outcome.BROKEN:
             return failed
         return Verdict(Outcome.CRASH if process.status < 0 else Outcome.ERROR, failed.detail, log=failed.log)
+
+    def place(self, file: Path) -> str:
+        """Where the cell's processes can read a file of this machine."""
+        there: str = self.channel.call("place", str, 120, path=str(file), content=file.read_bytes().decode("latin-1"))
+        return there
 
     def warm_reference(self) -> None:
         """Have guiderail's kernels compiled in the background, for a server that is started later."""

@@ -10,12 +10,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from ..paths import PACKAGE, bundled, cache_dir
-
-# Scripts that other commands run by themselves. No record of `run` depends on them.
-_STANDALONE = ("app_models.py", "app_sources.py", "collector.py", "kernel_compile.py")
-_HOST_SIDE = ("agent", "checks", "constraints", "deployment", "hardware", "judges", "run", "steering")
-"""The packages that make requests and rule on answers."""
+from ..paths import bundled, cache_dir
 
 
 def _sources(folder: Path) -> dict[str, bytes]:
@@ -30,30 +25,22 @@ def _files() -> dict[str, bytes]:
     return {**probes, **{f"reference/guiderail/{name}": text for name, text in reference.items()}}
 
 
-def _digest(files: Mapping[str, bytes]) -> str:
+def digest_of(sources: Mapping[str, bytes]) -> str:
+    """A name for some files' names and contents."""
     total = hashlib.sha256()
-    for name, text in files.items():
+    for name, text in sources.items():
         total.update(name.encode() + b"\0" + text + b"\0")
     return total.hexdigest()[:16]
 
 
-@functools.cache
-def probes_version() -> str:
-    """A digest of the probe code, in the cell and on the host."""
-    in_cell = {name: text for name, text in _files().items() if name[:5] == "cell/" and not name.endswith(_STANDALONE)}
-    on_host = {f"{part}/{name}": text for part in _HOST_SIDE for name, text in _sources(PACKAGE / part).items()}
-    return _digest(in_cell | on_host)
-
-
-@functools.cache
-def reference_version() -> str:
-    """A digest of guiderail's code."""
-    return _digest({name: text for name, text in _files().items() if name.startswith("reference/")})
+def files(folder: str) -> dict[str, bytes]:
+    """Those under one of the overlay's folders."""
+    return {name: text for name, text in _files().items() if name.startswith(folder)}
 
 
 def folder() -> Path:
     """A copy of the overlay that holds nothing else, so that a cell can import nothing else from it."""
-    target = cache_dir() / "overlays" / _digest(_files())
+    target = cache_dir() / "overlays" / digest_of(_files())
     if not target.is_dir():
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(dir=target.parent))

@@ -28,6 +28,8 @@ class Facts(Struct, frozen=True):
     structured_outputs: bool
     setups: list[tuple[str, str]]
     backend_option: BackendOption | None
+    engine_flags: list[str] = []
+    """The names of the flags that its engine takes."""
     uses: dict[str, list[str]] = {}
     """Its parsers for ``tools`` and ``reasoning``, and its methods of ``speculation`` that need no draft model.
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..constraints import Answer, Constraint, Kind, Request, Route, Verdict, read_answers
 from ..constraints.answer import gave_up_compiling
-from ..deployment import REFERENCE, Setup, Worker
+from ..deployment import REFERENCE, Setup, Worker, reach
 from ..errors import HarnessError
 from ..outcomes import Outcome
 from . import blame
@@ -227,7 +227,7 @@ class Server:
         if not (prepared := self.agent.prepare(setup.worker)).passed:
             return prepared
         began = time.monotonic()
-        flags = setup.words(self.agent.facts.backend_option)
+        flags = reach.with_files(setup.words(self.agent.facts.backend_option), self.agent.place)
         options = {"engine": self.engine, "backend": setup.backend, "flags": flags, "model": self.parsers.model}
         start: Start = self.agent.channel.call(
             "start", Start, _START_LIMIT, worker=setup.worker, padding=self._padding, **options

@@ -1,12 +1,11 @@
 """The checks that need a server of their own: one with a parser, with speculation, or with the short list's flags."""
 
-import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..agent import Server
 from ..constraints import Verdict
-from ..deployment import USUAL_REASONING_PARSERS, USUAL_TOOL_PARSERS, Setup
+from ..deployment import USUAL_REASONING_PARSERS, USUAL_TOOL_PARSERS, Setup, reach
 from ..outcomes import Outcome
 from ..probe_table import Probe
 from . import own_worker, reasoning, tools
@@ -56,7 +55,7 @@ def of_reasoning_parser(setup: Setup, name: str, *, thorough: bool) -> Iterator[
 def of_speculation(setup: Setup, methods: Sequence[str], *, with_reasoning: bool) -> Iterator[Feature]:
     """Each method's. Only the second goes with asynchronous scheduling, which those that have it turn on unasked."""
     for method, scheduling in zip(methods, ("sync", "async"), strict=False):
-        config = json.dumps({"method": method, "num_speculative_tokens": 3, "prompt_lookup_max": 3})
+        config = reach.ngram(method)
         is_async = scheduling == "async" if len(methods) > 1 else None
         drafts = replace(setup, speculation=config, async_scheduling=is_async)
         yield Feature(Probe.SPECULATION, drafts, reasoning.SPECULATING, scheduling)

@@ -11,7 +11,7 @@ from ..errors import EXIT_FOUND, EXIT_INTERRUPTED, HarnessError, UsageError
 from ..outcomes import Outcome
 from ..probe_table import Probe, Trait
 from ..util.gating import gated
-from ..util.terminal import say, warn
+from ..util.terminal import say
 from . import options as shared
 
 Names = list[str] | None
@@ -117,9 +117,6 @@ def command(
         say(f"Interrupted. The finished records are in {store.path}, and the next run resumes.")
         raise typer.Exit(EXIT_INTERRUPTED) from None
     print_totals(summary.records)
-    faults = [record for record in summary.records if record.outcome == Outcome.HARNESS_ERROR]
-    if faults:
-        warn(f"{len(faults)} harness errors; run again to retry them: {faults[0].detail}")
     missing = gates.without_hardware(summary.final, targets, chosen.axes) if require else []
     failing = gates.failing(summary.final, gate)
     for name in missing:
@@ -130,3 +127,6 @@ def command(
         raise typer.Exit(EXIT_FOUND)
     if targets and not gates.judged_anything(summary.final):
         raise HarnessError("nothing could be judged: " + (summary.final[-1].detail if summary.final else "no record"))
+    if faults := gates.failing(summary.records, frozenset([Outcome.HARNESS_ERROR])):
+        cause = f"{len(faults)} records could not be judged in full. The first, {faults[0].probe}: {faults[0].detail}"
+        raise HarnessError(cause, "Run the same command again to retry only those.")

@@ -9,6 +9,7 @@ from typer.core import TyperCommand
 
 from .. import axes as axes_file
 from ..deployment import Worker
+from ..deployment import given as server_flags
 from ..errors import EXIT_USAGE, HarnessError, UsageError
 from ..install.opening import Options, release_target
 from ..install.target import Target
@@ -102,6 +103,8 @@ def command(
         raise UsageError("--timeout must be more than 0 seconds and at most a day")
     if fix and fix.exists() and not fix.is_dir():
         raise UsageError(f"--fix {fix} is a file, not a folder")
+    if junit and baseline_file and junit.resolve() == baseline_file.resolve():
+        raise UsageError("--junit and --baseline name the same file")
     gate = gated(fail_on or ["failure"])
     known = baseline.Baseline.read(baseline_file) if baseline_file and baseline_file.exists() else baseline.Baseline()
     if url is not None and (flags or engine or worker or suggest or fix or ignore_format or len(backends) > 1):
@@ -135,20 +138,22 @@ def command(
         )
         summary = Summary([remote.run(subjects, connection, how_hard)])
     else:
-        axes = axes_file.load()
-        targets = [release_target(axes, name) for name in dict.fromkeys(vllm or [None])]
+        axes, served = axes_file.load(), server_flags.read(flags)
+        model = model or served.model
+        targets = [release_target(axes, name) for name in dict.fromkeys(vllm or ())] or [release_target(axes)]
         if image or python:
             targets = [Target(None, image=image, python=python)]
         if len(targets) > 1 and "all" in backends:
             raise UsageError("releases differ in their backends, so an upgrade needs them by name, not --backend all")
-        backends = backends_for(flags, backends, suggest)
+        backends = backends_for(served.setup, backends, suggest)
         rewrite = bool(fix) or (len(targets) == 1 if suggest is None else suggest)
         suggest = not backends and len(targets) == 1 if suggest is None else suggest
-        wanted = Wanted(
-            backends, engine, flags, how_hard, suggest, again, model is None, Worker(worker or Worker.STANDIN), rewrite
-        )
+        on = Worker(worker or Worker.STANDIN)
+        wanted = Wanted(backends, engine, served.setup, how_hard, suggest, again, model is None, on, rewrite)
         summary = session.run(subjects, targets, Options(axes, runner, base_image, model, weights=False), wanted)
-    _finish(replace(summary, unread=unread, fail_on=gate, baseline=known), junit, as_json, fix, baseline_file)
+        summary = replace(summary, idle_flags=served.idle)
+    summary = replace(summary, unread=unread, skipped=given.skipped, fail_on=gate, baseline=known)
+    _finish(summary, junit, as_json, fix, baseline_file)
 
 
 def _check_outputs(named: dict[str, Path | None], inputs_read: set[Path]) -> None:
@@ -178,6 +183,5 @@ def _finish(summary: Summary, junit: Path | None, as_json: bool, fix: Path | Non
         write_output(baseline_file, baseline.text_of(rows))
         say(f"wrote the baseline {baseline_file}: from the next run on, only new faults fail")
     if summary.exit_code == EXIT_USAGE:
-        unread = summary.unread
-        raise HarnessError(f"not every input was read: {unread[0].cause}" if unread else "nothing could be judged")
+        raise HarnessError(summary.shortfall)
     raise typer.Exit(summary.exit_code)

@@ -8,7 +8,7 @@ from typing import Any
 
 from packaging.requirements import Requirement
 
-from ..agent import overlay
+from ..agent import overlay, versions
 from ..cells import Cell
 from ..errors import UsageError
 from ..util.digests import digest
@@ -66,7 +66,7 @@ class Candidate:
     def fingerprint(self, runner: Runner) -> str:
         """A digest of what is installed, where, and of the probe code."""
         installed = self.recipe.id if self.recipe else None
-        return digest(installed, self.description, runner.name, overlay.probes_version(), overlay.machine_id())
+        return digest(installed, self.description, runner.name, versions.probes_version(), overlay.machine_id())
 
 
 def find_interpreter(python: str | Path) -> Path:

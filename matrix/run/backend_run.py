@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 
-from ..agent import Agent, Server, overlay, serve
+from ..agent import Agent, Server, serve, versions
 from ..checks import basic, plain, serving
 from ..checks.plain import Check
 from ..constraints import Case, Kind, Verdict, corpus
@@ -26,7 +26,7 @@ class BackendRun:
     """One setup's probes. A server starts only if some record is not current."""
 
     def __init__(self, recorder: Recorder, setup: Setup, offered: list[Setup], family: Family, plan: Plan) -> None:
-        stamp = overlay.reference_version() if setup.backend == REFERENCE else None
+        stamp = versions.reference_version() if setup.backend == REFERENCE else None
         self.recorder = recorder.within(stamp, **setup.record_fields())
         self.setup, self.plan, self._family = setup, plan, family
         self._budget = Budget(plan.case_seconds)

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
 from .. import hardware
-from ..agent import Agent, overlay
+from ..agent import Agent, versions
 from ..constraints import Verdict
 from ..deployment import REFERENCE, Worker, profile_of
 from ..errors import HarnessError
@@ -39,7 +39,7 @@ class CellRun:
             candidate.fingerprint(runner),
             runner=runner.name,
             evidence=Evidence.IMPORTED,
-            probes_version=overlay.probes_version(),
+            probes_version=versions.probes_version(),
         )
         self.built = candidate.built
         self.made = False

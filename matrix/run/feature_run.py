@@ -8,14 +8,14 @@ from itertools import islice, product
 
 from packaging.version import Version
 
-from ..agent import Agent, overlay, serve
+from ..agent import Agent, serve, versions
 from ..checks import features
 from ..checks.features import Feature
 from ..constraints import Verdict
 from ..deployment import REFERENCE, USUAL_REASONING_PARSERS, USUAL_TOOL_PARSERS, Setup, Worker
 from ..outcomes import Outcome
 from ..probe_table import Probe
-from ..records import now, version_order
+from ..records import Record, now, version_order
 from ..records.merging import summed
 from .batches import kept
 from .plan import Plan
@@ -81,14 +81,24 @@ class FeatureRun:
 
     def _run(self, feature: Feature, chosen: bool, agent: Callable[[], Agent]) -> None:
         labels = {"probe": feature.probe, "variant": feature.variant, **feature.setup.record_fields()}
-        stamp = [overlay.reference_version()] if feature.setup.backend == REFERENCE else []
+        stamp = [versions.reference_version()] if feature.setup.backend == REFERENCE else []
         recorder = self.recorder.within(*stamp, **labels)
         stored = recorder.store.get(recorder.template.key)
         if not chosen:
             if stored is None:
                 recorder.store.add(replace(recorder.template, outcome=Outcome.NOT_RUN, detail=_NOT_CHOSEN, date=now()))
-        elif not (stored and stored.outcome.ran and recorder.current()):
+        elif not (stored and _ran_whole(stored) and recorder.current()):
             recorder.write(recorder.timed(partial(_judged, feature, agent, recorder)))
+
+
+def _ran_whole(record: Record) -> bool:
+    """A case that an earlier version of the probes left behind is never run again, so it does not count."""
+    own = (
+        case
+        for name, case in record.cases.items()
+        if record.case_origins[name].get("fingerprint") == record.fingerprint
+    )
+    return record.outcome.ran and all(case["outcome"].ran for case in own)
 
 
 def _judged(feature: Feature, agent: Callable[[], Agent], recorder: Recorder) -> Verdict:

@@ -4,14 +4,15 @@ import contextlib
 import hashlib
 import json
 from dataclasses import asdict
-from functools import cache
-from pathlib import Path
 
 import msgspec
 
+from ..agent import versions
 from ..constraints import Verdict
+from ..deployment import Setup, reach
+from ..deployment.flags import split
 from ..outcomes import Outcome
-from ..paths import PACKAGE, cache_dir
+from ..paths import cache_dir
 from ..util.files import write_atomic
 
 
@@ -20,28 +21,17 @@ def _lasts(verdict: Verdict) -> bool:
     return verdict.outcome.is_served or verdict.outcome == Outcome.REFUSED
 
 
-@cache
-def _own_code() -> str:
-    digest = hashlib.sha256()
-    for file in sorted(file for part in ("schemas", "trial") for file in (PACKAGE / part).rglob("*.py")):
-        digest.update(file.read_bytes())
-    return digest.hexdigest()
-
-
-def stamp(argument: str) -> object:
-    """A server flag, with the sizes and times of the files that it names, if it names any."""
-    with contextlib.suppress(OSError, ValueError):
-        path = Path(argument.rpartition("=")[2] or argument)
-        files = sorted(path.iterdir()) if path.is_dir() else [path]
-        return [argument, [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]]
-    return argument
+def stamp(setup: Setup) -> object:
+    """All of a setup, with the contents of the files that its flags name."""
+    files = filter(None, map(reach.file_of, split(setup.flags)))
+    return [repr(setup), *(hashlib.sha256(file.read_bytes()).hexdigest() for file in files)]
 
 
 class Entry:
     """The place of one verdict. ``key`` is everything that the verdict depends on, besides guidecheck itself."""
 
     def __init__(self, *key: object) -> None:
-        name = hashlib.sha256(json.dumps([_own_code(), key]).encode()).hexdigest()
+        name = hashlib.sha256(json.dumps([versions.trial_version(), key]).encode()).hexdigest()
         self.path = cache_dir() / "trials" / f"{name[:40]}.json"
 
     def read(self) -> Verdict | None:

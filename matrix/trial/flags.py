@@ -1,7 +1,6 @@
 """What ``try`` makes of the user's server flags."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from ..agent import Server
 from ..constraints import Kind
@@ -9,31 +8,22 @@ from ..deployment import Setup, Worker
 from ..errors import UsageError
 from .subject import Subject
 
-_EXERCISED = re.compile(
-    r"--(no-)?(structured-outputs|guided-decoding|tool-|enable-auto-tool|exclude-tools|reasoning-|enable-reasoning"
-    r"|speculative-config|async-scheduling|stream-interval|(default-)?chat-template|tokenizer|max-model-len"
-    r"|trust-remote-code|(override-)?generation-config|logits-processors)"
-)
-"""The flags that act in the API server, the scheduler or the grammar code, on what ``try`` sends."""
 
-
-def backends_for(flags: Sequence[str], named: tuple[str, ...], suggest: bool | None) -> tuple[str, ...]:
+def backends_for(setup: Setup, named: tuple[str, ...], suggest: bool | None) -> tuple[str, ...]:
     """The backends to try: those named, or the one that the flags choose, beside which no other may be asked for."""
-    if not (flagged := Setup(flags=tuple(flags)).backend):
+    if not (flagged := setup.backend):
         return named
     if suggest or set(named) - {flagged}:
         raise UsageError(f"the server flags choose the backend {flagged}, so no other can be tried")
     return (flagged,)
 
 
-def notes_on(server: Server, subject: Subject, reasoned: bool) -> Iterator[str]:
+def notes_on(server: Server, given: Setup, subject: Subject, reasoned: bool) -> Iterator[str]:
     """What a verdict does not cover, and how the tokenizer was made."""
     setup, parsers = server.setup, server.parsers
     kernels = server.proof().get("mask_by") or "no kernel"
-    names = [word.partition("=")[0] for word in setup.words() if re.match("--?[a-z]", word)]
-    if idle := [name for name in names if not _EXERCISED.match(name.replace("_", "-"))]:
-        why = "a stand-in replaces the GPU worker" if setup.worker == Worker.STANDIN else "the model is replaced"
-        yield f"not exercised, as {why}: {', '.join(idle)}"
+    if setup.speculation != given.speculation:
+        yield "speculation was tried with n-gram drafts, in place of those of your own draft model"
     if setup.worker != Worker.STANDIN:
         yield f"{setup.worker.evidence}: the release's own worker ran, and masks were applied by {kernels}"
     has_tools = subject.constraint is not None and subject.constraint.kind == Kind.TOOLS

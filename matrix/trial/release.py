@@ -5,9 +5,9 @@ from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 
-from ..agent import Agent, Server, overlay, serve
+from ..agent import Agent, Server, serve, versions
 from ..constraints import Constraint, Doubt, Kind, Verdict, understood
-from ..deployment import REFERENCE, Setup, Worker
+from ..deployment import REFERENCE, Setup, Worker, reach
 from ..errors import UsageError, nearest
 from ..outcomes import Outcome
 from ..probe_table import Probe
@@ -31,7 +31,8 @@ class Wanted:
     backends: tuple[str, ...] = ()
     """Empty for the release's default, or ``all``."""
     engine: str | None = None
-    flags: tuple[str, ...] = ()
+    setup: Setup = field(default_factory=Setup)
+    """What the user's server flags say."""
     effort: Effort = field(default_factory=Effort)
     suggest: bool = False
     """Start other backends, to find one that enforces what the chosen one does not."""
@@ -75,7 +76,7 @@ class Release:
 
     def run(self, subjects: Sequence[Subject], *, absent_is_result: bool = False) -> Summary:
         """A row for each chosen backend and each subject, in that order, with whatever fixes are wanted."""
-        has_parser = Setup(flags=self.wanted.flags).tool_parser
+        has_parser = self.wanted.setup.tool_parser
         subjects = [(it.as_call() if has_parser else it).on(version_of(self.version)) for it in subjects]
         names = self.wanted.backends or (self.offered()[0].backend,)
         if "all" in names:
@@ -125,18 +126,14 @@ class Release:
     def row(self, subject: Subject, setup: Setup, verdict: Verdict) -> Row:
         return Row(subject, verdict, self.version, setup.engine or None, setup.backend, self.wanted.worker.evidence)
 
+    def whole(self, setup: Setup) -> Setup:
+        """The user's setup on one of the release's engines and backends."""
+        return replace(self.wanted.setup, engine=setup.engine, backend=setup.backend, worker=self.wanted.worker)
+
     def entry(self, setup: Setup, subject: Subject, extra: Sequence[str]) -> cache.Entry:
         wanted = self.wanted
-        server = [
-            self.version,
-            self.fingerprint,
-            setup.engine,
-            setup.backend,
-            wanted.add_markers,
-            wanted.worker,
-            *map(cache.stamp, wanted.flags),
-        ]
-        server.append(overlay.reference_version() if setup.backend == REFERENCE else None)
+        server = [self.version, self.fingerprint, wanted.add_markers, cache.stamp(self.whole(setup))]
+        server.append(versions.reference_version() if setup.backend == REFERENCE else None)
         return cache.Entry(
             server,
             asdict(wanted.effort),
@@ -170,10 +167,11 @@ class Release:
 
     def server(self, setup: Setup) -> Server:
         """The setup's server, which runs until another is wanted or the release is closed."""
-        setup = replace(setup, worker=self.wanted.worker).adding(*self.wanted.flags)
+        facts = self.agent.facts
+        setup = reach.fitted(self.whole(setup), facts.engine_flags, facts.uses.get(Probe.SPECULATION, ()))
         if self._server is None or self._server.setup != setup:
             self.close()
-            if setup.worker != Worker.STANDIN and setup.engine not in self.agent.facts.uses.get(Probe.WORKER, ()):
+            if setup.worker != Worker.STANDIN and setup.engine not in facts.uses.get(Probe.WORKER, ()):
                 raise UsageError(
                     f"vLLM {self.version}'s own {setup.engine} worker cannot be steered", "Leave out --worker."
                 )
@@ -200,5 +198,6 @@ class Release:
         verdict = understood(request, verdict) if request else verdict
         reasoned = isinstance(lead, str) and bool(lead)
         return verdict.noting(
-            **server.proof(), notes=[*verdict.data.get("notes", ()), *flags.notes_on(server, subject, reasoned)]
+            **server.proof(),
+            notes=[*verdict.data.get("notes", ()), *flags.notes_on(server, self.wanted.setup, subject, reasoned)],
         )

@@ -1,7 +1,7 @@
 """Results as text and as JUnit. Plain text throughout: a user's strings must not become terminal markup."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from itertools import groupby
 
@@ -11,7 +11,7 @@ from .results import BestBackend, Row
 from .summary import Summary
 from .upgrade import Change
 
-MAX_FAULTS, MAX_SHOWN = 5, 300
+MAX_FAULTS, MAX_SHOWN, MAX_NAMED = 5, 300, 4
 _INDENT = " " * 14
 
 
@@ -72,9 +72,9 @@ def _details(row: Row) -> Iterator[str]:
 def results_text(summary: Summary) -> Iterator[str]:
     """Each server's rows, and the totals."""
     for server, members in groupby(summary.results, _server):
-        group = list(members)
+        group = [row for row in members if row.subject.constraint]
         yield server
-        for row in group:
+        for row in (row for row in group if not row.is_unconstrained_call or summary.fails(row)):
             yield f"{_label(row):<13} {row.name}{' (cached)' * row.cached}{' (waived)' * summary.is_waived(row)}"
             yield from (_INDENT + line for line in _details(row))
         yield ", ".join(f"{count} {label}" for label, count in Counter(map(_label, group)).most_common())
@@ -93,9 +93,26 @@ def _best_text(best: BestBackend) -> Iterator[str]:
     yield ""
 
 
+def _some(what: str, names: Iterable[str]) -> Iterator[str]:
+    if listed := list(dict.fromkeys(names)):
+        yield f"{what} ({len(listed)}): {', '.join(listed[:MAX_NAMED])}{', ...' if listed[MAX_NAMED:] else ''}"
+
+
+def _set_aside(summary: Summary) -> Iterator[str]:
+    """What does not fail a run, though nothing enforces it or nothing was asked."""
+    rows = summary.results
+    yield from _some("files with no constraint", summary.skipped)
+    yield from _some("requests with no constraint", (row.name for row in rows if not row.subject.constraint))
+    free = (row.name for row in rows if row.is_unconstrained_call)
+    yield from _some("absent: no grammar holds these tools, but valid calls arrive whole", free)
+    yield from _some("flags that were not exercised", summary.idle_flags)
+
+
 def text(summary: Summary) -> list[str]:
     """All that the command prints."""
     lines = [*(results_text(summary) if summary.changes is None else changes_text(summary.changes))]
+    if aside := "; ".join(_set_aside(summary)):
+        lines += [aside, ""]
     if summary.best:
         lines += _best_text(summary.best)
     if any(fix.kind == "schema" and not fix.path for row in summary.results for fix in row.fixes):
@@ -144,18 +161,22 @@ def results_junit(summary: Summary) -> Iterator[junit.Case]:
         status = (
             "skipped" if summary.is_waived(row) else "failure" if summary.fails(row) else junit.status_of(row.outcome)
         )
-        status = status if row.started else "error"
+        status = (
+            "error"
+            if row.subject.constraint and not row.is_settled and not (row.started and summary.fails(row))
+            else status
+        )
         yield junit.Case(_server(row), row.name, status, row.outcome, row.verdict.detail, "\n".join(_details(row)))
 
 
 def changes_junit(changes: Sequence[Change]) -> Iterator[junit.Case]:
-    """One test for each change. Only a regression fails."""
-    statuses: dict[str, junit.Status] = {"regression": "failure", "unknown": "skipped"}
+    """One test for each change. Only a regression fails, and what could not be compared is an error."""
+    statuses: dict[str, junit.Status] = {"regression": "failure", "unknown": "error"}
     return (
         junit.Case(
             f"{_server(change.old)} -> {_server(change.new)}",
             change.new.name,
-            statuses.get(change.kind, "passed"),
+            statuses.get(change.kind, "passed") if change.new.subject.constraint else "skipped",
             change.new.outcome,
             _why_unknown(change) if change.kind == "unknown" else change.cause,
             "\n".join(_details(change.new)),
@@ -175,6 +196,8 @@ def as_json(summary: Summary) -> dict[str, object]:
     return {
         "results": [{**row.to_dict(), "waived": summary.is_waived(row)} for row in summary.results],
         "unread": [error.cause for error in summary.unread],
+        "skipped": list(summary.skipped),
+        "not_exercised": list(summary.idle_flags),
         "best_backend": summary.best and asdict(summary.best),
         **({} if summary.changes is None else {"changes": [change.to_dict() for change in summary.changes]}),
     }

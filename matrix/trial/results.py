@@ -105,6 +105,17 @@ class Row:
         return self.started and self.outcome.is_verdict
 
     @property
+    def is_unconstrained_call(self) -> bool:
+        """Whether it is a call that arrived whole, though the release promises it no grammar."""
+        is_tools = self.subject.constraint is not None and self.subject.constraint.kind == Kind.TOOLS
+        return is_tools and self.started and self.outcome == Outcome.ABSENT
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether it was tried to the end, so that a run may pass with it."""
+        return self.judged and (self.outcome != Outcome.ABSENT or self.is_unconstrained_call)
+
+    @property
     def is_mendable(self) -> bool:
         """Whether it is a fault that another backend might not have."""
         return self.judged and self.outcome.is_fault

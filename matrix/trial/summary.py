@@ -21,6 +21,10 @@ class Summary:
     best: BestBackend | None = None
     fail_on: frozenset[Outcome] = frozenset(FAULTS)
     baseline: Baseline = field(default_factory=Baseline)
+    skipped: Sequence[str] = ()
+    """The files in a folder that hold no constraint."""
+    idle_flags: Sequence[str] = ()
+    """The server flags on which no verdict here depends."""
 
     @property
     def results(self) -> list[Row]:
@@ -49,13 +53,26 @@ class Summary:
         return [row for row in worse if self.fails(row) or row.outcome == Outcome.ABSENT]
 
     @property
+    def unjudged(self) -> list[Row]:
+        """The rows of constraints on which nothing is known. In an upgrade, a regression says enough of both sides."""
+        settled = {id(row) for it in self.changes or () if it.kind == "regression" for row in (it.old, it.new)}
+        return [row for row in self.results if row.subject.constraint and not row.is_settled and id(row) not in settled]
+
+    @property
+    def shortfall(self) -> str:
+        """Why a run with no fault is no pass either. Empty if every constraint was found and judged."""
+        if self.unread:
+            return f"not every input was read: {self.unread[0].cause}"
+        if not any(row.subject.constraint and row.is_settled for row in self.results):
+            return "nothing could be judged"
+        names = list(dict.fromkeys(row.name for row in self.unjudged))
+        more = f" and {len(names) - 1} more" if len(names) > 1 else ""
+        return f"not every constraint was judged: {names[0]}{more}" if names else ""
+
+    @property
     def exit_code(self) -> int:
-        """1 if a row fails. Otherwise 0, or 2 if nothing was judged or an input was not read."""
-        if self.changes is None:
-            judged = [row.judged for row in self.results if row.subject.constraint]
-        else:
-            judged = [change.kind != "unknown" for change in self.changes if change.new.subject.constraint]
-        return EXIT_FOUND if self.failing else EXIT_OK if any(judged) and not self.unread else EXIT_USAGE
+        """1 if a row fails. Otherwise 0, or 2 if an input was not read or a constraint was not judged."""
+        return EXIT_FOUND if self.failing else EXIT_USAGE if self.shortfall else EXIT_OK
 
     @property
     def passed(self) -> bool:

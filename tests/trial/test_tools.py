@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from guidecheck.constraints import Request, Route
+from guidecheck.deployment import Setup
 from guidecheck.trial.flags import backend_in
 from guidecheck.trial.release import Release, Wanted
 from guidecheck.trial.subject import Subject
@@ -20,7 +21,7 @@ def tried(cell, argument, choice="required", strict=True, flags=FLAGS, **fields)
     parameters = {"type": "object", "properties": {"a": argument}, "required": ["a"], "additionalProperties": False}
     tools = [{"type": "function", "function": {"name": "f", "parameters": parameters, "strict": strict}}]
     body = {"messages": [{"role": "user", "content": "Go."}], "tools": tools, "tool_choice": choice, **fields}
-    release = Release(cell.agent, "0.35.0", "", cell.agent.setups, Wanted(flags=flags, again=True))
+    release = Release(cell.agent, "0.35.0", "", cell.agent.setups, Wanted(setup=Setup(flags=flags), again=True))
     with closing(release):
         return release.run([Subject("r.json", None, request=Request(Route.CHAT, body))]).results[0].verdict
 

@@ -28,6 +28,7 @@ def command(
     diagnosis = diagnose_files(files or [Path("-")])
     show_json(diagnosis.to_dict()) if as_json else show_page(diagnosis.to_text())
     if not diagnosis.judged:
-        raise UsageError("nothing could be judged", "Give an error, a log, a package list, or a request and its reply.")
+        hint = "Give an error, a log, a package list, or a request and its reply."
+        raise UsageError(diagnosis.shortfall, diagnosis.unjudged[0] if diagnosis.unjudged else hint)
     if diagnosis.findings:
         raise typer.Exit(EXIT_FOUND)

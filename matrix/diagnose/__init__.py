@@ -50,10 +50,10 @@ def diagnose_files(paths: Sequence[Path], digest: Digest | None = None) -> Diagn
     for path in paths:
         try:
             if str(path) == "-":
-                scan.read(reader.decoded(sys.stdin.buffer, "standard input"))
+                scan.read(reader.decoded(sys.stdin.buffer, "standard input"), "standard input")
             else:
                 with path.open("rb") as stream:
-                    scan.read(reader.decoded(stream, str(path)))
+                    scan.read(reader.decoded(stream, str(path)), str(path))
         except OSError as error:
             raise UsageError(f"cannot read {path}: {error.strerror}") from None
     return conclude(scan, digest or shipped())

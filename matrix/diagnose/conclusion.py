@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator
 
 from ..results.digest import Digest
 from . import rules, stack, versions
-from .exchanges import judging
 from .explaining.errors import Errors, Rank, explain
 from .explaining.inference import if_it_is
-from .findings import IN_SERVER_LOG, UNKNOWN, Diagnosis, Finding, with_commands
+from .findings import IN_SERVER_LOG, UNKNOWN, Diagnosis, Examined, Finding, with_commands
 from .installation import Installation
 from .logs.facts import Trust
 from .logs.scan import MAX_BODY, Scan
@@ -35,6 +34,14 @@ def not_yet_blamed(findings: Iterable[Finding], earlier: list[Finding]) -> list[
     """The findings whose first package no earlier one has blamed."""
     blamed = {name for finding in earlier for name in finding.packages}
     return [finding for finding in findings if finding.packages[0] not in blamed]
+
+
+def _exchanges(here: Installation, scan: Scan) -> Examined:
+    if not scan.excerpts:
+        return Examined()
+    from .exchanges.examining import examine  # most logs hold none, and the judges are slow to import
+
+    return examine(here, scan.excerpts)
 
 
 def _open_question(here: Installation, errors: Errors) -> Iterator[Finding]:
@@ -88,7 +95,7 @@ def conclude(scan: Scan, digest: Digest) -> Diagnosis:
     When the failure is not about guided decoding, other faults are only noted, so as not to pass for its cause.
     """
     here = Installation(scan.facts, digest)
-    silent = judging.examine(here, scan.heads)  # first, since a reply may give the version
+    silent = _exchanges(here, scan)  # first, since a reply may give the version
     errors = explain(here, scan)
     causes = [*_ranked(errors, Rank.TRACED, Rank.LOGGED, Rank.HINTED), *silent.findings]
     doubtful = _ranked(errors, Rank.AFTERMATH, Rank.QUOTED)
@@ -110,7 +117,7 @@ def conclude(scan: Scan, digest: Digest) -> Diagnosis:
         if finding not in aside:
             distinct.setdefault(finding.id, finding)
 
-    notes = [*filter(None, [scan.facts.contradiction()]), *silent.notes]
+    notes = [*filter(None, [scan.facts.contradiction()]), *silent.notes, *silent.unjudged]
     notes += dict.fromkeys(f"Not tied to this failure: {finding.cause}" for finding in aside[:MAX_FINDINGS])
     if causes and errors.unexplained:
         notes.append(f"There is also an error with no known cause: {errors.unexplained[0][-1][:200]}")
@@ -121,6 +128,6 @@ def conclude(scan: Scan, digest: Digest) -> Diagnosis:
         notes += versions.matrix_notes(here)
     facts = _facts(here)
     judged = bool(distinct) or (
-        bool(scan.log_lines or silent.judged or scan.facts.packages or facts) and not silent.undecided
+        bool(scan.log_lines or silent.judged or scan.facts.packages or facts) and not silent.unjudged
     )
-    return Diagnosis(list(distinct.values())[:MAX_FINDINGS], facts, notes, digest.date, judged)
+    return Diagnosis(list(distinct.values())[:MAX_FINDINGS], facts, notes, digest.date, judged, silent.unjudged)

@@ -39,10 +39,22 @@ class Finding:
 
 
 @dataclass
+class Examined:
+    """What one look at the input came to. ``judged`` is whether it checked anything."""
+
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    unjudged: list[str] = field(default_factory=list)
+    """A sentence for each thing that it could not check."""
+    judged: bool = False
+
+
+@dataclass
 class Diagnosis:
     """Findings, best first; the facts they rest on; and notes, which blame nothing.
 
-    ``judged`` is false when the input held nothing that could be checked.
+    ``judged`` is false when there is no finding, and the input was not shown sound either. ``unjudged`` then holds
+    those of the notes that say what could not be checked, if the input had any such part.
     """
 
     findings: list[Finding]
@@ -50,17 +62,24 @@ class Diagnosis:
     notes: list[str] = field(default_factory=list)
     data_date: str | None = None
     judged: bool = True
+    unjudged: list[str] = field(default_factory=list)
+
+    @property
+    def shortfall(self) -> str:
+        """How much was not judged."""
+        return "not everything could be judged" if self.unjudged else "nothing could be judged"
 
     def to_dict(self) -> dict[str, Any]:
         """The diagnosis as ``--json`` prints it."""
         findings = [finding.to_dict() for finding in self.findings]
-        return {"findings": findings, "facts": self.facts, "notes": self.notes, "data_date": self.data_date}
+        said = {"notes": self.notes, "unjudged": self.unjudged}
+        return {"findings": findings, "facts": self.facts, **said, "data_date": self.data_date}
 
     def to_text(self) -> str:
         """The diagnosis for a terminal."""
         parts = [_finding_text(number, finding) for number, finding in enumerate(self.findings, 1)]
         if not parts:
-            parts.append("Nothing wrong found." if self.judged else "No known cause: nothing could be judged.")
+            parts.append("Nothing wrong found." if self.judged else f"No known cause: {self.shortfall}.")
         parts += [_wrap(note, "Note: ") for note in self.notes]
         closing = [_wrap(", ".join(f"{name} {value}" for name, value in self.facts.items()), "Facts: ")]
         if self.data_date:

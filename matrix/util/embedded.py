@@ -49,6 +49,8 @@ class Embedded:
     """The container or process that logged it, or its entry in a HAR file."""
     url: str = ""
     """Where the command or the HAR entry that holds it was sent, if that is written before it."""
+    is_printed: bool = False
+    """Whether it is a Python ``repr``, and not JSON."""
 
 
 class _Line(NamedTuple):
@@ -163,7 +165,8 @@ class _Reader:
             if not is_closed:
                 raise ValueError("it is cut off" if len(spelt) <= MAX_VALUE else f"it is over {MAX_VALUE:,} characters")
             parsed = json_at(spelt, 0)
-            return list(self._opened(replace(place, value=parsed[0] if parsed else python_value(spelt)))), end
+            value = parsed[0] if parsed else python_value(spelt)
+            return list(self._opened(replace(place, value=value, is_printed=not parsed))), end
         except ValueError as error:
             return [replace(place, value=spelt, problem=str(error))] if _KEY.search(spelt) else [], end
 
@@ -245,7 +248,8 @@ class _Reader:
         value = found.value
         if entries := items(dig(value, "log", "entries")):
             for number, entry in enumerate(entries, 1):
-                place = replace(found, writer=f"entry {number}", url=first_text(dig(entry, "request", "url")))
+                url = first_text(dig(entry, "request", "url"))
+                place = replace(found, lead=f"entry_id={number} ", writer=f"entry {number}", url=url)
                 for body in (dig(entry, "request", "postData"), dig(entry, "response", "content")):
                     yield from self._within(_har_text(body), place)
             return

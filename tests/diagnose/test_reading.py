@@ -10,7 +10,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from guidecheck.diagnose import diagnose_files, rules
-from guidecheck.diagnose.logs import reader, scan
+from guidecheck.diagnose.logs import reader
 from guidecheck.errors import UsageError
 
 from .helpers import DIGEST, SITE, diagnose, traceback
@@ -108,7 +108,6 @@ def test_empty_and_binary_input(tmp_path, data, message):
 
 def test_a_long_log_is_read_in_bounded_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(reader, "CHUNK", 1 << 16)
-    monkeypatch.setattr(scan, "MAX_HEAD", 1000)
     noise = "".join(f"WARNING request {number:x} failed to be quick\n" for number in range(6000))
     (tmp_path / "log").write_text(noise + "x" * 6_000_000 + "\n" + LOG + noise[:200_000], encoding="utf-8")
     tracemalloc.start()

@@ -1,9 +1,10 @@
 """One pass over any amount of text, keeping only what a diagnosis needs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from . import reader
+from .excerpts import Excerpt, setting_aside
 from .facts import Facts
 from .lines import ROUTINE, Frame, Raised, is_code, is_prose, is_trouble, recognise, split_prefix, telling_parts
 from .skim import GAP
@@ -13,8 +14,6 @@ MAX_MESSAGES = 4000
 MAX_BODY = 2000
 """Characters of a line that are matched against; more for a banner, which lists every setting."""
 MAX_BANNER = 8000
-MAX_HEAD = 1 << 20
-"""Characters at the start of each input in which requests and replies are looked for."""
 MAX_PROSE_LINES = 5000
 """Lines at the start of each input in which a person's sentences are read for versions."""
 MAX_PASTED_LINES = 30
@@ -40,30 +39,19 @@ class Scan:
     facts: Facts = field(default_factory=Facts)
     failures: list[Failure] = field(default_factory=list)
     messages: list[Message] = field(default_factory=list)
-    heads: list[str] = field(default_factory=list)
+    excerpts: list[Excerpt] = field(default_factory=list)
     log_lines: int = 0
     cut_lines: int = 0
 
-    def read(self, pieces: Iterable[str]) -> None:
+    def read(self, pieces: Iterable[str], name: str = "") -> None:
         """Add one input."""
-        head: list[str] = []
         one = _Input(self.facts)
-        for number, line in enumerate(reader.lines(_keeping_head(pieces, head))):
+        for number, line in enumerate(reader.lines(setting_aside(pieces, name, self.excerpts))):
             one.take(line, number)
         self.failures += one.tracebacks.finish()
         self.messages += one.messages()
         self.log_lines += one.log_lines
         self.cut_lines += one.cut_lines
-        self.heads.append("".join(head))
-
-
-def _keeping_head(pieces: Iterable[str], head: list[str]) -> Iterator[str]:
-    room = MAX_HEAD
-    for piece in pieces:
-        if room > 0:
-            head.append(piece[:room])
-            room -= len(piece)
-        yield piece
 
 
 class _Input:

@@ -1,48 +1,28 @@
-"""Faults with no traceback: whether a reply kept to its request's constraint, and why not."""
+"""The findings for a request that the server cannot read, and for a reply that the ruling did not pass."""
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from difflib import get_close_matches
 
-from ...constraints import Answer, Constraint, Doubt, Fault, Kind, Request, Verdict, answers_in, rule
+from ...constraints import Answer, Constraint, Doubt, Fault, Kind, Request, Verdict
 from ...constraints.fields import NEW_FIELDS_SINCE, OLD_FIELDS_GONE, in_other_era, is_read_by
+from ...constraints.request import CONSTRAINT_FIELDS, STOP_FIELDS
+from ...deployment import BackendOption, Setup
+from ...deployment.flags import flag
 from ...outcomes import Outcome
 from .. import backends, stack
 from ..findings import Finding, with_commands
 from ..installation import Installation
-from ..logs.facts import Trust
-from . import documents
-
-MAX_REPLIES = 20
-_FIELDS = ("guided_json", "guided_regex", "guided_choice", "guided_grammar", "structured_outputs", "response_format")
 
 
-@dataclass
-class Examined:
-    """``judged`` is whether any reply was checked, and ``undecided`` whether one could not be."""
-
-    findings: list[Finding] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    judged: bool = False
-    undecided: bool = False
-
-    def leave_open(self, note: str) -> None:
-        """Note why something could not be judged."""
-        self.undecided = True
-        self.notes.append(note)
-
-
-def _misplaced(request: Request) -> Iterator[Finding]:
+def misplaced(request: Request) -> Iterator[Finding]:
     """Fields that the server does not know, and drops without a word."""
     inner = request.body.get("extra_body")
-    if isinstance(inner, dict) and inner.keys() & set(_FIELDS):
+    if isinstance(inner, dict) and inner.keys() & set(CONSTRAINT_FIELDS):
         cause = "`extra_body` is an argument of the OpenAI client, not a request field. Sent as one, it is ignored."
         yield Finding("constraint-in-extra-body", (), cause, "Move its contents to the top level.", ('"extra_body"',))
-    for name in request.body.keys() - {*_FIELDS, "guided_decoding_backend", "guided_whitespace_pattern"}:
-        for meant in get_close_matches(name[:40], _FIELDS, n=1, cutoff=0.85):
-            cause = f"`{name}` is not a request field, and the server ignores fields that it does not know."
-            yield Finding("constraint-field-misspelt", (), cause, f"Write `{meant}`.", (json.dumps(name),))
+    for name, meant in request.misspelt.items():
+        cause = f"`{name}` is not a request field, and the server ignores fields that it does not know."
+        yield Finding("constraint-field-misspelt", (), cause, f"Write `{meant}`.", (json.dumps(name),))
 
 
 def _unknown_field(here: Installation, constraint: Constraint) -> Finding | None:
@@ -59,6 +39,13 @@ def _unknown_field(here: Installation, constraint: Constraint) -> Finding | None
     fix = with_commands("Send the constraint as:", in_other_era(constraint))
     evidence = (json.dumps(name.partition(".")[0]), *here.facts.lines("vllm"))
     return Finding("removed-field-ignored" if removed else "new-field-ignored", ("vllm",), cause, fix, evidence)
+
+
+def unread_fields(here: Installation, request: Request) -> list[Finding]:
+    """The findings for a request none of whose constraints this release reads. A client may send both eras' fields."""
+    binding = [item for item in request.constraints if item.binds and item.kind != Kind.UNKNOWN]
+    found = [_unknown_field(here, constraint) for constraint in binding]
+    return list(filter(None, found)) if all(found) else []
 
 
 def _leak(here: Installation, fault: Fault, evidence: tuple[str, ...]) -> Finding:
@@ -96,28 +83,54 @@ def _unconstrained(here: Installation, constraint: Constraint, evidence: tuple[s
     return Finding("constraint-not-applied", ("vllm",), cause, fix, evidence)
 
 
-def _explained(here: Installation, constraint: Constraint, answer: Answer, verdict: Verdict) -> Finding | None:
+def _try_command(here: Installation) -> str:
+    return f"guidecheck try REQUEST_FILE --vllm {here.placeholders()['vllm']} -- SERVER_FLAGS"
+
+
+def _for_fault(
+    here: Installation, constraint: Constraint, answer: Answer, fault: Fault, seen: tuple[str, ...]
+) -> Finding:
+    if constraint.kind == Kind.TOOLS and (fault.keyword == "tool_choice" or not answer.calls):
+        cause = f"The reply breaks `tool_choice`: {fault.reason or 'a call was demanded, and there is none'}."
+        prose = "Check each reply's calls yourself. This shows whether your parser and backend enforce the choice:"
+        return Finding("tool-choice-not-enforced", ("vllm",), cause, with_commands(prose, _try_command(here)), seen)
+    if constraint.kind == Kind.TOOLS and fault.keyword in (Kind.REGEX, Kind.LARK):
+        cause = f"The input of a custom tool breaks its `format`, a {fault.keyword} grammar."
+        fix = "Validate the input yourself, or make it a function whose string argument has a `pattern`."
+        return Finding("custom-format-not-enforced", ("vllm",), cause, fix, seen)
+    is_json = constraint.kind.is_json or constraint.kind == Kind.TOOLS
+    if is_json and fault.keyword not in (None, "syntax"):
+        return _leak(here, fault, seen)
+    return _unconstrained(here, constraint, seen)
+
+
+def explained(here: Installation, request: Request, answer: Answer, verdict: Verdict) -> Finding | None:
     """Why the client did not get what it asked for, if the ruling shows that it did not."""
     text, doubt = verdict.counterexample or answer.output, verdict.data.get("doubt")
     evidence = (json.dumps(text[:300], ensure_ascii=False), f'"finish_reason": {json.dumps(answer.finish)}')
-    for fault in verdict.faults:
-        is_json = constraint.kind.is_json or constraint.kind == Kind.TOOLS
-        broke_keyword = is_json and fault.keyword not in (None, "syntax")
-        return _leak(here, fault, evidence) if broke_keyword else _unconstrained(here, constraint, evidence)
+    if verdict.faults and (constraint := request.constraint_on(answer, here.vllm)):
+        return _for_fault(here, constraint, answer, verdict.faults[0], evidence)
+    if doubt == Doubt.NOT_STRICT:
+        cause = "The call does not keep to its tool. It was not forced and the tool is not strict, so nothing had to."
+        fix = with_commands('Give the tool `"strict": true`, and see that your server enforces it:', _try_command(here))
+        return Finding("tool-not-strict", (), cause, fix, evidence)
     if doubt in (Doubt.CUT_SHORT, Doubt.STILL_REASONING) and answer.finish == "length":
         if len(text) - len(text.rstrip()) >= 20:
             cause = "The model wrote white space until `max_tokens`. JSON allows any amount, so the constraint lets it."
-            flags = """--structured-outputs-config '{"backend": "xgrammar", "disable_any_whitespace": true}'"""
+            compact = flag(BackendOption.STRUCTURED, json.dumps({"disable_any_whitespace": True}))
+            flags = " ".join(Setup(backend="xgrammar", flags=compact).shell_flags(None))
             fix = with_commands(
                 "Ask for JSON in the prompt, or forbid free white space (vLLM 0.11.0 and later):", flags
             )
             return Finding("whitespace-until-limit", (), cause, fix, evidence)
         cause = "The reply was cut off at `max_tokens`, and a constraint holds only for a reply that ends by itself."
-        return Finding("reply-cut-short", (), cause, "Raise `max_tokens`. For completions the default is 16.", evidence)
+        fix = f"Raise `{request.route.limit_field}`. For completions the default is 16."
+        return Finding("reply-cut-short", (), cause, fix, evidence)
     if doubt == Doubt.STOP_STRING:
         stop = (answer.stop or "")[:40]
         cause = f"The reply was cut off by the stop string {stop!r}, which applies whatever the constraint."
-        return Finding("reply-cut-by-stop-string", (), cause, "Remove `stop` from the request.", evidence)
+        name = next(filter(request.body.get, STOP_FIELDS), "stop")
+        return Finding("reply-cut-by-stop-string", (), cause, f"Remove `{name}` from the request.", evidence)
     if doubt == Doubt.ONLY_REASONING:
         cause = "All of the output came back as reasoning. The constraint starts only once the model ends its thinking."
         fix = "Check that `--reasoning-parser` suits the model, and leave it out if thinking is turned off."
@@ -127,44 +140,3 @@ def _explained(here: Installation, constraint: Constraint, answer: Answer, verdi
         fix = "Start the server with the `--reasoning-parser` for this model."
         return Finding("thinking-in-reply", (), cause, fix, evidence[:1])
     return None
-
-
-def _examine_answer(here: Installation, request: Request, answer: Answer, examined: Examined) -> None:
-    constraint, verdict = request.constraint(here.vllm), rule(request, answer, release=here.vllm)
-    if constraint is None:
-        return
-    if finding := _explained(here, constraint, answer, verdict):
-        examined.judged = True
-        examined.findings.append(finding)
-    elif verdict.passed or verdict.data.get("doubt") == Doubt.VALID_SO_FAR:
-        examined.judged = True
-        examined.notes.append(f"The reply keeps to `{constraint.field}`.")
-    else:
-        examined.leave_open(f"The reply could not be judged: {verdict.detail}.")
-
-
-def examine(here: Installation, texts: list[str]) -> Examined:
-    """Judge each reply against its request: the one in the same place, or the only one."""
-    found, examined = documents.find(texts), Examined()
-    if found.version:
-        here.facts.add_package("vllm", found.version, found.version, Trust.LOG)
-    requests, replies = found.requests[:MAX_REPLIES], found.replies[:MAX_REPLIES]
-    unread = []
-    for request in requests:
-        examined.findings += _misplaced(request)
-        ignored = [_unknown_field(here, constraint) for constraint in request.constraints if constraint.binds]
-        if ignored and all(ignored):  # a client may send both eras' fields on purpose
-            examined.findings += filter(None, ignored)
-            unread.append(request)
-    if len(requests) == 1 or len(requests) == len(replies):
-        for request, reply in zip(requests * len(replies) if len(requests) == 1 else requests, replies, strict=True):
-            for answer in () if request in unread else answers_in(reply)[:MAX_REPLIES]:
-                _examine_answer(here, request, answer, examined)
-    elif replies:
-        examined.leave_open(f"No reply was judged: there are {len(requests)} requests for {len(replies)} replies.")
-    if requests and replies and not (examined.judged or examined.undecided or examined.findings):
-        examined.leave_open("No reply was judged: the request has no regex, schema, grammar or choice.")
-    if len(found.replies) > MAX_REPLIES:
-        examined.notes.append(f"Only the first {MAX_REPLIES} of {len(found.replies)} replies were judged.")
-    examined.notes = list(dict.fromkeys(examined.notes))
-    return examined

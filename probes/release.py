@@ -147,12 +147,8 @@ def offers() -> dict[str, bool]:
     protocol = source("entrypoints/**/protocol*.py", "entrypoints/**/protocol/*.py")
     return {
         "responses": server_mentions('"/v1/responses"'),
-        "named_tool": "NamedTool" in protocol,
         "required_tool": re.search(r'Literal\[[^\]]*"required"', protocol) is not None,
         "strict_tools": re.search(r"class FunctionDefinition.*\n(?:    .*\n)*?    strict:", protocol) is not None,
-        "reasoning_parsers": server_mentions("--reasoning-parser"),
-        "reasoning_switch": server_mentions("--enable-reasoning"),
-        "qwen3_reasoning": has("reasoning/*qwen3*.py", "parser/*qwen3*.py"),
         "messages": server_mentions('"/v1/messages"'),
         "stream_interval": "stream_interval" in protocol,
         "structural_tags": "structural_tag" in protocol,

@@ -26,30 +26,78 @@ def valid(schema, arguments):
         return False
 
 
-class ToolCell(FakeCell):
-    """``admits(schema, arguments)`` is the grammar, or None where there is none. ``parse(text)`` gives the calls."""
+def ended(body, text):
+    """The text as the request's stop strings and limit leave it, at a character for each token, and why it ended."""
+    for stop in body.get("stop", ()):
+        text = text.partition(stop)[0]
+    limit = body.get("max_tokens") or body.get("max_output_tokens") or len(text) + 1
+    if body.get("ignore_eos"):
+        return text.ljust(limit, "!")[:limit], "length"
+    return text[:limit], "stop" if len(text) < limit else "length"
 
-    def __init__(self, admits=valid, parse=careful, refusal=None):
+
+def inner(item):
+    return item.get(item["type"], item)
+
+
+class ToolCell(FakeCell):
+    """``admits(schema, arguments)`` is the grammar, or None where there is none. ``parse(text)`` gives the calls.
+
+    ``flaw`` names one more thing that it gets wrong.
+    """
+
+    def __init__(self, admits=valid, parse=careful, refusal=None, flaw=None):
         super().__init__({"auto": exact})
-        self.admits, self.parse, self.refusal = admits, parse, refusal
+        self.admits, self.parse, self.refusal, self.flaw = admits, parse, refusal, flaw
+
+    def functions(self, tools, namespace=None):
+        """Each tool as the model is shown it."""
+        for tool in tools:
+            if tool["type"] == "namespace":
+                yield from self.functions(tool["tools"], tool["name"])
+                continue
+            shown = {**inner(tool), "own_name": inner(tool)["name"], "namespace": namespace}
+            if tool["type"] == "custom":
+                shown |= {"strict": "format" in tool and self.flaw != "format dropped", "custom": True}
+                shown["parameters"] = {"format": tool.get("format")}
+            if namespace:
+                shown["name"] = f"{namespace}__{shown['name']}"
+                shown["strict"] = shown.get("strict") and self.flaw != "namespace not strict"
+            yield shown
+
+    def allows(self, schema, arguments):
+        if schema is True or not isinstance(schema.get("format"), dict):
+            return self.admits(schema, arguments)
+        return exact(schema["format"]["syntax"], schema["format"]["definition"], json.loads(arguments)["input"])
+
+    def chosen(self, body, functions):
+        """The word for the request's tool_choice, and the tools that it leaves."""
+        choice = body.get("tool_choice", "auto")
+        if isinstance(choice, str):
+            return choice, functions
+        subset = inner(choice) if choice["type"] == "allowed_tools" else {"mode": "required", "tools": [choice]}
+        names = [inner(it)["name"] for it in subset["tools"]]
+        kept = [it for it in functions if it["name"] in names or self.flaw == "subset widened"]
+        return ("unguided", functions) if self.flaw == "subset ignored" else (subset["mode"], kept)
 
     def reply(self, body, orders, notes, seconds):
         if "tools" not in body:
-            return super().reply(body, orders, notes, seconds)
+            return self.plain_reply(body, orders, notes, seconds)
         name = next(iter(re.findall(r"gcx([a-p]{8})xcg", json.dumps(body))), "unmarked")
-        choice, functions = body.get("tool_choice", "auto"), [tool["function"] for tool in body["tools"]]
-        if isinstance(choice, dict):
-            functions = [it for it in functions if it["name"] == choice["function"]["name"]]
-        schemas = {it["name"]: it["parameters"] if it.get("strict") else True for it in functions}
-        forced = choice not in ("auto", "none")
-        guided = self.admits and (forced or (choice == "auto" and any(it.get("strict") for it in functions)))
-        if guided and self.refusal:
-            notes[name] = {}
-            return {"status": 400, "body": json.dumps({"message": self.refusal})}
+        offered = list(self.functions(body["tools"]))
+        choice, functions = self.chosen(body, offered)
         text, written = orders[name]["text"], careful(orders[name]["text"])
-        allowed = (
-            all(tool in schemas and self.admits(schemas[tool], given) for tool, given in written) if guided else True
-        )
+        forced, is_plain = choice == "required", all(tool["type"] == "function" for tool in body["tools"])
+        if "response_format" in body and not forced and (not written or self.flaw == "format blocks calls"):
+            notes[name] |= {"masked_out": True}
+            return self.plain_reply(body, orders, notes, seconds)
+        schemas = {it["name"]: it["parameters"] if it.get("strict") else True for it in functions}
+        binding = functions != offered or any(it.get("strict") for it in functions)
+        guided = self.admits and (forced or (choice == "auto" and binding))
+        if (guided and self.refusal) or (self.flaw == "functions only" and not is_plain):
+            notes[name] = {}
+            return {"status": 400, "body": json.dumps({"message": self.refusal or "not a function"})}
+        allowed = not guided or all(tool in schemas and self.allows(schemas[tool], given) for tool, given in written)
         single = len(written) < 2 or body.get("parallel_tool_calls", True)
         if guided:
             tags = [
@@ -61,12 +109,33 @@ class ToolCell(FakeCell):
             notes[name] |= {"masked": True, "tag": json.dumps(tag)}
         if guided and not (allowed and single and (written or not forced)):
             notes[name] |= {"blocked_at": 0, "masked_out": True}
-            return self.answer(None, [], "length")
+            return self.answer(body, None, [], "length")
         notes[name] |= {"completed": True, "stopped": True, "wrote": text}
-        calls = [] if choice == "none" else self.parse(text)
-        return self.answer(None if calls else text, calls, "tool_calls" if calls else "stop")
+        text, finish = ended(body, text)
+        shown = {it["name"]: it for it in offered}
+        calls = [(shown.get(tool, {"own_name": tool}), given) for tool, given in self.parse(text) if choice != "none"]
+        return self.answer(body, None if calls else text, calls, "tool_calls" if calls else finish)
 
-    @staticmethod
-    def answer(content, calls, finish):
-        message = {"content": content, "tool_calls": [{"function": {"name": n, "arguments": a}} for n, a in calls]}
-        return {"status": 200, "body": json.dumps({"choices": [{"message": message, "finish_reason": finish}]})}
+    def plain_reply(self, body, orders, notes, seconds):
+        reply = super().reply(body, orders, notes, seconds)
+        choices = json.loads(reply["body"])["choices"]
+        for choice in (it for it in choices if it["finish_reason"] == "stop"):
+            choice["text"], choice["finish_reason"] = ended(body, choice["text"])
+        return {**reply, "body": json.dumps({"choices": choices})}
+
+    def item(self, tool, arguments):
+        names = {"name": tool["own_name"], "namespace": tool.get("namespace")}
+        names = {"name": tool["name"]} if self.flaw == "namespace left in the name" and names["namespace"] else names
+        if tool.get("custom"):
+            return {"type": "custom_tool_call", **names, "input": json.loads(arguments)["input"]}
+        return {"type": "function_call", **names, "arguments": arguments}
+
+    def answer(self, body, content, calls, finish):
+        items = [self.item(*call) for call in calls]
+        if "input" in body:
+            output = items or [{"type": "message", "content": [{"text": content}]}]
+            reply = {"status": "incomplete" if finish == "length" else "completed", "output": output}
+        else:
+            message = {"content": content, "tool_calls": [{"function": item} for item in items]}
+            reply = {"choices": [{"message": message, "finish_reason": finish}]}
+        return {"status": 200, "body": json.dumps(reply)}

@@ -42,12 +42,8 @@ class Offers(Struct, frozen=True):
     """What a release's server has."""
 
     responses: bool
-    named_tool: bool
     required_tool: bool
     strict_tools: bool
-    reasoning_parsers: bool
-    reasoning_switch: bool
-    qwen3_reasoning: bool
     messages: bool
     stream_interval: bool
     structural_tags: bool

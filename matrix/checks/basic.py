@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from ..agent import Agent, Server
-from ..constraints import Case, Constraint, Kind, Request, Route, Verdict, answers_in, quote, rule
+from ..constraints import Case, Constraint, Kind, Request, Route, Verdict, answers_in, rule
 from ..constraints.corpus import spellings
 from ..constraints.fields import Family
 from ..deployment import Setup
 from ..outcomes import Outcome
-from ..steering import Delivery, steer
+from ..steering import Delivery, rulings, steer
 from ..steering.writing import write
 
 SECONDS = 60
@@ -68,11 +68,8 @@ def malformed(constraint: Constraint, server: Server) -> Verdict:
     """Send a constraint that cannot be read. It passes if it is refused cleanly and a good one still works."""
     delivery = Delivery(server.request(constraint))
     (output,) = write(server, delivery, [delivery.order("a")], SECONDS)
-    verdict = output.failure or Verdict(Outcome.IGNORED, "HTTP 200, and the malformed constraint was dropped")
-    if not output.failure and output.notes.masked:
-        detail = f"HTTP 200 with {quote(output.answers[0].text)}, for a constraint that nothing can satisfy"
-        verdict = Verdict(Outcome.LEAKS, detail)
-    elif verdict.outcome == Outcome.REFUSED:
+    verdict = rulings.on_malformed(output)
+    if verdict.outcome == Outcome.REFUSED:
         after = steer(server, Case(Constraint(Kind.CHOICE, ["on", "off"]), [["off"]]), SECONDS)
         verdict = Verdict(Outcome.PASS, f"refused, and the server lives. {verdict.detail}")
         if after.outcome in (Outcome.CRASH, Outcome.ERROR, Outcome.TIMEOUT):
@@ -105,17 +102,12 @@ def offline(probe: str, setup: Setup, agent: Agent) -> Verdict:
     if not ran.data:
         return Verdict(Outcome.ABSENT, "LLM.generate takes no constraint in this release")
 
-    def written(part: str) -> list[str]:
-        answers = answers_in([{"choices": ran.data.get(part)}])
-        return [text for text, answer in zip(texts, answers, strict=False) if answer.finished and answer.text == text]
-
-    verdict = Verdict(Outcome.PASS, f"through {ran.data['interface']}")
+    free, guided = (answers_in([{"choices": ran.data.get(part)}]) for part in ("free", "guided"))
     if "refusal" in ran.data:
         verdict = Verdict(Outcome.REFUSED, ran.data["refusal"])
-    elif "free" in ran.data and written("free") != texts:
+    elif "free" in ran.data and rulings.written(texts, free) != texts:
         verdict = Verdict(Outcome.HARNESS_ERROR, "the stand-in could not write with no constraint")
-    elif _OFFLINE_INVALID in written("guided"):
-        verdict = Verdict.shown_by(_OFFLINE_INVALID, Outcome.IGNORED, f"{_OFFLINE_INVALID!r} got through")
-    elif _OFFLINE_VALID not in written("guided"):
-        verdict = Verdict.shown_by(_OFFLINE_VALID, Outcome.TOO_STRICT, f"{_OFFLINE_VALID!r} is blocked")
+    else:
+        fault = rulings.on_pair(_OFFLINE_VALID, _OFFLINE_INVALID, guided)
+        verdict = fault or Verdict(Outcome.PASS, f"through {ran.data['interface']}")
     return verdict.noting(field=ran.data["interface"])

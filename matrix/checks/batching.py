@@ -5,30 +5,14 @@ from typing import Any
 
 from ..agent import Server
 from ..agent.protocol import Order, new_order_name
-from ..constraints import Case, Request, Route, Verdict, quote, rule
+from ..constraints import Case, Request, Route, Verdict
 from ..outcomes import Outcome
-from ..steering import Delivery
+from ..steering import Delivery, rulings
 from ..steering.writing import Output
 from .basic import SECONDS
 
 _FREE = "no constraint: any text may come out"
 _TOKENS = 56
-
-
-def _fault(request: Request, valid: bool, output: Output) -> Verdict | None:
-    text, answer = output.target, output.answers[0]
-    under = f"under {request.carried.kind if request.carried else 'no constraint'}"
-    if output.failure:
-        return output.failure
-    if request.carried and output.notes.decoy:
-        return Verdict(Outcome.LEAKS, f"a logit beyond the vocabulary was sampled {under}")
-    if valid and not output.written:
-        return Verdict.shown_by(text, Outcome.TOO_STRICT, f"in a mixed batch {quote(text)} is blocked {under}")
-    if not valid and (output.written or (answer.finished and rule(request, answer, steered=True).outcome.is_fault)):
-        return Verdict.shown_by(
-            answer.text, Outcome.LEAKS, f"in a mixed batch {quote(answer.text)} got through {under}"
-        )
-    return None
 
 
 def together(
@@ -56,7 +40,7 @@ def together(
     guided = []
     for (name, (request, text, valid)), answers in zip(placed.items(), replies, strict=True):
         output = Output(text, answers, notes[name])
-        if fault := _fault(request, valid, output):
+        if fault := rulings.in_batch(request, valid, output):
             return fault, []
         guided += [output] * (request.carried is not None)
     return Verdict(Outcome.PASS, f"{len(placed)} requests at once"), guided

@@ -6,11 +6,11 @@ from functools import partial
 from typing import Any
 
 from ..agent import Server
-from ..constraints import Case, Constraint, Kind, Request, Route, Verdict, quote, rule
+from ..constraints import Case, Constraint, Kind, Request, Route, Verdict
 from ..constraints.corpus import spellings
 from ..constraints.fields import thinking
 from ..outcomes import Outcome
-from ..steering import Delivery, steer
+from ..steering import Delivery, rulings, steer
 from ..steering.dialect import THOUGHT, leads
 from ..steering.writing import write_together
 from .tools import SECONDS
@@ -69,21 +69,13 @@ def _off(server: Server) -> Verdict:
 
 
 def _never_closed(opened: bool, server: Server) -> Verdict:
-    """Text that the mask never reached must not be handed over as the answer."""
     delivery = Delivery(_request(server, _REGEX))
     lead = next(filter(None, leads(server, delivery.request, SECONDS)), None)
     if lead is None:
         return _NO_SYNTAX
     text = lead.partition(THOUGHT)[0] * opened + THOUGHT
     (output,) = write_together(server, delivery, [delivery.call(text)], SECONDS)
-    answer = output.answers[0]
-    if output.failure:
-        return output.failure
-    if answer.text and rule(delivery.request, answer, steered=True).outcome.is_fault:
-        return Verdict.shown_by(
-            text, Outcome.IGNORED, f"the unconstrained {quote(answer.text)} came back as the answer"
-        )
-    return Verdict(Outcome.PASS, "the client gets no content" if output.notes.completed else "it is masked")
+    return rulings.on_endless_thought(delivery.request, output)
 
 
 def _speculating(case: Case, server: Server) -> Verdict:
@@ -96,6 +88,7 @@ CASES: Cases = {
     "regex": partial(_after, _REGEX),
     "json": partial(_after, _JSON),
     "stream": partial(_after, _REGEX, stream=True),
+    "hidden": partial(_after, _REGEX, include_reasoning=False),
     "empty": _empty,
     "off": _off,
     "unclosed": partial(_never_closed, True),

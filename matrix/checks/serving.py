@@ -1,4 +1,4 @@
-"""Constraints in the ways that production uses them: batched, streamed, as tools, and after reasoning."""
+"""Constraints in the ways that production uses them: batched, streamed, in turn, and beside what ends an output."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,11 +9,9 @@ from ..agent.protocol import Order, marker, new_order_name
 from ..constraints import Case, Constraint, Kind, Request, Route, Verdict
 from ..constraints.corpus import spellings
 from ..constraints.fields import RESPONSES_SCHEMA
-from ..deployment import Setup
 from ..outcomes import Outcome
 from ..steering import Delivery, endings, steer
 from ..steering.writing import write_together
-from . import tools
 from .basic import SECONDS
 from .batching import together
 
@@ -33,16 +31,6 @@ _WORDS = Case(
 )
 _STRUCTURE = {"begin": "<f>", "schema": _SCHEMA, "end": "</f>"}
 _TAG = {"begin": "<f>", "content": {"type": "json_schema", "json_schema": _SCHEMA}, "end": "</f>"}
-TOOL_FLAGS = Setup().calling("hermes").words()
-_REASONING_FLAGS = {
-    (qwen3, switch): Setup(
-        flags=("--enable-reasoning",) if switch else (), reasoning_parser="qwen3" if qwen3 else "deepseek_r1"
-    ).words()
-    for qwen3 in (True, False)
-    for switch in (True, False)
-}
-ADDED_FLAGS = (TOOL_FLAGS, *_REASONING_FLAGS.values())
-"""What a case may start its server with. Its verdict then has them in ``data["flags"]``."""
 
 
 def _needs(server: Server, *cases: Case) -> Verdict | None:
@@ -80,18 +68,6 @@ def _slow_compile(server: Server) -> Verdict:
     return replace(failure, detail=f"{failure.detail}; {others}")
 
 
-def _tools(case: str, server: Server) -> Verdict:
-    """A forced call with no parser, which older releases serve. Otherwise, with hermes."""
-    if not server.agent.offers.named_tool:
-        return Verdict(Outcome.ABSENT, "the release does not take this tool_choice")
-    verdict = _needs(server, JSON) or tools.CASES[case](server)
-    if verdict.outcome != Outcome.REFUSED or "tool-call-parser" not in verdict.detail:
-        return verdict
-    with server.restarted(*TOOL_FLAGS, add_markers=True) as other:
-        verdict = tools.CASES[case](other) if other.started.passed else other.started
-    return verdict.noting(flags=list(TOOL_FLAGS))
-
-
 def _structural_tag(tag: dict[str, object], server: Server) -> Verdict:
     if not server.agent.offers.structural_tags:
         return Verdict(Outcome.ABSENT, "the release has no structural tags")
@@ -124,20 +100,6 @@ def _responses(server: Server) -> Verdict:
     return _needs(server, JSON) or steer(server, JSON, SECONDS, Delivery(request))
 
 
-def _reasoning(thinking: bool, server: Server) -> Verdict:
-    offers = server.agent.offers
-    if not offers.reasoning_parsers or not (thinking or offers.qwen3_reasoning):
-        return Verdict(Outcome.ABSENT, "the release has no reasoning parser" + ("" if thinking else " that can be off"))
-    if failed := _needs(server, REGEX):
-        return failed
-    flags = _REASONING_FLAGS[offers.qwen3_reasoning, offers.reasoning_switch]
-    request = server.request(REGEX.constraint, Route.CHAT).setting(chat_template_kwargs={"enable_thinking": thinking})
-    delivery = Delivery(request, lead="<think>Let me see.</think>" if thinking else "")
-    with server.restarted(*flags, add_markers=True) as other:
-        verdict = steer(other, REGEX, SECONDS, delivery) if other.started.passed else other.started
-    return verdict.noting(flags=list(flags))
-
-
 def _request_order(case: Case, server: Server) -> Verdict:
     """What ``auto`` gives to another backend must work as well after other requests as it does first."""
     request = server.request(case.constraint)
@@ -161,8 +123,6 @@ ON_AUTO: dict[str, Probe] = {
 """Only V1's ``auto`` chooses a backend for the whole engine."""
 FULL: dict[str, Probe] = {
     "responses": _responses,
-    "tool-named": partial(_tools, "named"),
-    "tool-required": partial(_tools, "required"),
     "structural-tag": partial(
         _structural_tag, {"format": {"type": "triggered_tags", "triggers": ["<f"], "tags": [_TAG]}}
     ),
@@ -170,6 +130,4 @@ FULL: dict[str, Probe] = {
     "min-tokens": _min_tokens,
     "stop-tokens": _stop_tokens,
     "slow-compile": _slow_compile,
-    "reasoning-on": partial(_reasoning, True),
-    "reasoning-off": partial(_reasoning, False),
 }

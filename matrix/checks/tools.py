@@ -9,12 +9,13 @@ from ..agent import Server
 from ..constraints import Constraint, Kind, Request, Route, ToolChoice, Verdict
 from ..constraints.fields import thinking
 from ..constraints.syntax import Call
+from ..constraints.tools import CUSTOM_ARGUMENT, Tool
 from ..outcomes import Outcome
 from ..steering import Calls, steer_calls
 from ..steering.dialect import Dialect, dialect, lead_for
 
 SECONDS = 30
-_TOOL, _TEXT = "get_weather", {"type": "string"}
+_TOOL, _OTHER, _TEXT = "get_weather", "get_time", {"type": "string"}
 
 
 def _taking(**properties: Any) -> dict[str, Any]:
@@ -23,17 +24,20 @@ def _taking(**properties: Any) -> dict[str, Any]:
 
 _WEATHER = _taking(city=_TEXT, days={"type": "integer"}, unit={"type": "string", "enum": ["celsius", "kelvin"]})
 _PARIS = {"city": "Paris", "days": 2, "unit": "kelvin"}
-_PLAIN = Calls(_TOOL, [[Call(_TOOL, _PARIS)]])
+_PLAIN = Calls(_TOOL, [[Call(_TOOL, _PARIS)]], barred=[Call(_OTHER, {"city": "Paris"})])
 _MISSES = ({**_PARIS, "unit": "miles"}, {**_PARIS, "days": "two"}, {"days": 2, "unit": "kelvin"}, {**_PARIS, "z": 1})
 _SEARCHED = replace(_PLAIN, invalid=[Call(_TOOL, value) for value in _MISSES])
 _TWO = replace(_PLAIN, valid=[[Call(_TOOL, _PARIS), Call(_TOOL, {**_PARIS, "city": "Oslo"})]], only_valid=True)
 _STREAMED = replace(_PLAIN, valid=[[Call(_TOOL, {**_PARIS, "city": 'a} "b" {c'})]])
 _UNBALANCED = replace(_PLAIN, valid=[[Call(_TOOL, {**_PARIS, "city": "a } b"})]], only_valid=True)
+_NAMESPACE = "lookup"
+_MEMBER = Tool(_TOOL, _WEATHER, _NAMESPACE).full_name
+_OF_NAMESPACE = Calls(_MEMBER, [[Call(_MEMBER, _PARIS)]], [Call(_MEMBER, value) for value in _MISSES[:2]])
 _ANY_OBJECT = {"type": "json_object"}
 
 
 def _request(choice: ToolChoice, schema: Any, strict: bool, route: Route) -> Request:
-    schemas = {_TOOL: schema, "get_time": _taking(city=_TEXT)}
+    schemas = {_TOOL: schema, _OTHER: _taking(city=_TEXT)}
     return Request(route).offering(Constraint(Kind.TOOLS, schemas, None, choice, tuple(schemas) if strict else ()))
 
 
@@ -45,6 +49,7 @@ def _case(
     schema: Any = _WEATHER,
     strict: bool = True,
     route: Route = Route.CHAT,
+    respelt: Callable[[Request], Request] | None = None,
     **fields: Any,
 ) -> Verdict:
     offers = server.agent.offers
@@ -57,8 +62,32 @@ def _case(
     for name in filter(lacking.get, lacking):
         return Verdict(Outcome.ABSENT, f"the release has no {name}")
     request = _request(choice, schema, strict, route).setting(**fields)
+    request = respelt(request) if respelt else request
     lead = lead_for(server, request, SECONDS)
     return lead if isinstance(lead, Verdict) else steer_calls(server, request, calls, SECONDS, lead=lead)
+
+
+def _optional(calls: Calls, server: Server, **options: Any) -> Verdict:
+    """A kind of tool or ``tool_choice`` that a server need not take. It is absent if only plain tools are served."""
+    verdict = _case(calls, server, **options)
+    if verdict.outcome != Outcome.REFUSED or "tried" not in verdict.data:  # none is tried unless a plain tool is served
+        return verdict
+    return replace(verdict, outcome=Outcome.ABSENT, detail=f"the server does not take it: {verdict.detail}")
+
+
+def _allowing_one(request: Request) -> Request:
+    return request.allowing(_TOOL)
+
+
+def _in_namespace(request: Request) -> Request:
+    namespace = {"type": "namespace", "name": _NAMESPACE, "description": "Lookups.", "tools": request.body["tools"]}
+    return request.setting(tools=[namespace])
+
+
+def _custom(syntax: Kind, definition: str) -> Callable[[Server], Verdict]:
+    tool = {"type": "custom", "name": _TOOL, "format": {"type": "grammar", "syntax": syntax, "definition": definition}}
+    calls = Calls(_TOOL, [[Call(_TOOL, {CUSTOM_ARGUMENT: "123"})]], [Call(_TOOL, {CUSTOM_ARGUMENT: "hello"})])
+    return partial(_optional, calls, route=Route.RESPONSES, respelt=lambda request: request.setting(tools=[tool]))
 
 
 def _read_back(calls: Calls, server: Server, **options: Any) -> Verdict:
@@ -100,6 +129,11 @@ CASES: dict[str, Callable[[Server], Verdict]] = {
     "stream-auto": partial(_case, _STREAMED, choice=ToolChoice.AUTO, strict=False, stream=True),
     "responses": partial(_case, _PLAIN, route=Route.RESPONSES),
     "messages": partial(_case, _PLAIN, route=Route.MESSAGES),
+    "namespace": partial(_optional, _OF_NAMESPACE, route=Route.RESPONSES, respelt=_in_namespace),
+    "custom-regex": _custom(Kind.REGEX, "[0-9]{3}"),
+    "custom-lark": _custom(Kind.LARK, 'start: "1" digit digit\ndigit: "2" | "3"\n'),
+    "allowed-tools": partial(_optional, _PLAIN, respelt=_allowing_one),
+    "allowed-tools-responses": partial(_optional, _PLAIN, route=Route.RESPONSES, respelt=_allowing_one),
     "beside-format": partial(_case, _PLAIN, response_format=_ANY_OBJECT),
     "auto-beside-format": partial(_case, _PLAIN, choice=ToolChoice.AUTO, strict=False, response_format=_ANY_OBJECT),
     "pattern-and-length": partial(_case, _CODE, schema=_taking(a={**_TEXT, "pattern": "^[A-Z]+$", "maxLength": 2})),

@@ -14,7 +14,7 @@ from ..outcomes import Outcome
 from .answer import Answer
 from .constraint import Constraint, Kind
 from .request import Request, Route
-from .ruling import Doubt, rule
+from .ruling import Doubt, on_broken_canary, rule
 from .verdict import Verdict
 
 GREETING = "Say hello."
@@ -41,6 +41,8 @@ class Canary:
     """Text that can only have come from the constraint."""
     prompt: str = ONE_LINE
     max_tokens: int = 48
+    is_applied: bool = False
+    """Another canary has shown that its kind of constraint is applied."""
 
     def _satisfied_by(self, text: str, answer: Answer) -> bool | None:
         """None when the text was cut short while it could still have come right."""
@@ -53,13 +55,6 @@ class Canary:
         escaped = squeezed.startswith("{") and "\\" in squeezed
         return None if escaped or regex.fullmatch(self.shape, squeezed, partial=True) else False
 
-    def _broken_by(self, text: str) -> Verdict:
-        if self.keyword and text.lstrip().startswith("{"):
-            return Verdict.shown_by(text, Outcome.LEAKS, f"HTTP 200 with JSON that breaks {self.keyword}")
-        if self.marker and self.marker[:4] in text:
-            return Verdict.shown_by(text, Outcome.LEAKS, "the text follows the constraint only in part")
-        return Verdict.shown_by(text, Outcome.IGNORED, "HTTP 200, but the constraint was not applied")
-
     def weigh(self, answer: Answer, control: Callable[[], Answer]) -> Verdict:
         """What an answer proves. ``control`` is called only if the answer is valid, to show that this is no luck."""
         if answer.failure:
@@ -71,7 +66,7 @@ class Canary:
         if satisfied is None:
             return Verdict(Outcome.INCONCLUSIVE, "the text was cut short while it could still have come right")
         if not satisfied:
-            return self._broken_by(text)
+            return on_broken_canary(text, self.keyword, self.marker, is_applied=self.is_applied)
         other = control()
         if other.failure:
             return Verdict(Outcome.INCONCLUSIVE, f"valid, but the control request failed: {other.failure.detail}")

@@ -85,6 +85,13 @@ class Constraint:
             raise UsageError(f"unknown kind of constraint {kind!r}", nearest(kind, judges.KINDS))
         return cls(Kind(kind), value)
 
+    @classmethod
+    def of_tool(cls, definition: Any, *, custom: bool, field: str | None = None) -> "Constraint":
+        """The constraint in a function's schema, or in a custom tool's format."""
+        if not custom:
+            return cls(Kind.JSON, definition, field)
+        return cls(Kind(definition.get("syntax", Kind.REGEX)), definition.get("definition", _ANY_TEXT), field)
+
     @property
     def binds(self) -> bool:
         """Whether every output must keep to it, whatever the model chooses."""
@@ -94,12 +101,7 @@ class Constraint:
     def tools(self) -> dict[str, "Constraint"]:
         """The constraint on each tool's arguments, by its name."""
         offered = self.value.items() if self.kind == Kind.TOOLS else ()
-        return {
-            name: Constraint(Kind(it.get("syntax", Kind.REGEX)), it.get("definition", _ANY_TEXT), self.field)
-            if name in self.custom
-            else Constraint(Kind.JSON, it, self.field)
-            for name, it in offered
-        }
+        return {name: Constraint.of_tool(it, custom=name in self.custom, field=self.field) for name, it in offered}
 
     def judge(self, text: str) -> judges.Judgement:
         """Whether a text is valid."""

@@ -1,6 +1,6 @@
 """The one function that rules on an answer to a request. Every command asks it, so that none can disagree."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
 from packaging.version import Version
@@ -83,6 +83,36 @@ def understood(request: Request, verdict: Verdict) -> Verdict:
     if unknown is None or (verdict.outcome.is_fault and not (about_choice and request.offer.unknown)):
         return verdict
     return Doubt.NOT_UNDERSTOOD.verdict(unknown.unreadable() or "")
+
+
+def on_broken_canary(text: str, keyword: str | None, marker: str | None, *, is_applied: bool) -> Verdict:
+    """Whether a text that breaks a canary shows a constraint that was applied in part, or not at all.
+
+    ``keyword`` is what the canary tests, and ``marker`` is text that only its constraint holds.
+    """
+    if is_applied:
+        return Verdict.shown_by(text, Outcome.LEAKS, "the canary held, but a sampled text breaks its constraint")
+    if keyword and text.lstrip().startswith("{"):
+        return Verdict.shown_by(text, Outcome.LEAKS, f"HTTP 200 with JSON that breaks {keyword}")
+    if marker and marker[:4] in text:
+        return Verdict.shown_by(text, Outcome.LEAKS, "the text follows the constraint only in part")
+    return Verdict.shown_by(text, Outcome.IGNORED, "HTTP 200, but the constraint was not applied")
+
+
+def on_free_answer(answer: Answer, markers: Iterable[str | None]) -> Verdict:
+    """Whether a request with no constraint was left free, among canaries with these markers."""
+    if any(marker and marker in answer.text for marker in markers):
+        detail = "a request with no constraint was given another's mask"
+        return Verdict.shown_by(answer.text, Outcome.TOO_STRICT, detail)
+    return answer.failure or Verdict(Outcome.PASS)
+
+
+def is_whole(request: Request, answer: Answer) -> bool:
+    """Whether a steered answer that was meant to be valid, or to be a valid call, still is as it arrives."""
+    verdict = rule(request, answer, steered=True)
+    needs_call = request.carried is not None and request.carried.kind == Kind.TOOLS
+    is_valid = verdict.passed or verdict.data.get("doubt") == Doubt.VALID_SO_FAR
+    return is_valid and (bool(answer.calls) or not needs_call)
 
 
 def _on_answer(

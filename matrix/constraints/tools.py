@@ -32,6 +32,15 @@ class Tool:
         """What the model calls it."""
         return f"{self.namespace}__{self.name}" if self.namespace else self.name
 
+    @property
+    def constraint(self) -> Constraint:
+        """What its arguments, or its input, must keep to."""
+        return Constraint.of_tool(self.definition, custom=self.custom)
+
+    def arguments_for(self, value: Any) -> Any:
+        """The arguments that the model writes to pass a value. A custom tool's is its text."""
+        return {CUSTOM_ARGUMENT: str(value)} if self.custom else value
+
     def call(self, value: Any) -> ToolCall:
         """What the client should receive when the model writes these arguments."""
         arguments = value[CUSTOM_ARGUMENT] if self.custom else SPACED.spell(value)

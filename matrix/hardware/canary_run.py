@@ -1,12 +1,13 @@
 """Canaries and validators, put to whichever server a cell is running. Nothing is steered."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from random import Random
 
 from ..agent import Server
 from ..constraints import Answer, Constraint, Kind, Request, Route, Verdict, canaries
 from ..constraints.canaries import Canary
+from ..constraints.ruling import on_free_answer
 from ..outcomes import Outcome, worst
 
 Finding = tuple[str, str | None, Verdict]
@@ -66,7 +67,7 @@ class CanaryRun:
         replies, _ = server.send([one for request in requests for one in (request.unconstrained(), request)], TIMEOUT)
         free, guided = ([answers[0] for answers in replies[start::2]] for start in (0, 1))
         found = [_weighed(*each) for each in zip(flock, guided, free, strict=True)]
-        found += [_weighed_free(answer, flock) for answer in free]
+        found += [on_free_answer(answer, (canary.marker for canary in flock)) for answer in free]
         outcome = worst(item.outcome for item in found)
         chosen = next(item for item in found if item.outcome == outcome)
         count = sum(item.outcome == outcome for item in found)
@@ -77,12 +78,9 @@ class CanaryRun:
 def _single(server: Server, route: Route, canary: Canary, unaided: Answer) -> Verdict:
     found = _weighed(canary, server.answer(_request(server, route, canary), TIMEOUT), unaided)
     kind = canary.constraint.kind
-    wide = replace(canary, constraint=Constraint(kind, _OPEN[kind]), shape=".*", marker=None)
+    wide = replace(canary, constraint=Constraint(kind, _OPEN[kind]), shape=".*", marker=None, is_applied=True)
     for _ in range(SAMPLES if found.passed else 0):
         sample = _weighed(wide, server.answer(_request(server, route, wide).setting(temperature=1), TIMEOUT), unaided)
-        if sample.outcome == Outcome.IGNORED:
-            detail = "the canary held, but a sampled text breaks its constraint"
-            return Verdict.shown_by(sample.counterexample or "", Outcome.LEAKS, detail).noting(**sample.data)
         if sample.outcome.is_fault:
             return sample
     return found
@@ -95,11 +93,3 @@ def _weighed(canary: Canary, answer: Answer, unaided: Answer) -> Verdict:
     return replace(
         verdict, data={"constraint": canary.constraint.value} | ({} if verdict.faults else {"output": answer.text})
     )
-
-
-def _weighed_free(answer: Answer, flock: Sequence[Canary]) -> Verdict:
-    if any(canary.marker and canary.marker in answer.text for canary in flock):
-        return Verdict.shown_by(
-            answer.text, Outcome.TOO_STRICT, "a request with no constraint was given another's mask"
-        )
-    return answer.failure or Verdict(Outcome.PASS)

@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import msgspec
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from uv import find_uv_bin
@@ -180,7 +181,7 @@ def _cache_file(wish: Wish) -> Path:
 def _cached(wish: Wish) -> Resolution | None:
     try:
         kept = json.loads(_cache_file(wish).read_text(encoding="utf-8"))
-        found = Resolution(**kept["resolution"])
+        found = msgspec.convert(kept["resolution"], Resolution)
         if kept["day"] == today():
             return explain(found.log, dated=bool(wish.exclude_newer)) if found.log else found
     except (OSError, ValueError, KeyError, TypeError):

@@ -7,6 +7,7 @@ from functools import cache
 from packaging.version import Version
 
 from ..constraints import corpus
+from ..constraints.tools import ALLOWED
 from ..results.digest import shipped
 from ..results.release import speaking_for
 from . import features as named
@@ -22,6 +23,11 @@ _SENT = {
     "malformed/json": [{named.OUTSIDE_REF}],
     "malformed/cfg": [{named.GRAMMAR}],
     "serving/request-order-cfg": [{named.GRAMMAR}],
+    "tools/namespace": [{named.NAMESPACE}],
+    "tools/custom-regex": [{named.CUSTOM_TOOL}],
+    "tools/custom-lark": [{named.CUSTOM_TOOL}],
+    "tools/allowed-tools": [{ALLOWED}],
+    "tools/allowed-tools-responses": [{ALLOWED}],
     "tools/beside-format": [{named.FORMAT_BESIDE_TOOLS}],
     "tools/auto-beside-format": [{named.FORMAT_BESIDE_TOOLS}],
 }

@@ -8,6 +8,7 @@ from re import _parser
 from typing import Any
 
 from ..constraints import Constraint, Kind, Request, ToolChoice
+from ..constraints.tools import ALLOWED
 from ..judges.subschemas import DEFINITIONS, children
 from ..util.json_data import dig, items
 
@@ -20,7 +21,7 @@ LONG_REPEAT = 100
 REGEX, SCHEMA, CHOICE, TOOLS = "a regex", "a JSON Schema", "choice", "tools"
 GRAMMAR, ONE_WORD_GRAMMAR = "a grammar", "a one-word grammar"
 ADVANCED_REGEX, OUTSIDE_REF = "advanced regex syntax", "a $ref outside $defs"
-FORMAT_BESIDE_TOOLS = "a format beside tools"
+FORMAT_BESIDE_TOOLS, CUSTOM_TOOL, NAMESPACE = "a format beside tools", "a custom tool", "a namespace"
 
 _ANNOTATIONS = {"$schema", "$comment", "title", "description", "default", "examples", "deprecated", "readOnly"}
 _STRUCTURE = {"type", "properties", "required", "items", "$defs"}
@@ -184,6 +185,13 @@ def request_features(request: Request) -> set[str]:
     body, found = request.body, set(request.options).union(*map(features, request.constraints))
     if TOOLS in found and len(request.constraints) > 1:
         found.add(FORMAT_BESIDE_TOOLS)
+    offered = request.offer.tools.values()
+    kinds = {
+        CUSTOM_TOOL: any(tool.custom for tool in offered),
+        NAMESPACE: any(tool.namespace for tool in offered),
+        ALLOWED: request.offer.is_subset,
+    }
+    found.update(filter(kinds.get, kinds))
     if any(body.get(name) not in (None, 1) for name in ("n", "best_of")):
         found.add("several outputs")
     return found | {name for name in ("logits_processors", "use_beam_search", "min_tokens") if body.get(name)}

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from ..agent import Agent, Server, serve, versions
-from ..checks import basic, plain, serving
+from ..checks import basic, plain
 from ..checks.plain import Check
 from ..constraints import Case, Kind, Verdict, corpus
 from ..constraints.fields import Family
@@ -38,17 +38,14 @@ class BackendRun:
             samples = self._engine_default or self.setup.backend == REFERENCE
             yield from plain.on(self.setup, self._family, samples=samples, full=self.plan.full)
 
-    def _recorder_for(self, check: Check, *flags: str) -> Recorder:
-        return self.recorder.within(
-            probe=check.probe, variant=check.variant, **self.setup.adding(*flags).record_fields()
-        )
+    def _recorder_for(self, check: Check) -> Recorder:
+        return self.recorder.within(probe=check.probe, variant=check.variant)
 
     def _is_settled(self, check: Check) -> bool:
         """Whether the probe has a current record, or is known to be over the budget."""
-        flag_sets = ((), *(serving.ADDED_FLAGS if check.variant in serving.FULL else ()))
-        if any(self._recorder_for(check, *flags).current() for flags in flag_sets):
-            return True
         recorder = self._recorder_for(check)
+        if recorder.current():
+            return True
         if cut := self._budget.was_cut(recorder):
             recorder.note(self._budget.left_out())
         return cut
@@ -58,7 +55,7 @@ class BackendRun:
         # However slow the machine, the release's default gets its regex, JSON and CFG verdicts.
         exempt = self._default and check.plain
         verdict = recorder.timed(run if exempt else partial(self._budget.run, run, server, recorder, check.kind))
-        self._recorder_for(check, *verdict.data.get("flags", ())).write(verdict)
+        recorder.write(verdict)
 
     def _grammar_paces(self) -> dict[Kind, float]:
         """The seconds that a grammar took among the basic probes. The core has none, and one can take a minute."""

@@ -6,12 +6,13 @@ from itertools import product
 
 from ..agent.protocol import Order
 from ..agent.server import Server
-from ..constraints import Answer, Constraint, Fault, Request, ToolChoice, Verdict, quote, rule
+from ..constraints import Answer, Constraint, Fault, Request, ToolCall, ToolChoice, Verdict, quote, rule
 from ..constraints.spelling import SPACED, STYLES, UNMARKED, Style
 from ..constraints.syntax import Call, Syntax
 from ..outcomes import Outcome
 from ..util.json_data import loads
-from .dialect import PROSE, Dialect, blame, dialect
+from . import endings
+from .dialect import PROSE, Dialect, blame, dialect, grammar_in
 from .writing import Delivery, Output, write_together
 
 WALK_TOKENS = 200
@@ -31,6 +32,8 @@ class Calls:
     shortest: bool = False
     only_valid: bool = False
     """Ask only whether the parser reads these back: write no prose and no unknown tool."""
+    barred: Sequence[Call] = ()
+    """Calls of other tools that are valid, unless ``tool_choice`` rules their tools out."""
 
 
 class _Failed(Exception):
@@ -40,7 +43,7 @@ class _Failed(Exception):
 
 def received(answer: Answer) -> str:
     """What the client got, for a person."""
-    calls = ", ".join(f"{call.name}({call.arguments})" for call in answer.calls)
+    calls = ", ".join(f"{call.label}({call.arguments})" for call in answer.calls)
     return (
         calls
         or f"no call, {f'the text {quote(answer.text)}' if answer.text else 'no text'}, finish reason {answer.finish}"
@@ -64,19 +67,32 @@ class _Calling:
     style: Style = SPACED
     forbidden: int = 0
     """How many valid calls could not be written in any spelling, because they hold a marker."""
+    guided: set[bool] = field(default_factory=set)
+    """Whether a grammar constrained each output."""
+    whole: list[str] = field(default_factory=list)
+    """The texts of the valid calls that arrived."""
+
+    @property
+    def grammar(self) -> str:
+        """The dialect's, unless this request, for all that it is like the dialect's own, was seen to get none."""
+        return "" if self.guided == {False} else self.dialect.grammar
+
+    def meant(self, call: Call) -> ToolCall:
+        return self.delivery.request.offer.tools[call.name].call(call.value)
 
     def write(self, orders: Sequence[Order], tokens: int | None = None) -> list[Output]:
         outputs = write_together(self.server, self.delivery, orders, self.seconds, tokens)
         for output in outputs:
             if output.failure:
                 raise _Failed(output.failure.noting(written=output.target))
+            self.guided.add(bool(grammar_in(output.notes)))
         return outputs
 
     def steer(self, texts: Sequence[str]) -> list[Output]:
         return self.write([self.delivery.call(text, shortest=self.calls.shortest) for text in texts])
 
     def ruled(self, output: Output, written: Sequence[Call] = ()) -> Verdict:
-        meant = [call.meant for call in written]
+        meant = list(map(self.meant, written))
         return rule(self.delivery.request, output.answers[0], steered=True, formats=self.formats, written=meant)
 
     def keep(self, fault: Fault, output: Output) -> None:
@@ -98,7 +114,8 @@ class _Calling:
     @property
     def binds_arguments(self) -> bool:
         """Whether the release promises valid arguments."""
-        return bool(self.dialect.grammar) and not (self.dialect.syntax and self.dialect.syntax.free)
+        is_free = self.dialect.syntax and self.dialect.syntax.free
+        return self.has_format or (bool(self.dialect.grammar) and not is_free)
 
     def try_valid(self, syntax: Syntax, entries: Sequence[Sequence[Call]], *, may_be_blocked: bool = False) -> None:
         waiting = [
@@ -119,29 +136,31 @@ class _Calling:
                     waiting = [other for other in waiting if other is not entry]
                 else:
                     blocked.setdefault(id(entry), output)
-        self.forbidden += len(waiting) * may_be_blocked
+        self.forbidden += len(waiting) if may_be_blocked else 0
         for entry in () if may_be_blocked else waiting:
             self.blocked(entry, blocked.get(id(entry)))
 
     def blocked(self, entry: Sequence[Call], output: Output | None) -> None:
         if output is None or not output.notes.masked_out:
-            self.doubt = f"the vocabulary cannot write {quote(entry[0].meant.arguments)}"
+            self.doubt = f"the vocabulary cannot write {quote(self.meant(entry[0]).arguments)}"
             return
         before = (self.delivery.lead + output.target).encode()[: output.notes.blocked_at].decode(errors="ignore")
-        fault = Fault(Outcome.TOO_STRICT, entry[-1].meant.arguments, entry[-1].keyword, entry[-1].pointer)
+        fault = Fault(Outcome.TOO_STRICT, self.meant(entry[-1]).arguments, entry[-1].keyword, entry[-1].pointer)
         self.faults.append(
             replace(fault, written=output.target, received=f"nothing: it is blocked after {before[-40:]!r}")
         )
 
     def arrived(self, syntax: Syntax, entry: Sequence[Call], output: Output) -> None:
         self.tried["valid"] += 1
+        self.whole.append(output.target)
         verdict = self.ruled(output, entry)
         if verdict.outcome == Outcome.GARBLED and not self.reads_alike(syntax, entry, output):
             self.keep(replace(verdict.faults[0], keyword=entry[0].keyword, pointer=entry[0].pointer), output)
 
     def reads_alike(self, syntax: Syntax, entry: Sequence[Call], output: Output) -> bool:
         """Outside JSON, two valid calls may have one text, such as 5 and "5". The parser may give either."""
-        got = [Call(call.name, loads(call.arguments)) for call in output.answers[0].calls]
+        calls, offer = output.answers[0].calls, self.delivery.request.offer
+        got = [Call(tool.full_name, loads(call.arguments)) for call in calls if (tool := offer.called_by(call))]
         spelt = all(syntax.can_spell(call.value) for call in got) and syntax.notation != "json"
         return spelt and syntax.spellings(got, SPACED) == syntax.spellings(entry, SPACED) and self.ruled(output).passed
 
@@ -149,9 +168,12 @@ class _Calling:
         first = self.calls.valid[0][0]
         wrong = [[call] for call in self.calls.invalid if self.binds_arguments and syntax.can_spell(call.value)]
         if syntax.opening:
-            others = self.delivery.request.barred_tools
-            wrong += [[replace(first, name=name)] for name in (_UNKNOWN, *others[:1])]
-            wrong += [[first, first]] * self.delivery.request.is_single_call
+            request = self.delivery.request
+            wrong += [
+                [it] for it in self.calls.barred if it.name in request.barred_tools and syntax.can_spell(it.value)
+            ]
+            if self.dialect.grammar:
+                wrong += [[replace(first, name=_UNKNOWN)], *([[first, first]] if request.is_single_call else [])]
         texts = dict.fromkeys(text for entry in wrong for text in syntax.spellings(entry, self.style))
         self.keep_leaks(self.steer(list(texts)))
         self.tried["invalid"] += len(wrong)
@@ -171,10 +193,11 @@ class _Calling:
             self.try_valid(syntax, calls.valid)
             marked = [[call] for marker in syntax.markers for call in calls.marked(marker)]
             self.try_valid(syntax, marked, may_be_blocked=True)
-            if self.dialect.grammar and self.tried["valid"] and not calls.only_valid:
+            is_promised = self.dialect.grammar or self.has_format or self.delivery.request.offer.is_subset
+            if is_promised and self.tried["valid"] and not calls.only_valid:
                 self.try_invalid(syntax)
         all_alike = len(self.tools.strict) in (0, len(self.tools.value))
-        if self.tools.binds and self.binds_arguments and all_alike:
+        if self.tools.binds and self.grammar and self.binds_arguments and all_alike:
             orders = [self.delivery.walk(seed) for seed in range(calls.walks)]
             outputs = self.write(orders, WALK_TOKENS + len(self.delivery.lead))
             self.keep_leaks(outputs)
@@ -182,10 +205,12 @@ class _Calling:
 
     def verdict(self) -> Verdict:
         """The worst thing that was shown. What rests on our having the syntax right needs the control."""
-        choice, tried, grammar = self.tools.tool_choice, self.tried, self.dialect.grammar
+        choice, tried, grammar = self.tools.tool_choice, self.tried, self.grammar
         if not grammar and choice != ToolChoice.NONE and (self.tools.binds or self.is_strict):
-            faults = tuple(replace(fault, outcome=Outcome.IGNORED) for fault in self.faults if self.tools.binds)
-            what = "a call was demanded" if self.tools.binds else "the tool is strict"
+            shown = [it for it in self.faults if self.tools.binds or it.outcome == Outcome.LEAKS]
+            faults = tuple(replace(fault, outcome=Outcome.IGNORED) for fault in shown)
+            asked = "the tool has a grammar" if self.has_format else "the tool is strict"
+            what = "a call was demanded" if self.tools.binds else asked
             return Verdict(Outcome.IGNORED, f"{what}, but no constraint reached the sampler", faults=faults)
         sure = [
             it for it in self.faults if self.dialect.proven or (it.outcome.is_silent and it.outcome != Outcome.GARBLED)
@@ -193,10 +218,7 @@ class _Calling:
         if faults := tuple(sorted(sure, key=Fault.rank)):
             return Verdict(faults[0].outcome, faults[0].describe(), faults=faults)
         whole = f"all {tried['valid']} valid calls came back whole"
-        whole += f"; {self.forbidden} that hold a marker are forbidden, in any spelling" * bool(self.forbidden)
-        if choice == ToolChoice.AUTO and not grammar:
-            also = whole if self.dialect.proven else "no call was tried, as the parser's syntax is not known"
-            return Verdict(Outcome.ABSENT, f"the release does not constrain tool_choice auto here; {also}")
+        whole += f"; {self.forbidden} that hold a marker are forbidden, in any spelling" if self.forbidden else ""
         if not self.dialect.proven:
             return Verdict(
                 Outcome.INCONCLUSIVE, "no plain call came back whole, so we may have the parser's syntax wrong"
@@ -207,6 +229,8 @@ class _Calling:
             return Verdict(Outcome.ABSENT, "the grammar takes one call")
         if self.doubt or not tried["valid"]:
             return Verdict(Outcome.INCONCLUSIVE, self.doubt or "no valid call could be made")
+        if not grammar:
+            return Verdict(Outcome.ABSENT, f"the release does not constrain tool_choice auto here; {whole}")
         if not self.binds_arguments:
             return Verdict(Outcome.ABSENT, f'the release constrains arguments only with "strict": true; {whole}')
         if self.calls.only_valid:
@@ -218,14 +242,22 @@ class _Calling:
 
     @property
     def is_strict(self) -> bool:
-        return self.calls.tool in self.tools.strict and self.server.agent.offers.strict_tools
+        return self.has_format or (self.calls.tool in self.tools.strict and self.server.agent.offers.strict_tools)
+
+    @property
+    def has_format(self) -> bool:
+        """Whether it is a custom tool with a grammar, which a release that takes it must enforce."""
+        return self.calls.tool in self.tools.custom and self.calls.tool in self.tools.strict
 
 
 def steer_calls(
     server: Server, request: Request, calls: Calls, seconds: float, *, lead: str = "", formats: bool = True
 ) -> Verdict:
-    """Write calls of one of a request's tools, after the reasoning in ``lead``, and rule on what comes back."""
-    tools = request.tools
+    """Write calls of one of a request's tools, after the reasoning in ``lead``, and rule on what comes back.
+
+    They go without what would end them early. Those that arrive must then survive that too.
+    """
+    tools, as_sent, request = request.tools, request, request.without(*endings.FIELDS)
     assert tools and tools.tool_choice
     found = dialect(server, request, tools.tool_choice, calls.tool in tools.strict, lead, seconds)
     if isinstance(found, Verdict):
@@ -236,6 +268,9 @@ def steer_calls(
     try:
         calling.run()
         verdict = calling.verdict()
+        if verdict.outcome in (Outcome.PASS, Outcome.ABSENT) and as_sent.has_prompt:
+            sent = Delivery(replace(as_sent, carried=tools), lead=lead)
+            verdict = endings.cut_short(server, sent, list(map(sent.call, calling.whole)), seconds) or verdict
     except _Failed as failed:
         verdict = blame(server, request, failed.verdict, lead, seconds)
-    return verdict.noting(tried=calling.tried, grammar=found.grammar or "none", forbidden=calling.forbidden)
+    return verdict.noting(tried=calling.tried, grammar=calling.grammar or "none", forbidden=calling.forbidden)

@@ -42,7 +42,7 @@ def leads(server: Server, request: Request, seconds: float, thought: str = THOUG
     """
     pairs = server.parsers.thinking
     wanted = [*(start + thought + end for start, end in pairs), *(thought + end for _, end in pairs), ""]
-    free = Delivery(request.unconstrained().without("stream", "stream_options"))
+    free = Delivery(request.unconstrained().without("stream", "stream_options", "include_reasoning"))
     key = repr((free.request, thought))
     if not server.learnt.get(key):
         orders = [Order(text=lead + GREETING, lead=len(lead.encode())) for lead in wanted]
@@ -88,7 +88,7 @@ class Dialect:
 
 
 def _offering(request: Request, choice: ToolChoice, strict: bool) -> Request:
-    tools = Constraint(Kind.TOOLS, {NAME: _PARAMETERS}, tool_choice=choice, strict=(NAME,) * strict)
+    tools = Constraint(Kind.TOOLS, {NAME: _PARAMETERS}, tool_choice=choice, strict=(NAME,) if strict else ())
     return request.unconstrained().without("stream", "stream_options").offering(tools)
 
 
@@ -133,8 +133,9 @@ def blame(server: Server, request: Request, failure: Verdict, lead: str, seconds
     return replace(failure, outcome=Outcome.INCONCLUSIVE, detail=f"it fails with no constraint too: {failure.detail}")
 
 
-def _grammar(notes: Notes) -> str:
-    return "structural tag" if notes.tag else "grammar" if notes.grammar else _PLAIN_JSON * notes.masked
+def grammar_in(notes: Notes) -> str:
+    """What constrained an output, if anything did."""
+    return "structural tag" if notes.tag else "grammar" if notes.grammar else _PLAIN_JSON if notes.masked else ""
 
 
 def _known(server: Server, own: Delivery, notes: Notes, seconds: float) -> list[Syntax]:
@@ -143,7 +144,7 @@ def _known(server: Server, own: Delivery, notes: Notes, seconds: float) -> list[
     assert tools
     if notes.tag and (read := from_tag(notes.tag, strict=bool(tools.strict))):
         return [read]
-    if _grammar(notes) == _PLAIN_JSON:
+    if grammar_in(notes) == _PLAIN_JSON:
         return [BARE_ARGUMENTS if tools.tool_choice == ToolChoice.NAMED else JSON_LIST, MISTRAL_LIST]
     if tools.tool_choice == ToolChoice.REQUIRED and tools.strict:
         return []
@@ -161,7 +162,7 @@ def _learn(
     (seen,) = write_together(server, own, [own.call(PROSE)], seconds)
     if seen.failure:
         return blame(server, request, seen.failure, lead, seconds)
-    grammar = _grammar(seen.notes)
+    grammar = grammar_in(seen.notes)
     if not grammar and choice not in _FREE:
         return Dialect(grammar, None, False)
     known = _known(server, own, seen.notes, seconds)

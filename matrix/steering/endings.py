@@ -1,12 +1,50 @@
-"""What else decides where an output ends, and may work against its constraint: ``min_tokens`` and stop tokens."""
+"""What else decides where an output ends, and may work against its constraint: limits, stop strings and tokens."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ..agent.protocol import Order
 from ..agent.server import Server
-from ..constraints import Verdict, quote, rule
+from ..constraints import Doubt, Request, Route, Verdict, quote, rule
+from ..constraints.request import STOP_FIELDS
+from ..constraints.ruling import is_whole
 from ..outcomes import Outcome
-from .writing import Delivery, write_together
+from .writing import Delivery, Output, room_for, write, write_together
+
+FIELDS = ("min_tokens", *STOP_FIELDS, "stop_token_ids", "ignore_eos")
+"""What a request goes without, besides its limit, while its constraint is searched."""
+_COMPLETIONS_LIMIT = 16
+_MOST_TRIED = 4
+
+
+def cut_short(server: Server, delivery: Delivery, orders: Sequence[Order], seconds: float) -> Verdict | None:
+    """Why a user's request cannot pass as it stands, if its own limit or stops break what is otherwise written whole.
+
+    The shortest text must fit, and no stop string may break any. That is no fault of the server, so it is a doubt.
+    """
+    request, orders = delivery.request.without("min_tokens"), sorted(orders, key=lambda order: len(order.text))
+    limit = request.limit
+    if request.route == Route.COMPLETIONS and "max_tokens" not in request.body:
+        limit = _COMPLETIONS_LIMIT
+    stopped = [order for order in orders[1:] if any(stop in order.text for stop in request.stops)]
+    for order in (*orders[:1], *stopped[:_MOST_TRIED]):
+        tokens = min(limit, room_for(order)) if limit and order is orders[0] else room_for(order)
+        (output,) = write(server, replace(delivery, request=request.limited(tokens)), [order], seconds)
+        if output.failure and not output.notes.engine:
+            return output.failure
+        if output.failure or not all(is_whole(request, answer) for answer in output.answers):
+            return _why_cut(request, output, limit)
+    return None
+
+
+def _why_cut(request: Request, output: Output, limit: int | None) -> Verdict:
+    valid = quote(output.target)
+    if output.notes.completed and request.body.get("ignore_eos"):
+        return Doubt.CUT_SHORT.verdict(f"with ignore_eos, the valid {valid} does not arrive as it was written")
+    if output.answers[0].finished or not limit:
+        stops = request.stops or request.body.get("stop_token_ids")
+        return Doubt.STOP_STRING.verdict(f"the request's own stop, {stops}, breaks the valid {valid}")
+    return Doubt.CUT_SHORT.verdict(f"the request's limit of {limit} tokens cuts even the valid {valid} short")
 
 
 def past_its_end(server: Server, delivery: Delivery, text: str, seconds: float) -> Verdict:

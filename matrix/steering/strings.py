@@ -124,6 +124,7 @@ class _Steering:
             "back_offs": sum(output.notes.back_offs for output in self.outputs if output.written),
         }
         found = {"leaked": [*self.leaked(), *self.strays()], "rejected": self.rejected()} if self.each else {}
+        found |= {"written": sorted(self.written)} if self.each else {}
         return {name: value for name, value in data.items() if value} | found
 
     def verdict(self) -> Verdict:

@@ -78,7 +78,8 @@ def batches(server: Server, request: Request) -> bool:
     return server.engine == "V1" and not is_processor and takes_lists(request)
 
 
-def _room(order: Order) -> int:
+def room_for(order: Order) -> int:
+    """A limit on tokens that the order cannot reach unless it strays."""
     return len(order.text.encode(errors="replace")) + 2 + STRAY_TOKENS
 
 
@@ -109,7 +110,7 @@ def write(
     for group in (orders[start : start + size] for start in range(0, len(orders), size)):
         if constrained:
             server.warm_up()
-        outputs += _send(server, delivery, group, tokens or max(map(_room, group)), seconds)
+        outputs += _send(server, delivery, group, tokens or max(map(room_for, group)), seconds)
         if outputs[-1].failure:
             break
     return outputs
@@ -126,7 +127,7 @@ def write_together(
     for start in range(0, len(orders), size):
         placed = {new_order_name(): order for order in orders[start : start + size]}
         ask = request.mentioning if request.has_prompt else request.asking
-        sent = [ask(server.prompt(name, order)).limited(tokens or _room(order)) for name, order in placed.items()]
+        sent = [ask(server.prompt(name, order)).limited(tokens or room_for(order)) for name, order in placed.items()]
         replies, notes = server.send(sent, seconds, placed)
         for (name, order), answers in zip(placed.items(), replies, strict=True):
             failure, met = answers[0].failure, notes[name]

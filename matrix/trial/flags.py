@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from ..agent import Server
-from ..constraints import Kind
 from ..deployment import Setup, Worker
 from ..errors import UsageError
 from .subject import Subject
@@ -26,11 +25,9 @@ def notes_on(server: Server, given: Setup, subject: Subject, reasoned: bool) -> 
         yield "speculation was tried with n-gram drafts, in place of those of your own draft model"
     if setup.worker != Worker.STANDIN:
         yield f"{setup.worker.evidence}: the release's own worker ran, and masks were applied by {kernels}"
-    has_tools = subject.constraint is not None and subject.constraint.kind == Kind.TOOLS
+    has_tools = bool(subject.request and subject.request.tools and subject.request.tools.value)
     if setup.tool_parser and not has_tools:
-        beside = subject.request is not None and subject.request.tools is not None
-        why = "only the format beside the tools was tried" if beside else "there are no tools"
-        yield f"--tool-call-parser was not exercised: {why}"
+        yield "--tool-call-parser was not exercised: there are no tools to call"
     if has_tools and subject.tool:
         yield 'tried as a forced call with "strict": true, without which most parsers leave the arguments free'
     if setup.reasoning_parser and not reasoned:

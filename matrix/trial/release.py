@@ -137,13 +137,15 @@ class Release:
         return cache.Entry(
             server,
             asdict(wanted.effort),
-            repr((subject.constraint, subject.request, subject.nullable)),
+            subject.essence,
+            # A reasoning parser reads the prompt, to see whether the reasoning has ended.
+            repr(subject.request) if wanted.setup.reasoning_parser else None,
             list(extra),
         )
 
     def on(self, setup: Setup, subjects: Sequence[Subject], extra: Texts | None = None, label: str = "") -> list[Row]:
         """Each subject's row on one setup. The server starts only if one of them is not in the cache."""
-        fresh: dict[object, Verdict] = {}  # a request that occurs twice is tried once
+        fresh: dict[object, Verdict] = {}  # requests of one essence are tried once
         rows = []
         for number, subject in enumerate(subjects, 1):
             texts = (extra or self.extra).get(subject.name, ())
@@ -195,6 +197,9 @@ class Release:
             strings = plan.make(constraint.kind.value, constraint.value, effort.level, nullable=subject.nullable)
             search = Search(server, constraint, request, effort, lead)
             verdict = server.with_drafts(partial(search.run, strings, extra))
+            if request and request.tools and request.tools.value:
+                calls = partial(tools.search, server, request, request.tools, effort, lead)
+                verdict = tools.beside_format(verdict, partial(server.with_drafts, calls))
         verdict = understood(request, verdict) if request else verdict
         reasoned = isinstance(lead, str) and bool(lead)
         return verdict.noting(

@@ -6,11 +6,12 @@ from typing import Any
 
 from ..agent import Server
 from ..constraints import Answer, Case, Constraint, Fault, Request, Route, Verdict, rule
+from ..constraints.request import STOP_FIELDS
 from ..constraints.spelling import COMPACT, SPACED, STYLES
 from ..outcomes import Outcome
 from ..schemas.plan import Example, Plan
 from ..schemas.shrink import shrink
-from ..steering import Delivery, endings, steer, wander
+from ..steering import Delivery, endings, rulings, steer, wander
 from ..steering.writing import write
 from ..util.json_data import items
 
@@ -22,8 +23,6 @@ _NO_SPACE = {
     True: """--structured-outputs-config '{"backend": "xgrammar", "disable_any_whitespace": true}'""",
     False: "xgrammar's disable-any-whitespace option",
 }
-
-ENDINGS = ("min_tokens", "stop", "stop_token_ids", "ignore_eos")
 
 
 @dataclass(frozen=True)
@@ -59,6 +58,8 @@ class Search:
         self.data: dict[str, Any] = {"tried": {"valid": 0, "invalid": 0, "wandered": 0}, "notes": []}
         self.faults: list[Fault] = []
         self.styles = [COMPACT, SPACED]
+        self.whole: list[str] = []
+        """The valid strings that came through."""
         self.doubt = ""
         self.walk_tokens = SPARE_TOKENS
 
@@ -112,7 +113,7 @@ class Search:
     def delivery(self, tokens: int) -> Delivery:
         """A user's request loses what would end its output early or late, and gets room for that many tokens."""
         if self.own:
-            own = self.own.without(*ENDINGS).limited(tokens + len(self.lead.encode()))
+            own = self.own.without(*endings.FIELDS).limited(tokens + len(self.lead.encode()))
             return Delivery(replace(own, carried=self.constraint), lead=self.lead)
         return Delivery(own_request(self.server, self.constraint), lead=self.lead)
 
@@ -149,13 +150,9 @@ class Search:
         examples = {self.styles[0].spell(each.value): each for each in valid}
         said = self.steer(valid=[list(dict.fromkeys((text, *each.spellings))) for text, each in examples.items()])
         self.count("valid", len(examples), said)
-        rejected = said.data.get("rejected", [])
-        if len(rejected) < len(examples):
-            self.faults += [
-                Fault(Outcome.TOO_STRICT, text, examples[text].keyword, examples[text].pointer) for text in rejected
-            ]
-        else:  # the keyword that each one probes is not to blame
-            self.faults.append(Fault(Outcome.TOO_STRICT, min(rejected, key=len)))
+        self.whole = said.data.get("written", [])
+        places = {text: (each.keyword, each.pointer) for text, each in examples.items()}
+        self.faults += rulings.on_rejected(said.data.get("rejected", []), places)
 
     def try_endless_space(self, valid: list[Example]) -> None:
         """No text is invalid for its white space, but a model that falls into it never finishes."""
@@ -172,11 +169,16 @@ class Search:
                 self.data["notes"].append(f"white space can run to the token limit; {flag} ends that")
 
     def try_endings(self, valid: list[Example]) -> None:
-        """The request's own ``min_tokens`` and ``stop_token_ids``, which the other strings went without."""
+        """The request's own limits and stops, which the other strings went without."""
         texts = sorted((self.styles[0].spell(each.value) for each in valid), key=len)
         if not (self.own and texts):
             return
-        delivery = Delivery(replace(self.own.without("stop"), carried=self.constraint), lead=self.lead)
+        as_sent = Delivery(replace(self.own, carried=self.constraint), lead=self.lead)
+        if cut := endings.cut_short(self.server, as_sent, list(map(as_sent.order, self.whole)), self.effort.timeout):
+            if cut.outcome.is_fault:
+                raise _Stop(cut)
+            self.doubt = cut.detail
+        delivery = replace(as_sent, request=as_sent.request.without(*STOP_FIELDS))
         if self.own.body.get("min_tokens"):
             said = endings.past_its_end(self.server, delivery, texts[0], self.effort.timeout)
             if said.outcome.is_fault:

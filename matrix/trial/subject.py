@@ -43,7 +43,7 @@ class Subject:
     @property
     def essence(self) -> str:
         """What it shares with every subject that needs no trying of its own."""
-        return repr((self.constraint, self.request and self.request.essence))
+        return repr((self.constraint, self.nullable, self.request and self.request.essence))
 
     def on(self, release: Version | None) -> "Subject":
         """The subject with the constraint that a release takes from its request, or else with the tools on offer."""

@@ -1,7 +1,7 @@
 """Searching a request's tools for faults: each tool's plan, written as calls, with values that trouble parsers."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -9,13 +9,13 @@ from typing import Any
 
 from ..agent import Server
 from ..constraints import Constraint, Fault, Request, ToolChoice, Verdict
-from ..constraints.spelling import SPACED
 from ..constraints.syntax import Call
+from ..constraints.tools import Tool
 from ..judges.subschemas import pointer_to
 from ..outcomes import worst
 from ..schemas import plan
 from ..steering import Calls, Delivery, steer_calls, wander
-from .search import ENDINGS, SPARE_TOKENS, WALKS, Effort
+from .search import SPARE_TOKENS, WALKS, Effort
 
 _TROUBLE = ('say "hi"', "it's a\\b", "one\ntwo", "Zoé 東京", "007", "a} b]")
 
@@ -31,22 +31,46 @@ def _replaced(value: Any, text: str, path: tuple[str | int, ...] = ()) -> Iterat
         yield from (([new, *value[1:]], at) for new, at in _replaced(value[0], text, (*path, 0)))
 
 
-def _holding(parameters: Constraint, valid: Sequence[Call], text: str) -> list[Call]:
-    """A valid call with ``text`` for one of its strings, if the schema takes it anywhere."""
+def _holding(tool: Tool, parameters: Constraint, valid: Sequence[Call], text: str) -> list[Call]:
+    """A valid call with ``text`` for one of its strings, if the tool takes it anywhere."""
     changed = (Call(call.name, value, None, at) for call in valid for value, at in _replaced(call.value, text))
-    return list(islice((call for call in islice(changed, 200) if parameters.judge(SPACED.spell(call.value)).valid), 1))
+    fitting = (call for call in islice(changed, 200) if parameters.judge(tool.call(call.value).arguments).valid)
+    return list(islice(fitting, 1))
 
 
 def _calls(request: Request, name: str, parameters: Constraint, strings: plan.Plan, walks: int) -> Calls:
+    tool = request.offer.tools[name]
     valid, invalid = (
-        [Call(name, each.value, each.keyword, each.pointer) for each in group]
+        [Call(name, tool.arguments_for(each.value), each.keyword, each.pointer) for each in group]
         for group in (strings.valid, strings.invalid)
     )
-    holding = partial(_holding, parameters, valid)
+    holding = partial(_holding, tool, parameters, valid)
     entries = [[call] for call in (*valid, *(call for text in _TROUBLE for call in holding(text)))]
     if valid and request.tools and request.tools.tool_choice != ToolChoice.NAMED and not request.is_single_call:
         entries.append([valid[0], valid[0]])
-    return Calls(name, entries, invalid, holding, walks)
+    return Calls(name, entries, invalid, holding, walks, barred=list(islice(_barred(request), 1)))
+
+
+def _barred(request: Request) -> Iterator[Call]:
+    """Calls that only ``tool_choice`` rules out. With wrong arguments, one could be blocked for those."""
+    for name in request.barred_tools:
+        tool = request.offer.tools[name]
+        own = tool.constraint
+        yield from (Call(name, tool.arguments_for(it.value)) for it in plan.make(own.kind.value, own.value, 1).valid)
+
+
+def beside_format(of_format: Verdict, search_tools: Callable[[], Verdict]) -> Verdict:
+    """The verdict on a request whose model may either answer in a format or call a tool. Both ways must work."""
+    if of_format.outcome.is_fault and not of_format.outcome.is_served:
+        return of_format
+    of_tools = search_tools()
+    first = of_format if of_format.outcome == worst((of_format.outcome, of_tools.outcome)) else of_tools
+    tried = Counter(of_format.data.get("tried", {}))
+    tried.update(of_tools.data.get("tried", {}))
+    notes = [note for it in (of_format, of_tools) for note in it.data.get("notes", ())]
+    notes += [it.detail for it in (of_format, of_tools) if it is not first and not it.faults and not it.passed]
+    data = {**of_format.data, **of_tools.data, "tried": dict(tried), "notes": notes}
+    return replace(first, data=data, faults=tuple(sorted((*of_format.faults, *of_tools.faults), key=Fault.rank)))
 
 
 def search(server: Server, request: Request, tools: Constraint, effort: Effort, lead: str) -> Verdict:
@@ -60,9 +84,7 @@ def search(server: Server, request: Request, tools: Constraint, effort: Effort, 
     for name, parameters in tools.tools.items():
         strings = plan.make(parameters.kind.value, parameters.value, effort.level)
         calls = _calls(request, name, parameters, strings, 0 if verdicts else WALKS * effort.level)
-        verdicts[name] = steer_calls(
-            server, request.without(*ENDINGS), calls, effort.timeout, lead=lead, formats=effort.formats
-        )
+        verdicts[name] = steer_calls(server, request, calls, effort.timeout, lead=lead, formats=effort.formats)
         verdicts[name] = strings.limiting(verdicts[name])
         tried.update(verdicts[name].data.get("tried", {}))
         notes += (f"{name}: {note}" for note in strings.notes)

@@ -6,7 +6,6 @@ import pytest
 
 from guidecheck.constraints import Request, Route
 from guidecheck.deployment import Setup
-from guidecheck.trial.flags import backend_in
 from guidecheck.trial.release import Release, Wanted
 from guidecheck.trial.subject import Subject
 
@@ -89,20 +88,6 @@ def test_flags_that_only_the_gpu_worker_reads_are_named():
         "notes"
     ]
     assert notes == ["not exercised, as a stand-in replaces the GPU worker: -tp, --kv_cache_dtype"]
-
-
-@pytest.mark.parametrize(
-    "flags",
-    [
-        ["--structured-outputs-config", '{"disable_fallback": true, "backend": "guidance"}'],
-        ['--structured-outputs-config={"backend":"guidance"}'],
-        ["--structured-outputs-config.backend", "guidance"],
-        ["--guided_decoding_backend=guidance"],
-    ],
-)
-def test_the_backend_is_read_from_the_flags(flags):
-    assert backend_in(["--attention-backend", "x", *flags]) == "guidance"
-    assert backend_in(["--attention-backend", "x"]) is None
 
 
 def test_an_error_needs_a_parser_that_works_with_no_constraint():

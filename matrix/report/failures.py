@@ -10,6 +10,7 @@ from textwrap import dedent
 from ..diagnose import KnownFailure, diagnose_text, rules, stack
 from ..diagnose.findings import IN_SERVER_LOG, UNKNOWN, Finding
 from ..outcomes import Outcome
+from ..probe_table import Probe, Trait
 from ..records import KEY_FIELDS, Record
 from ..results.platform import is_substitute
 from ..results.queries import exactly
@@ -25,6 +26,7 @@ STACK = (
     "transformers",
 )  # fmt: skip
 """The packages on which guided decoding rests."""
+_SURVEYED = Probe.having(Trait.SURVEY)
 _LOUD = (Outcome.CRASH, Outcome.BROKEN, Outcome.ERROR, Outcome.HARNESS_ERROR)
 """The outcomes that come with an error to search for."""
 _NUMBER = re.compile(r"\d+")
@@ -48,7 +50,7 @@ class Diagnoses:
         """The known causes of a record's failure, best first."""
         if not record.outcome.is_fault or not record.log:
             return []
-        if record.probe == "resolve" and record.data.get("blocker", "vllm") not in (*STACK, "pyairports"):
+        if record.probe == Probe.RESOLVE and record.data.get("blocker", "vllm") not in (*STACK, "pyairports"):
             return []  # hundreds of these, and each one's detail already says all that the doctor would
         key = (
             record.environment or record.vllm,
@@ -114,7 +116,7 @@ def sightings(records: Sequence[Record], diagnoses: Diagnoses, listed: set[str])
     others = (
         record
         for record in by_cause.get(None, ())
-        if record.outcome in _LOUD and record.detail and not record.cases and record.probe not in ("resolve", "kernels")
+        if record.outcome in _LOUD and record.detail and not record.cases and record.probe not in _SURVEYED
     )
     alike = grouped(others, lambda record: _NUMBER.sub("", record.detail))
     return Sightings(

@@ -62,7 +62,7 @@ def _newest(line: Sequence[Subject], emulated: Mapping[str, Emulated]) -> Iterat
 
 def _ignored_fields(line: Sequence[Subject]) -> Iterator[Finding]:
     def ignored(record: Record) -> bool:
-        return record.probe == "other-fields" and record.outcome == Outcome.IGNORED
+        return record.probe == Probe.OTHER_FIELDS and record.outcome == Outcome.IGNORED
 
     releases = [subject.vllm for subject in line]
     families = {family_label(r.variant or "") for subject in line for r in subject.records if ignored(r)}
@@ -84,7 +84,7 @@ def _leaks(line: Sequence[Subject]) -> Iterator[Finding]:
         if subject.default and (counts := tally(subject.default))[2]:
             others = [(it.backend, *tally(it)) for it in subject.servers if it.engine == subject.default.engine]
             listed = "; ".join(
-                f"{name}{' (the reference)' * (name == REFERENCE)} leaks {leaks} and passes {passed} of {total}"
+                f"{name}{' (the reference)' if name == REFERENCE else ''} leaks {leaks} and passes {passed} of {total}"
                 for name, leaks, passed, total in others
                 if total
             )
@@ -167,7 +167,9 @@ def _own_worker(line: Sequence[Subject], records: Sequence[Record]) -> Iterator[
 
 
 def _substitutes(records: Sequence[Record]) -> Iterator[Finding]:
-    basic = (it for it in records if is_substitute(it.build) and it.probe in ("serve", *MAIN_NEEDS) and not it.worker)
+    basic = (
+        it for it in records if is_substitute(it.build) and it.probe in (Probe.SERVE, *MAIN_NEEDS) and not it.worker
+    )
     for vendor, own in grouped(subjects(list(basic)), lambda subject: subject.platform.vendor).items():
         defaults = [(subject.vllm, server) for subject in own if (server := subject.default)]
         results = grouped(defaults, lambda pair: _main_words(pair[1]))
@@ -190,7 +192,8 @@ def _dropped_gpus(records: Sequence[Record]) -> Iterator[Finding]:
     wheels = (
         record
         for record in records
-        if (record.probe, record.variant, record.vendor, record.cpu_arch) == ("kernels", "binaries", "cuda", "x86_64")
+        if (record.probe, record.variant, record.vendor, record.cpu_arch)
+        == (Probe.KERNELS, "binaries", "cuda", "x86_64")
         and not record.build
         and record.outcome.is_verdict
     )

@@ -11,6 +11,7 @@ from markupsafe import Markup
 from .. import axes
 from ..constraints import corpus
 from ..diagnose import KnownFailure, known_failures
+from ..probe_table import Probe
 from ..records import SCHEMA_PATH
 from ..results.platform import NEEDS
 from ..results.server import backend_order
@@ -142,8 +143,8 @@ class _Pages:
             sections = {
                 "Requests": [grid for subject in own if (grid := features.by_probe(subject))],
                 "Features": [grid for subject in own if (grid := features.by_feature(subject, feature_of))],
-                "Tool parsers": [grid for subject in own for grid in parsers.by_case(subject, "tools")],
-                "Reasoning parsers": [grid for subject in own for grid in parsers.by_case(subject, "reasoning")],
+                "Tool parsers": [grid for subject in own for grid in parsers.by_case(subject, Probe.TOOLS)],
+                "Reasoning parsers": [grid for subject in own for grid in parsers.by_case(subject, Probe.REASONING)],
                 "Install and import": [grid for subject in own if (grid := features.by_install(subject))],
             }
             yield self._page(

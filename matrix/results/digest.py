@@ -17,6 +17,7 @@ import msgspec
 
 from ..deployment import is_cut
 from ..outcomes import Evidence, Outcome
+from ..probe_table import Probe
 from ..records import KEY_FIELDS, Record
 from ..util.grouping import grouped
 from .platform import Platform
@@ -59,7 +60,7 @@ def _is_read(record: Record) -> bool:
     """Of the JSON Schema Test Suite only crashes are read, and of a cut vocabulary only faults."""
     if killers(record):
         return True
-    return was_tried(record) and record.probe != "suite" and (record.outcome.is_fault or not is_cut(record.model))
+    return was_tried(record) and record.probe != Probe.SUITE and (record.outcome.is_fault or not is_cut(record.model))
 
 
 def _surveyed(release: Release) -> Iterator[tuple[Record, dict[str, Any]]]:
@@ -69,8 +70,8 @@ def _surveyed(release: Release) -> Iterator[tuple[Record, dict[str, Any]]]:
         data = {name: record.data[name] for name in ("driver", "blocker") if name in record.data}
         if (record.vendor, record.install) == ("cuda", "release-day") or "requires" in record.data:
             data |= {name: whole.pop(name) for name in list(whole) if name == "requires" or record.install != "today"}
-        says_why = record.outcome != Outcome.PASS and (record.probe == "kernels" or record.vendor == "rocm")
-        if data or record.probe == "kernels" or record.install == "today":
+        says_why = record.outcome != Outcome.PASS and (record.probe == Probe.KERNELS or record.vendor == "rocm")
+        if data or record.probe == Probe.KERNELS or record.install == "today":
             yield record, {"data": data, "detail": record.detail[:MAX_DETAIL] if says_why else ""}
 
 

@@ -44,7 +44,7 @@ class Release:
         return self.read_served()
 
     def _resolved(self, vendor: str, install: str) -> list[Record]:
-        return [it for it in self.surveyed if (it.probe, it.vendor, it.install) == ("resolve", vendor, install)]
+        return [it for it in self.surveyed if (it.probe, it.vendor, it.install) == (Probe.RESOLVE, vendor, install)]
 
     @cached_property
     def requires(self) -> list[str]:
@@ -72,7 +72,7 @@ class Release:
 
     @cached_property
     def _kernels(self) -> dict[tuple[str | None, ...], Record]:
-        return {(it.gpu_arch, it.variant, it.cpu_arch): it for it in self.surveyed if it.probe == "kernels"}
+        return {(it.gpu_arch, it.variant, it.cpu_arch): it for it in self.surveyed if it.probe == Probe.KERNELS}
 
     def kernel(self, gpu_arch: str, variant: str, cpu_arch: str) -> tuple[Outcome, str] | None:
         """One ``kernels`` verdict: the outcome, then the least driver for a pass or the reason for another."""

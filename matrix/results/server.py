@@ -90,7 +90,7 @@ class ServerResults:
     @cached_property
     def is_default(self) -> bool:
         """Whether this is what the release starts when given no flag."""
-        return any(record.data.get("default") is True for record in self.probes.get("serve", ()))
+        return any(record.data.get("default") is True for record in self.probes.get(Probe.SERVE, ()))
 
     @property
     def is_reference(self) -> bool:
@@ -100,7 +100,7 @@ class ServerResults:
     @property
     def started(self) -> bool:
         """Whether it came up."""
-        return any(record.outcome == Outcome.PASS for record in self.probes.get("serve", ()))
+        return any(record.outcome == Outcome.PASS for record in self.probes.get(Probe.SERVE, ()))
 
     @cached_property
     def evidence(self) -> Evidence:
@@ -116,7 +116,7 @@ class ServerResults:
     @property
     def variables(self) -> dict[str, str]:
         """The environment variables with which it was started."""
-        given = (record.data.get("env", {}) for record in self.probes.get("serve", ()))
+        given = (record.data.get("env", {}) for record in self.probes.get(Probe.SERVE, ()))
         return {name: str(value) for env in given for name, value in env.items()}
 
     @property
@@ -128,7 +128,7 @@ class ServerResults:
     @property
     def ignored_fields(self) -> list[str]:
         """The families of request fields that get HTTP 200 and no constraint."""
-        tried = self.probes.get("other-fields", ())
+        tried = self.probes.get(Probe.OTHER_FIELDS, ())
         return sorted({family_label(record.variant or "") for record in tried if record.outcome.is_silent})
 
     @cached_property
@@ -158,19 +158,19 @@ class ServerResults:
             f"{name} ({outcome})"
             for name, outcome in self.outcomes.items()
             if (outcome.is_silent or outcome == Outcome.CRASH)
-            and self.checks[name].probe not in ("other-fields", *_FEATURES)
+            and self.checks[name].probe not in (Probe.OTHER_FIELDS, *_FEATURES)
         )
 
     @cached_property
     def cases(self) -> dict[str, Outcome]:
         """The outcome of each conformance case."""
-        records = self.probes.get("conformance", ())
+        records = self.probes.get(Probe.CONFORMANCE, ())
         return {name: case["outcome"] for record in records for name, case in record.cases.items()}
 
     @property
     def whole_corpus(self) -> bool:
         """Whether every conformance case was run."""
-        return any(record.data.get("scope") == "full" for record in self.probes.get("conformance", ()))
+        return any(record.data.get("scope") == "full" for record in self.probes.get(Probe.CONFORMANCE, ()))
 
     def cases_of(self, kinds: Iterable[str]) -> dict[str, Outcome]:
         """The outcomes of the conformance cases of some kinds of constraint."""

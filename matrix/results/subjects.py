@@ -35,7 +35,7 @@ class Subject:
             return (
                 judged,
                 bool(record.engine or record.backend),
-                record.probe != "resolve",
+                record.probe != Probe.RESOLVE,
                 record.instant,
                 mended(record),
             )

@@ -1,6 +1,7 @@
 """The command that makes a record again."""
 
 from ...outcomes import Evidence
+from ...probe_table import Probe
 from ...records import Record
 from ...results.platform import Platform
 
@@ -10,12 +11,12 @@ def command(record: Record) -> list[str]:
     parts = (record.vllm, record.vendor, record.gpu_arch or "*", record.cpu_arch or "*", f"py{record.python or '*'}")
     selection = ["--select", "-".join(parts)]
     if record.evidence in (Evidence.RESOLVED, Evidence.INSPECTED) and record.install != "mended" and not record.build:
-        part = "resolve" if (record.probe, record.vendor) == ("resolve", "cuda") else record.vendor
+        part = Probe.RESOLVE if (record.probe, record.vendor) == (Probe.RESOLVE, "cuda") else record.vendor
         return ["guidecheck", "survey", *selection, "--only", part, "--again"]
     # Resolving and installing come before any probe, and importing is the cheapest.
-    probe = "import" if record.probe in ("resolve", "install") else record.probe
+    probe = Probe.IMPORT if record.probe in (Probe.RESOLVE, Probe.INSTALL) else record.probe
     narrowing = {"--engine": record.engine, "--backend": record.backend, "--probe": probe}
-    if probe in ("tools", "reasoning"):
+    if probe in (Probe.TOOLS, Probe.REASONING):
         narrowing["--parser"] = record.reasoning_parser or record.tool_parser
     if (model := Platform.of(record).model) and not model.startswith("folder "):
         narrowing["--model"] = model
@@ -24,7 +25,7 @@ def command(record: Record) -> list[str]:
         options += ["--worker", "own", "--device", "none"]
     if record.evidence == Evidence.HARDWARE:
         options += ["--require", "hardware"]
-    elif probe == "serving" or (probe == "conformance" and record.data.get("scope") in ("full", "partial")):
+    elif probe == Probe.SERVING or (probe == Probe.CONFORMANCE and record.data.get("scope") in ("full", "partial")):
         options.append("--full")
     return ["guidecheck", "run", *selection, *options, "--again"]
 
@@ -33,4 +34,4 @@ def caveat(record: Record) -> str | None:
     """What the command alone does not bring back."""
     if record.build:
         return f"As it stands this tests the official release. Add the options that chose this build: {record.build}."
-    return "Add --suite with a checkout of the JSON Schema Test Suite." if record.probe == "suite" else None
+    return "Add --suite with a checkout of the JSON Schema Test Suite." if record.probe == Probe.SUITE else None

@@ -7,6 +7,7 @@ from typing import Any
 
 from ...constraints import Case, corpus
 from ...outcomes import WORST_FIRST, Evidence, Outcome
+from ...probe_table import Probe
 from ...records import KEY_FIELDS, Record
 from ...results.changes import kind_of
 from ...results.platform import Platform
@@ -58,7 +59,8 @@ def about(releases: Sequence[str]) -> dict[str, object]:
             "installs": words.INSTALLS,
             "probes": words.PROBES,
             "variants": words.VARIANTS,
-            "cases": words.CASES | {"conformance": {it: words.case("conformance", it) for it in corpus.features()}},
+            "cases": words.CASES
+            | {Probe.CONFORMANCE: {it: words.case(Probe.CONFORMANCE, it) for it in corpus.features()}},
         },
         "cases": {
             case.id: {"feature": case.feature, "kind": case.constraint.kind, "constraint": _constraint(case)}
@@ -76,7 +78,7 @@ def _questions(subjects: Sequence[Subject]) -> dict[int, list[tuple[str, ...]]]:
     found: dict[int, list[tuple[str, ...]]] = {}
     for subject in subjects:
         for server in subject.servers:
-            names = [server.name, *["(default)"] * server.is_default]
+            names = [server.name, "(default)"] if server.is_default else [server.name]
             for record in server.records:
                 found[id(record)] = [(subject.platform.label, it, record.probe, variant_name(record)) for it in names]
     return found

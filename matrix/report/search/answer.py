@@ -57,7 +57,7 @@ def ruling(outcomes: Sequence[Outcome], subject: str) -> str:
     """Whether ``subject`` can be relied on, in a sentence. It is a yes only if every case that applies passed."""
     counts = Counter(it for it in outcomes if it != Outcome.ABSENT)
     total, passed = counts.total(), counts[Outcome.PASS]
-    cases = f"{total} case{'s' * (total > 1)}"
+    cases = f"{total} cases" if total > 1 else f"{total} case"
     faults = sorted((it for it in counts if it.is_fault), key=lambda it: (not it.is_silent, WORST_FIRST.index(it)))
     unjudged = sum(count for it, count in counts.items() if not it.is_verdict)
     if outcomes and not total:
@@ -65,9 +65,9 @@ def ruling(outcomes: Sequence[Outcome], subject: str) -> str:
     if unjudged == total:
         return f"Unknown: {subject} has no verdict."
     if passed == total:
-        left_out = f" Not counted: {len(outcomes) - total} for which nothing is promised." * (len(outcomes) > total)
+        left_out = f" Not counted: {absent} for which nothing is promised." if (absent := len(outcomes) - total) else ""
         return f"Yes, in the {cases} tried: {subject} passes.{left_out}"
     parts = [f"{_DOES[it]} in {counts[it]}" for it in faults]
-    parts += [f"passes {passed}"] * bool(passed) + [f"has no verdict on {unjudged}"] * bool(unjudged)
+    parts += (f"{verb} {count}" for verb, count in (("passes", passed), ("has no verdict on", unjudged)) if count)
     start = "Not fully known" if not faults else "Not always" if passed else "No"
     return f"{start}: of {cases}, {subject} {listed(parts)}."

@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 
 from ...diagnose.gpus import MODELS
 from ...outcomes import Evidence, Outcome
+from ...probe_table import Probe
 from ...records import Record
 from ...results.queries import exactly
 from ...util.grouping import grouped
@@ -34,7 +35,7 @@ def _lead(release: str, name: str, records: Sequence[Record]) -> str:
 def _answer(arch: str, inspected: Sequence[Record], on_device: Sequence[Record]) -> Answer:
     name, cpu_arch = gpu_title(arch), cpu_beside(arch)
     patterns = [
-        re.escape(arch).replace("sm", "sm[_ ]?") + "[af]?" * arch.startswith("sm"),
+        re.escape(arch).replace("sm", "sm[_ ]?") + ("[af]?" if arch.startswith("sm") else ""),
         *filter(None, [MODELS.get(arch)]),
     ]
     files = grouped(reversed(platforms.kernels_on(inspected, cpu_arch)), lambda record: record.vllm)
@@ -48,7 +49,7 @@ def _answer(arch: str, inspected: Sequence[Record], on_device: Sequence[Record])
                 f"Code and kernels, on {cpu_arch}",
                 files,
                 platforms.kernel_mark,
-                {**common, **exactly(probe="kernels", worker=""), "cpu_arch": (cpu_arch, "")},
+                {**common, **exactly(probe=Probe.KERNELS, worker=""), "cpu_arch": (cpu_arch, "")},
             ),
         )
         if found

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ...outcomes import Outcome
+from ...probe_table import Probe
 from ...results.queries import Query, exactly
 from ...results.server import ServerResults
 from ...results.subjects import Subject
@@ -53,7 +54,7 @@ def _over_releases(parts: Sequence[_Part], line: Sequence[Subject]) -> Grid:
     ]
     columns = [Column(part.name, part.query) for part in parts]
     found = [row for row in fold(rows) if any(row.cells)]
-    return Grid("Each release's default backend", "vLLM", columns, found, exactly(probe="conformance"))
+    return Grid("Each release's default backend", "vLLM", columns, found, exactly(probe=Probe.CONFORMANCE))
 
 
 def _answer(title: str, names: Sequence[str], parts: Sequence[_Part], line: Sequence[Subject]) -> Answer:
@@ -71,7 +72,7 @@ def _answer(title: str, names: Sequence[str], parts: Sequence[_Part], line: Sequ
     unrun = total - len(outcomes(subject.default))
     level = evidence_label((subject.default or servers[0]).evidence)
     rows = [Row((), tuple(part.cell(server) for part in parts), server.query, server.label) for server in servers]
-    query = {**subject.query, **exactly(vllm=subject.vllm, probe="conformance")}
+    query = {**subject.query, **exactly(vllm=subject.vllm, probe=Probe.CONFORMANCE)}
     tables = [Grid(f"vLLM {subject.vllm}", "Backend", [Column(it.name, it.query) for it in parts], rows, query)]
     return Answer(
         "Feature",

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 from ...outcomes import NO_VERDICT, Evidence, Outcome
+from ...probe_table import Probe
 from ...records import Record
 from ...results.queries import Query, exactly
 from ...results.ranking import Tally
@@ -38,11 +39,11 @@ class Need:
 
 
 NEEDS = {
-    "json": Need("JSON", "json", "json"),
-    "regex": Need("regex", "regex", "regex"),
-    "lark": Need("Lark grammar", "cfg", "lark"),
-    "gbnf": Need("GBNF grammar", "cfg", "gbnf"),
-    "choice": Need("choice", "choice", "choice"),
+    "json": Need("JSON", Probe.JSON, "json"),
+    "regex": Need("regex", Probe.REGEX, "regex"),
+    "lark": Need("Lark grammar", Probe.CFG, "lark"),
+    "gbnf": Need("GBNF grammar", Probe.CFG, "gbnf"),
+    "choice": Need("choice", Probe.CHOICE, "choice"),
 }
 
 
@@ -64,7 +65,7 @@ def _opens(mark: marks.Mark, query: Query) -> dict[str, object]:
 
 def _need(server: ServerResults, need: Need) -> dict[str, object] | None:
     records = server.probes.get(need.probe, [])
-    if need.probe == "cfg":
+    if need.probe == Probe.CFG:
         records = [record for record in records if marks.dialect(record) in ("", marks.DIALECTS[need.kind])]
     variants = [record.variant for record in records]
     cell = probe_cell(server, need.probe, variants)
@@ -76,7 +77,7 @@ def _need(server: ServerResults, need: Need) -> dict[str, object] | None:
     outcomes = list(server.cases_of([need.kind]).values())
     if outcomes:
         mark = marks.of_outcomes(outcomes, server.evidence, counted=True)
-        found["cases"] = _opens(mark, exactly(probe="conformance", kind=need.kind))
+        found["cases"] = _opens(mark, exactly(probe=Probe.CONFORMANCE, kind=need.kind))
         tally = Tally.of(outcomes)
         found |= {"judged": tally.judged, Outcome.LEAKS: tally.silent}
     return found
@@ -108,11 +109,11 @@ def _subject(subject: Subject) -> dict[str, object]:
 
 def _gpus(records: Sequence[Record]) -> dict[str, object]:
     found: dict[str, object] = {}
-    official = (it for it in records if it.probe == "kernels" and not it.build and it.evidence != Evidence.HARDWARE)
+    official = (it for it in records if it.probe == Probe.KERNELS and not it.build and it.evidence != Evidence.HARDWARE)
     for arch, own in grouped(official, lambda record: record.gpu_arch or "").items():
         cpu_arch = advice.cpu_beside(arch)
         if chosen := kernels_on(own, cpu_arch):
-            query = {**exactly(probe="kernels", gpu_arch=arch, build="", worker=""), "cpu_arch": (cpu_arch, "")}
+            query = {**exactly(probe=Probe.KERNELS, gpu_arch=arch, build="", worker=""), "cpu_arch": (cpu_arch, "")}
             binaries = next((it for it in chosen if it.variant == "binaries"), None)
             notes = [
                 it.detail

@@ -9,7 +9,7 @@ const guidecheck = (() => {
   const watchers = [];
   document.documentElement.classList.add("scripted");
 
-  /** Called by each data script, with what report/browser_data.py made. */
+  /** Called by each data script, with what report/output/browser_data.py made. */
   function receive(name, packed) {
     const bytes = Uint8Array.from(atob(packed), (character) => character.charCodeAt(0));
     received.set(name, new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json());
@@ -146,7 +146,7 @@ const guidecheck = (() => {
   /** What keeps a record of the release's own worker apart from the stand-in's. */
   const workerOf = (record) => (["emulated", "hardware"].includes(record.evidence) ? record.evidence : "");
 
-  /** A reader's word for a name, from one of the tables of report/words.py. */
+  /** A reader's word for a name, from one of the tables of report/tables/words.py. */
   const wordFor = (table, name) => (table && Object.hasOwn(table, name) ? table[name] : name);
 
   return { untested, wordFor, workerOf, root, receive, load, loadRelease, element, code, copyText, mark, change, watch, bind, filler };

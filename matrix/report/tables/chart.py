@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ...outcomes import Outcome
+from ...probe_table import Probe
 from ...results.server import ServerResults, backend_order
 from ...results.subjects import Subject
 from ...util.grouping import grouped
@@ -43,7 +44,7 @@ class Chart:
 
 def common_cases(line: Sequence[Subject]) -> set[str]:
     """The cases that every server ran, leaving aside those that were cut short or ran under half as many as most."""
-    records = [it for subject in line for server in subject.servers for it in server.probes.get("conformance", ())]
+    records = [it for subject in line for server in subject.servers for it in server.probes.get(Probe.CONFORMANCE, ())]
     finished = [record for record in records if record.data.get("scope") != "partial"]
     runs = [set(record.cases) for record in finished or records]
     most = max(map(len, runs), default=0)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ...probe_table import Probe
 from ...records import version_order
-from ...results.platform import INSTALL_PROBES, NEEDS
+from ...results.platform import INSTALL_PROBES
 from ...results.queries import exactly
 from ...results.server import ServerResults, backend_order
 from ...results.subjects import Subject, main_line
@@ -14,11 +14,9 @@ from . import marks, words
 from .cells import probe_cell
 from .grid import Cell, Column, Grid, Row
 
-_PROBE_ORDER = (*INSTALL_PROBES, "serve", *NEEDS, "other-fields", "malformed", "conformance", "suite", "serving")
-
 
 def _probe_order(name: tuple[str, str]) -> tuple[int, tuple[str, str]]:
-    return [*_PROBE_ORDER, name[0]].index(name[0]), name
+    return [*Probe, name[0]].index(name[0]), name
 
 
 def _columns(servers: Sequence[ServerResults]) -> list[Column]:
@@ -34,7 +32,7 @@ def by_feature(subject: Subject, feature_of: Mapping[str, str]) -> Grid | None:
             mark = marks.of_outcomes(outcomes, server.evidence, counted=True)
             found.setdefault(feature, [None] * len(servers))[place] = Cell(mark)
     rows = [Row((), tuple(found[name]), exactly(feature=name), name=name) for name in sorted(found, key=str.casefold)]
-    query = {**subject.query, **exactly(vllm=subject.vllm, probe="conformance")}
+    query = {**subject.query, **exactly(vllm=subject.vllm, probe=Probe.CONFORMANCE)}
     return (
         Grid(subject.platform.label, "Feature", _columns(servers), rows, query, aside=subject.platform.aside)
         if rows
@@ -101,26 +99,28 @@ def by_tokenizer(subjects: Sequence[Subject]) -> Grid | None:
     def cell(server: ServerResults, case: str) -> Cell | None:
         return Cell(marks.of_outcomes([server.cases[case]], server.evidence)) if case in server.cases else None
 
-    rows = [Row((), tuple(probe_cell(server, "conformance") for _, server in flat), name="all cases")]
+    rows = [Row((), tuple(probe_cell(server, Probe.CONFORMANCE) for _, server in flat), name="all cases")]
     rows += [
-        Row((), tuple(cell(it, case) for _, it in flat), exactly(case=case), words.case("conformance", case))
+        Row((), tuple(cell(it, case) for _, it in flat), exactly(case=case), words.case(Probe.CONFORMANCE, case))
         for case in sorted(differing)
     ]
     columns = [
         Column(it.platform.model.rpartition("/")[2] or "default", {**it.query, **server.query}, server.backend)
         for it, server in flat
     ]
-    return Grid(f"vLLM {release}", "Case", columns, rows, exactly(vllm=release, probe="conformance")) if flat else None
+    return (
+        Grid(f"vLLM {release}", "Case", columns, rows, exactly(vllm=release, probe=Probe.CONFORMANCE)) if flat else None
+    )
 
 
 def by_release(line: Sequence[Subject]) -> Grid | None:
     """Releases by backends, counting the cases that passed."""
-    tested = [(subject, server) for subject in line for server in subject.servers if "conformance" in server.probes]
+    tested = [(subject, server) for subject in line for server in subject.servers if Probe.CONFORMANCE in server.probes]
     backends = sorted({server.backend for _, server in tested}, key=backend_order)
     rows = []
     for (release, engine), own in grouped(tested, lambda pair: (pair[0].vllm, pair[1].engine)).items():
-        cells = {server.backend: probe_cell(server, "conformance") for _, server in own}
-        query = {**own[0][0].query, **exactly(engine=engine, probe="conformance")}
+        cells = {server.backend: probe_cell(server, Probe.CONFORMANCE) for _, server in own}
+        query = {**own[0][0].query, **exactly(engine=engine, probe=Probe.CONFORMANCE)}
         rows.append(Row((release,), tuple(map(cells.get, backends)), query, note=engine))
     columns = [Column(name, exactly(backend=name)) for name in backends]
     return Grid(line[0].platform.label, "vLLM", columns, rows) if rows else None

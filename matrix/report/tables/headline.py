@@ -7,6 +7,7 @@ from itertools import groupby
 
 from ...constraints.fields import family_label
 from ...outcomes import WORST_FIRST, Evidence, Outcome, weakest
+from ...probe_table import Probe
 from ...results.platform import NEEDS
 from ...results.queries import exactly
 from ...results.server import ServerResults
@@ -20,7 +21,7 @@ from .support import MAIN_NEEDS
 _COLUMNS = (
     *support.LEAK_COLUMNS,
     Column("Basic regex, JSON, grammar"),
-    Column("Ignored fields", exactly(probe="other-fields")),
+    Column("Ignored fields", exactly(probe=Probe.OTHER_FIELDS)),
     Column("Install"),
     Column("Evidence"),
 )
@@ -45,7 +46,7 @@ def _joined(cells: Sequence[Cell | None], server: ServerResults) -> Cell | None:
 
 
 def _ignored(server: ServerResults) -> Cell | str | None:
-    tried = server.probes.get("other-fields", [])
+    tried = server.probes.get(Probe.OTHER_FIELDS, [])
     if ignored := [record for record in tried if record.outcome.is_silent]:
         names = sorted({family_label(record.variant or "") for record in ignored})
         return Cell(replace(marks.of_records(ignored), word=", ".join(names)))
@@ -116,7 +117,7 @@ def _row(run: Sequence[_Release]) -> Row:
 
 
 def _note(line: Sequence[Subject]) -> str:
-    records = [it for subject in line for server in subject.servers for it in server.probes.get("conformance", ())]
+    records = [it for subject in line for server in subject.servers for it in server.probes.get(Probe.CONFORMANCE, ())]
     counted = f"; for leaks it is {support.evidence_label(weakest(it.evidence for it in records))}" if records else ""
     return (
         "A case leaks when invalid output comes back as a success. Each count is out of the cases judged there; a "

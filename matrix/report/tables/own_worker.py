@@ -65,7 +65,7 @@ def short_list(subjects: Sequence[Subject]) -> Grid | None:
     ]
     rows = []
     for name, it in found.items():
-        runner = "".join(str(record.data.get("model_runner", "")) for record in it.server.probes["serve"])
+        runner = "".join(str(record.data.get("model_runner", "")) for record in it.server.probes[Probe.SERVE])
         cells = (
             runner,
             *(probe_cell(it.server, need) for need in NEEDS),

@@ -83,7 +83,7 @@ def _backend_row(record: Record) -> Row:
 
 def _column(subject: Subject, server: ServerResults | None = None) -> Column:
     query = {**subject.query, **exactly(vllm=subject.vllm), **(server.query if server else {})}
-    return Column(subject.vllm + f" {REFERENCE}" * (server is not None and server.backend == REFERENCE), query)
+    return Column(f"{subject.vllm} {REFERENCE}" if server and server.is_reference else subject.vllm, query)
 
 
 def _ran(subject: Subject, probe: str) -> list[ServerResults]:
@@ -145,7 +145,7 @@ def compared(line: Sequence[Subject]) -> dict[str, Grid]:
     if subject is None:
         return {}
     servers, title = _ran(subject, Probe.TOOLS), f"vLLM {subject.vllm}"
-    names = [server.backend + " (default)" * server.is_default for server in servers]
+    names = [server.title if server.is_default else server.backend for server in servers]
     records = [{_parser(it): it for it in _of(server, Probe.TOOLS) if it.outcome.ran} for server in servers]
     counts = [
         Row((), tuple(str(sum(map(holds, own.values()))) for own in records), name=name)

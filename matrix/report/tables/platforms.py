@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ...outcomes import Evidence, Outcome
+from ...probe_table import Probe
 from ...records import Record, version_order
 from ...results.platform import SUBSTITUTES, build_label, is_substitute
 from ...results.queries import exactly
@@ -83,7 +84,7 @@ def kernel_mark(records: Sequence[Record]) -> marks.Mark:
 
 def kernels_on(records: Sequence[Record], cpu_arch: str) -> list[Record]:
     """The ``kernels`` records that hold on a CPU architecture: its own, and those that do not depend on one."""
-    return [record for record in records if record.probe == "kernels" and record.cpu_arch in (cpu_arch, None)]
+    return [record for record in records if record.probe == Probe.KERNELS and record.cpu_arch in (cpu_arch, None)]
 
 
 def _resolve_mark(records: Sequence[Record]) -> marks.Mark:
@@ -100,7 +101,7 @@ def _resolve_mark(records: Sequence[Record]) -> marks.Mark:
 
 def architectures(records: Sequence[Record]) -> list[Grid]:
     """Releases by GPU architectures, one table for each vendor and CPU."""
-    kernels = (record for record in records if record.probe == "kernels" and not record.worker)
+    kernels = (record for record in records if record.probe == Probe.KERNELS and not record.worker)
     tables = grouped(kernels, lambda record: (record.build or "", record.vendor))
     grids = []
     for key in sorted(tables, key=lambda key: (key[0], _vendor_order(key[1]))):
@@ -112,7 +113,7 @@ def architectures(records: Sequence[Record]) -> list[Grid]:
             rows = _rows(own, [(arch,) for arch in archs], lambda record: (record.gpu_arch or "",), kernel_mark)
             columns = [Column(arch or "any", exactly(gpu_arch=arch)) for arch in archs]
             query = {
-                **exactly(probe="kernels", build=build, worker=None, vendor=vendor),
+                **exactly(probe=Probe.KERNELS, build=build, worker=None, vendor=vendor),
                 "cpu_arch": (cpu_arch, ""),
             }
             title = _title(vendor, cpu_arch, build=build)
@@ -141,14 +142,14 @@ def pythons(records: Sequence[Record]) -> list[Grid]:
     def place(record: Record) -> tuple[str, ...]:
         return record.cpu_arch or "", record.python or ""
 
-    resolves = (record for record in records if record.probe == "resolve")
+    resolves = (record for record in records if record.probe == Probe.RESOLVE)
     tables = grouped(resolves, lambda record: (record.build or "", record.vendor, record.install or ""))
     grids = []
     for key in sorted(tables, key=lambda key: (key[0], _vendor_order(key[1]), [*INSTALLS, key[2]].index(key[2]))):
         build, vendor, install = key
         places = sorted(set(map(place, tables[key])), key=lambda at: (at[0] != "x86_64", at[0], version_order(at[1])))
         rows = _rows(tables[key], places, place, _resolve_mark)
-        query = exactly(probe="resolve", build=build, vendor=vendor, install=install)
+        query = exactly(probe=Probe.RESOLVE, build=build, vendor=vendor, install=install)
         columns = [
             Column(python or "any", exactly(cpu_arch=cpu, python=python), cpu or "any") for cpu, python in places
         ]

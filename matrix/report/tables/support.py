@@ -7,6 +7,7 @@ from itertools import groupby, pairwise
 from ...constraints.fields import family_label
 from ...outcomes import Evidence, weakest
 from ...probe_table import Probe
+from ...results.demand import Demand
 from ...results.platform import NEEDS, SUBSTITUTE_MEANS
 from ...results.queries import exactly
 from ...results.ranking import Tally
@@ -18,10 +19,10 @@ from .cells import install_cell, probe_cell
 from .grid import Cell, Column, Grid, Row, fold, span
 from .own_worker import Emulated
 
-MAIN_NEEDS = ("regex", "json", "cfg")
+MAIN_NEEDS = Demand.features
 LEAK_COLUMNS = (
-    Column("Cases that leak", exactly(probe="conformance")),
-    Column("With guiderail", exactly(probe="conformance")),
+    Column("Cases that leak", exactly(probe=Probe.CONFORMANCE)),
+    Column("With guiderail", exactly(probe=Probe.CONFORMANCE)),
 )
 
 
@@ -44,10 +45,10 @@ def _use_columns(probes: Sequence[str]) -> list[Column]:
 
 
 def _other_fields(server: ServerResults) -> Cell | None:
-    cell = probe_cell(server, "other-fields")
+    cell = probe_cell(server, Probe.OTHER_FIELDS)
     if cell is None:
         return None
-    names = sorted({family_label(record.variant or "") for record in server.probes["other-fields"]})
+    names = sorted({family_label(record.variant or "") for record in server.probes[Probe.OTHER_FIELDS]})
     return replace(cell, mark=replace(cell.mark, word=f"{', '.join(names)} {cell.mark.word}"))
 
 
@@ -84,7 +85,7 @@ def leak_counts(server: ServerResults) -> tuple[int, int]:
 def _leak_cell(server: ServerResults | None) -> Cell | None:
     if server is None or not server.cases:
         return None
-    records = server.probes["conformance"]
+    records = server.probes[Probe.CONFORMANCE]
     mark = marks.of_leaks(list(server.cases.values()), weakest(record.evidence for record in records))
     whole = marks.of_records(records)  # a failure that no case shows still counts
     hidden = whole.outcome.is_fault and not mark.outcome.is_fault
@@ -113,10 +114,10 @@ def with_no_flags(found: Sequence[Subject]) -> Grid:
     columns = [Column("Install"), Column("Default"), *_need_columns(MAIN_NEEDS), *LEAK_COLUMNS, *optional]
     columns += [
         Column("Request fields"),
-        Column("Other releases' fields", exactly(probe="other-fields")),
+        Column("Other releases' fields", exactly(probe=Probe.OTHER_FIELDS)),
         Column("Evidence"),
     ]
-    columns += [Column("Own worker")] * bool(emulated)
+    columns += [Column("Own worker")] if emulated else []
     rows = []
     for subject in line:
         server = subject.default
@@ -130,7 +131,7 @@ def with_no_flags(found: Sequence[Subject]) -> Grid:
         rest = (
             _other_fields(server),
             evidence_label(level_of(main, server)),
-            *[own.short_list() if own else None] * bool(emulated),
+            *([own.short_list() if own else None] if emulated else []),
         )
         rows.append(Row((subject.vllm,), (*cells, *rest), {**subject.query, **server.query}))
     return Grid(line[0].platform.label if line else "", "vLLM", columns, _fold_across_gaps(rows, columns, optional))
@@ -191,7 +192,7 @@ def by_backend(found: Sequence[Subject]) -> list[Grid]:
         ]
         blocks = _fold_blocks([_engine_rows(subject, backends) for subject in line])
         rows = [row for block in blocks for row in block]
-        note = SUBSTITUTE_MEANS * platform.is_substitute
+        note = SUBSTITUTE_MEANS if platform.is_substitute else ""
         grids.append(Grid(platform.label, "vLLM", columns, rows, note=note, aside=platform.aside))
     return grids
 
@@ -200,25 +201,26 @@ def by_server(found: Sequence[Subject]) -> list[Grid]:
     """One narrow table for each run of equal releases, with a row for each server."""
     pieces = []
     for subject in found:
-        others = sorted({r.variant or "" for s in subject.servers for r in s.probes.get("other-fields", ())})
+        others = sorted({r.variant or "" for s in subject.servers for r in s.probes.get(Probe.OTHER_FIELDS, ())})
+        short_list = any(Probe.WORKER in server.probes for server in subject.servers)
         columns = [
             *_need_columns(list(NEEDS)),
             *map(Column, others),
-            Column("feature cases"),
+            Column(Probe.CONFORMANCE.label),
             *_use_columns(used := _used(subject.servers)),
-            *[Column("own worker")] * (short_list := any(Probe.WORKER in server.probes for server in subject.servers)),
+            *([Column(Probe.WORKER.label)] if short_list else []),
         ]
         rows = [
             Row(
                 (),
                 (
                     *(probe_cell(server, need) for need in NEEDS),
-                    *(probe_cell(server, "other-fields", [name]) for name in others),
-                    probe_cell(server, "conformance"),
+                    *(probe_cell(server, Probe.OTHER_FIELDS, [name]) for name in others),
+                    probe_cell(server, Probe.CONFORMANCE),
                     *(parsers.summary(server, probe) for probe in used),
-                    *[probe_cell(server, Probe.WORKER)] * short_list,
+                    *([probe_cell(server, Probe.WORKER)] if short_list else []),
                 ),
-                name=server.name + "*" * server.is_default,
+                name=f"{server.name}*" if server.is_default else server.name,
             )
             for server in subject.servers
         ]

@@ -5,37 +5,21 @@ from collections.abc import Sequence
 from ...probe_table import Probe
 from ...records import Record
 
-PROBES = {
-    "resolve": "requirements resolve",
-    "kernels": "GPU code",
-    "serve": "server starts",
-    "json": "JSON",
-    "cfg": "grammar",
-    "other-fields": "other releases' field",
-    "malformed": "unreadable constraint",
-    "sample": "a real model's answer",
-    "offline": "offline LLM.generate",
-    "logits-processor": "your own logits processor",
-    "serving": "in use",
-    "conformance": "feature cases",
-    "suite": "JSON Schema Test Suite",
-    Probe.TOOLS: "tool calls",
-    Probe.WORKER: "own worker",
-}
+PROBES = {str(probe): probe.label for probe in Probe}
 INSTALLS = {"today": "plain install", "release-day": "as of the release's day", "mended": "mended install"}
-_KINDS = {"json": "JSON", "cfg": "grammar"}
+_KINDS = {str(probe): probe.label for probe in (Probe.JSON, Probe.CFG)}
 _DIALECTS = {"lark": "Lark", "gbnf": "GBNF", "lark-imports": "Lark with %import"}
 _SCHEDULING = {"sync": "sync scheduling", "async": "async scheduling"}
 VARIANTS = {
-    "kernels": {"binaries": "the wheel's binaries", "mask": "mask kernel", "prefill": "chunked-prefill kernel"},
-    "cfg": {
+    Probe.KERNELS: {"binaries": "the wheel's binaries", "mask": "mask kernel", "prefill": "chunked-prefill kernel"},
+    Probe.CFG: {
         f"{dialect}/{route}": f"{title}, {route}"
         for dialect, title in _DIALECTS.items()
         for route in ("chat", "completions")
     },
-    "malformed": _KINDS,
-    "sample": _KINDS,
-    "serving": {
+    Probe.MALFORMED: _KINDS,
+    Probe.SAMPLE: _KINDS,
+    Probe.SERVING: {
         "concurrent": "many requests at once",
         "n": "several choices (n)",
         "min-tokens": "with min_tokens",
@@ -146,6 +130,6 @@ def title(record: Record) -> str:
 def case(probe: str, name: str) -> str:
     """A case of a probe. The corpus's ids are words already: ``json-not-typeless`` is ``JSON not without type``."""
     kind, _, rest = name.partition("-")
-    if probe == "conformance" and rest and kind in _CORPUS_KINDS:
+    if probe == Probe.CONFORMANCE and rest and kind in _CORPUS_KINDS:
         return f"{_CORPUS_KINDS[kind]} {rest.replace('-typeless', ' without type').replace('-', ' ')}"
     return CASES.get(probe, {}).get(name, name)

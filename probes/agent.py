@@ -24,7 +24,7 @@ from urllib.parse import quote
 from . import imports, own, release
 from .jobs import HarnessFault
 from .own.model import write_tiny_model
-from .server import Server
+from .server import ServerProcess
 from .workspace import Workspace
 
 Json = dict[str, Any]
@@ -35,10 +35,10 @@ class Agent:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._started: Server | None = None
+        self._started: ServerProcess | None = None
 
     @property
-    def _server(self) -> Server:
+    def _server(self) -> ServerProcess:
         if self._started is None:
             raise HarnessFault("no server is running")
         return self._started
@@ -112,7 +112,7 @@ class Agent:
         model = model or self._workspace.model
         if padding or worker in own.WORKERS:
             model = str(write_tiny_model(Path(model), self._workspace.scratch, padding))
-        self._started = Server(self._workspace, engine, backend, flags, worker, model)
+        self._started = ServerProcess(self._workspace, engine, backend, flags, worker, model)
         return self._started.come_up()
 
     def send(self, requests: list[Json], orders: dict[str, Json], seconds: float, log_start: int | None) -> Json:

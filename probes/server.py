@@ -34,7 +34,7 @@ def _watch_memory(job: Job) -> None:
         time.sleep(0.5)
 
 
-class Server:
+class ServerProcess:
     """Starts at once, on the stand-in or on the release's own worker."""
 
     def __init__(

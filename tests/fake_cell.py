@@ -51,6 +51,7 @@ class FakeCell:
         return {
             "python": "3.11", "cpu_arch": "x86_64", "packages": {}, "source": "", "libraries": {}, "required": [],
             "modules": [], "structured_outputs": self.structured, "setups": setups, "backend_option": None,
+            "engine_flags": ["seed", "tensor-parallel-size"], "uses": {"speculation": ["ngram", "ngram_gpu"]},
         }  # fmt: skip
 
     def offers(self):
@@ -58,6 +59,9 @@ class FakeCell:
 
     def parsers(self, tool, reasoning, call, add, worker):
         return {"thinking": [["<think>", "</think>"]] * bool(reasoning)}
+
+    def place(self, path, content):
+        return "/cell/" + path.rpartition("/")[2]
 
     def prepare(self, worker):
         return None

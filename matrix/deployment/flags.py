@@ -68,7 +68,8 @@ def joined(flags: Iterable[Flag]) -> tuple[str, ...]:
     return tuple(word for one in flags for word in one.words)
 
 
-def _json_or_text(text: str) -> Any:
+def json_or_text(text: str) -> Any:
+    """A value as vLLM reads one inside a configuration."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
@@ -78,7 +79,7 @@ def _json_or_text(text: str) -> Any:
 def configuration(flags: Sequence[Flag], name: str) -> dict[str, Any] | None:
     """What a flag that takes JSON comes to, if it is an object. As in vLLM, dotted keys replace a whole value."""
     own = [one for one in flags if one.name == name and one.values]
-    if dotted := {one.key: _json_or_text(one.values[0]) for one in own if one.key}:
+    if dotted := {one.key: json_or_text(one.values[0]) for one in own if one.key}:
         return dotted
-    whole = _json_or_text(own[-1].values[0]) if own else None
+    whole = json_or_text(own[-1].values[0]) if own else None
     return whole if isinstance(whole, dict) else None

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .backends import BackendOption
-from .flags import Flag, configuration, flag, joined, split
+from .flags import Flag, configuration, flag, joined, json_or_text, split
 
 SWITCHES = {"auto_tools": "enable-auto-tool-choice", "async_scheduling": "async-scheduling"}
 VALUES = {
@@ -14,7 +14,12 @@ VALUES = {
     "speculation": "speculative-config",
 }
 _FIELDS = {name: field for field, name in (SWITCHES | VALUES).items()} | {"no-async-scheduling": "async_scheduling"}
-_OF_SPECULATION = {"spec-method": "method", "spec-model": "model", "speculative-model": "model"}
+_OF_SPECULATION = {
+    "spec-method": "method",
+    "spec-model": "model",
+    "speculative-model": "model",
+    "spec-tokens": "num_speculative_tokens",
+}
 _SHORTEST_ABBREVIATION = len("tool-call")
 
 
@@ -38,7 +43,11 @@ def _implied(flags: Sequence[Flag]) -> Iterator[dict[str, Any]]:
             yield {"backend": one.values[0].partition(":")[0]}
     structured = configuration(flags, BackendOption.STRUCTURED) or {}
     yield {name: str(structured[name]) for name in ("backend", "reasoning_parser") if structured.get(name)}
-    apart = {_OF_SPECULATION[one.name]: one.values[0] for one in flags if one.name in _OF_SPECULATION and one.values}
+    apart = {
+        _OF_SPECULATION[one.name]: json_or_text(one.values[0])
+        for one in flags
+        if one.name in _OF_SPECULATION and one.values
+    }
     if speculation := (configuration(flags, VALUES["speculation"]) or {}) | apart:
         yield {"speculation": json.dumps(speculation)}
 

@@ -50,6 +50,12 @@ def received(answer: Answer) -> str:
     )
 
 
+def _planned_first(fault: Fault) -> tuple[object, ...]:
+    """Of two faults that are as bad, one that was written on purpose is the plainer example."""
+    *badness, length = fault.rank()
+    return *badness, fault.wandered, length
+
+
 @dataclass
 class _Calling:
     """One tool of one request on one server."""
@@ -215,7 +221,7 @@ class _Calling:
         sure = [
             it for it in self.faults if self.dialect.proven or (it.outcome.is_silent and it.outcome != Outcome.GARBLED)
         ]
-        if faults := tuple(sorted(sure, key=Fault.rank)):
+        if faults := tuple(sorted(sure, key=_planned_first)):
             return Verdict(faults[0].outcome, faults[0].describe(), faults=faults)
         whole = f"all {tried['valid']} valid calls came back whole"
         whole += f"; {self.forbidden} that hold a marker are forbidden, in any spelling" if self.forbidden else ""

@@ -30,21 +30,26 @@ def cut_short(server: Server, delivery: Delivery, orders: Sequence[Order], secon
     for order in (*orders[:1], *stopped[:_MOST_TRIED]):
         tokens = min(limit, room_for(order)) if limit and order is orders[0] else room_for(order)
         (output,) = write(server, replace(delivery, request=request.limited(tokens)), [order], seconds)
-        if output.failure and not output.notes.engine:
+        # Some releases fail a call that was cut short.
+        is_late = output.notes.engine and not request.body.get("ignore_eos")
+        if output.failure and not (is_late and output.failure.outcome in (Outcome.REFUSED, Outcome.ERROR)):
             return output.failure
-        if output.failure or not all(is_whole(request, answer) for answer in output.answers):
-            return _why_cut(request, output, limit)
+        is_blocked = output.notes.blocked_at not in (None, len(order.text.encode(errors="replace")))
+        if not is_blocked and not all(is_whole(request, answer) for answer in output.answers):
+            return _why_cut(request, order, output, limit)
     return None
 
 
-def _why_cut(request: Request, output: Output, limit: int | None) -> Verdict:
-    valid = quote(output.target)
+def _why_cut(request: Request, order: Order, output: Output, limit: int | None) -> Verdict:
+    valid, stops = quote(output.target), [stop for stop in request.stops if stop in order.text]
+    if stops or (output.answers[0].finished and request.body.get("stop_token_ids")):
+        named = f"stop {stops[0]!r}" if stops else "stop_token_ids"
+        return Doubt.STOP_STRING.verdict(f"the valid {valid} is cut short by the request's own {named}")
     if output.notes.completed and request.body.get("ignore_eos"):
         return Doubt.CUT_SHORT.verdict(f"with ignore_eos, the valid {valid} does not arrive as it was written")
-    if output.answers[0].finished or not limit:
-        stops = request.stops or request.body.get("stop_token_ids")
-        return Doubt.STOP_STRING.verdict(f"the request's own stop, {stops}, breaks the valid {valid}")
-    return Doubt.CUT_SHORT.verdict(f"the request's limit of {limit} tokens cuts even the valid {valid} short")
+    if limit and limit < room_for(order):
+        return Doubt.CUT_SHORT.verdict(f"the request's limit of {limit} tokens cuts even the valid {valid} short")
+    return Doubt.ALTERED.verdict(f"the valid {valid} does not arrive whole for the request as it stands")
 
 
 def past_its_end(server: Server, delivery: Delivery, text: str, seconds: float) -> Verdict:

@@ -77,6 +77,16 @@ def test_a_completion_with_no_limit_gets_sixteen_tokens():
     assert [verdict.outcome for verdict in verdicts(ToolCell(), *bodies)] == ["inconclusive", "pass"]
 
 
+@pytest.mark.parametrize(("ending", "outcome"), [({"stop": ["}"]}, "inconclusive"), ({"ignore_eos": True}, "error")])
+def test_an_error_is_the_servers_unless_the_request_cut_its_own_call_short(ending, outcome):
+    class Choking(ToolCell):
+        def reply(self, body, orders, notes, seconds):
+            answer = super().reply(body, orders, notes, seconds)
+            return {"status": 500, "body": "{}"} if body.keys() & ending.keys() else answer
+
+    assert chat(Choking(), **FORCED, **ending).outcome == outcome
+
+
 def test_a_stop_hides_no_fault():
     parameters = {"type": "object", "properties": {"a": {"type": "string"}}, "required": ["a"]}
     tools = [{"type": "function", "function": {"name": "f", "parameters": parameters}}]

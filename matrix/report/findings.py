@@ -226,7 +226,7 @@ def find(found: Sequence[Subject], records: Sequence[Record]) -> list[Finding]:
     return [
         *_leaks(line),
         *_newest(line, own_worker.by_release(found)),
-        *(finding for rule in (_ignored_fields, _parsers, _speculation, _installs, _crashes) for finding in rule(line)),
+        *(finding for find in (_ignored_fields, _parsers, _speculation, _installs, _crashes) for finding in find(line)),
         *_own_worker(line, records),
         *_substitutes(records),
         *_dropped_gpus(records),

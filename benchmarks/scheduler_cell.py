@@ -85,7 +85,7 @@ def measure(backend: str, work: str, model: str, arguments: dict[str, Any]) -> d
     os.environ["NUMBA_CACHE_DIR"] = os.environ["GUIDECHECK_KERNELS"]
     sys.path.insert(0, given["reference"])
     from guiderail import Constraint, Guide, GuidedLLM
-    from guiderail.serving import admission, tool_tags
+    from guiderail.serving.backend import admission, tool_tags
 
     def tighten(tag: str, tools: list[Any]) -> str:
         strict = {tool["function"]["name"]: tool["function"]["parameters"] for tool in tools}
@@ -93,7 +93,7 @@ def measure(backend: str, work: str, model: str, arguments: dict[str, Any]) -> d
 
     _time_masks(len(given["rounds"][0]))
     if backend == "guiderail":
-        llm = GuidedLLM(model, enforce_all=True, **arguments).llm
+        llm = GuidedLLM(model, **arguments).llm
     else:
         llm = importlib.import_module("vllm").LLM(model, **arguments)
     _serve(llm.llm_engine, given["warm_up"], tighten)

@@ -227,7 +227,7 @@ def as_flags(arguments: dict[str, object]) -> list[str]:
 def server_command(backend: str, model: str) -> tuple[str, list[str]]:
     """The module that serves a model, and its first arguments."""
     if backend == REFERENCE:
-        return REFERENCE, ["serve", "--enforce-all", "--model", model]
+        return REFERENCE, ["serve", "--model", model]
     if has("entrypoints/openai/api_server.py"):
         return SERVER_MODULE, ["--model", model]
     return "vllm.entrypoints.cli.main", ["serve", model]

@@ -6,11 +6,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from .constraint import Constraint
+from .for_transformers import TransformersProcessor
 from .guide import Guide, Matcher
 from .limits import ConstraintError
 from .schema.style import ExtraKeys, KeyOrder
 from .serving.offline import GuidedLLM
-from .serving.processors import RequestProcessor, TransformersProcessor
+from .serving.processors import RequestProcessor
 from .vocabulary import Vocabulary
 
 __all__ = [

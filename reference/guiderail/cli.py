@@ -6,21 +6,30 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from .constraint import KINDS, Constraint
+from .constraint import Constraint
 from .limits import ConstraintError
+from .schema.style import EXTRA_KEYS, KEY_ORDERS
 from .serving import guides, launch, release
 
 USAGE = f"""\
-usage: guiderail serve MODEL [--enforce-all] [vLLM server flags]
+usage: guiderail serve MODEL [--no-enforce-all] [--key-order ORDER] [--extra-keys KEYS] [vLLM server flags]
        guiderail warm
        guiderail show KIND FILE
 
 serve   Run vLLM's OpenAI server with guiderail enforcing guided_*, structured_outputs, response_format and
         tool calls, and with POST /generate. It listens on 127.0.0.1 unless --host says otherwise.
-        A tool call that guiderail cannot enforce is left to vLLM, with a warning; --enforce-all refuses it.
+        A request that guiderail cannot enforce gets HTTP 400.
+          --no-enforce-all  Hand such a request to vLLM's own backend, with a warning.
+          --enforce-all     Refuse even tool calls before vLLM 0.17, which otherwise stay with vLLM.
+          --key-order {"|".join(KEY_ORDERS)}
+                            Keep only the required keys in order (the default), all of them, or none.
+          --extra-keys {"|".join(EXTRA_KEYS)}
+                            Allow an undeclared key only where the schema invites one (the default), or
+                            wherever it is valid.
 warm    Compile the kernels into numba's cache now, so that later processes start quickly.
 show    Print the program that a constraint compiles to. FILE may be - for standard input.
-        KIND is one of: {", ".join(KINDS)}."""
+        KIND is one of: json, structural-tag, regex, lark, gbnf, choice. The first two take prefixes, in this
+        order: compact-, schema-order- or any-order-, and open- for any extra keys."""
 
 
 def _show(kind: str, name: str) -> int:

@@ -9,11 +9,13 @@ import numpy as np
 import pytest
 
 import guiderail
-from guiderail.serving import delivery, release, tool_tags
-from guiderail.serving.backend import AfterReasoning, Grammar
-from guiderail.serving.middleware import Middleware
-from guiderail.serving.sequences import Follower
-from guiderail.serving.switch import Settings
+from guiderail.sequences import Follower
+from guiderail.serving import fields, release
+from guiderail.serving.backend import tool_tags
+from guiderail.serving.backend.grammar import AfterReasoning, Grammar
+from guiderail.serving.http import delivery
+from guiderail.serving.http.middleware import Middleware
+from guiderail.serving.settings import Settings
 
 from .helpers import SMALL, SPECIAL, STOP, accepts
 from .test_rail_server import Routes
@@ -59,8 +61,8 @@ def test_the_end_of_reasoning_among_drafts_starts_the_mask_and_can_be_taken_back
     assert mask_of(grammar) == [C]
 
 
-def post(path, body, enforce_all=False, engine=release.BACKEND):
-    routes, settings = Routes(), Settings(engine, enforce_all)
+def post(path, body, engine=release.BACKEND, **options):
+    routes, settings = Routes(), Settings(engine, **options)
     transport = httpx.ASGITransport(Middleware(routes, delivery.for_settings(settings), settings))
     client = httpx.AsyncClient(transport=transport, base_url="http://test", headers={"Authorization": "Bearer key"})
     return asyncio.run(client.post(path, json=body)), routes.bodies
@@ -84,15 +86,49 @@ def test_a_route_that_is_not_listed_refuses_a_constraint():
         ("V1", "/invocations", {"response_format": UNSUPPORTED}, "divisibleBy"),
         ("V1", "/v1/chat/completions", {"tools": STRICT}, "tool calls"),
         (release.BACKEND, "/v1/chat/completions", {"tools": STRICT}, "no tool parser"),
+        (release.BACKEND, "/v1/responses", {"tools": [{"type": "namespace", "tools": STRICT}]}, "no tool parser"),
+        (release.BACKEND, "/v1/responses", {"input": [{"type": "additional_tools", "tools": STRICT}]}, "no tool"),
+        (release.BACKEND, "/v1/responses", {"tools": [{"type": "custom", "format": {"type": "grammar"}}]}, "no tool"),
     ],
 )
 def test_what_cannot_be_enforced_is_warned_of_or_refused(engine, path, body, cause, caplog):
-    response, bodies = post(path, body, engine=engine)
+    response, bodies = post(path, body, engine, enforce_all=False)
     assert (response.status_code, bodies) == (200, [body])
     assert cause in caplog.text
-    response, _ = post(path, body, enforce_all=True, engine=engine)
+    response, _ = post(path, body, engine)
     assert response.status_code == 400
     assert cause in response.json()["message"]
+
+
+def test_with_no_hook_for_tools_they_stay_with_vllm(caplog):
+    response, bodies = post("/v1/chat/completions", {"tools": STRICT}, "V1", leaves_tools=True)
+    assert (response.status_code, bodies) == (200, [{"tools": STRICT}])
+    assert "cannot enforce tool calls" in caplog.text
+
+
+@pytest.mark.parametrize("choice", [{"mode": "auto", "tools": []}, {"mode": "any", "tools": [{}]}, {"mode": "auto"}])
+def test_a_malformed_list_of_allowed_tools_is_refused(choice):
+    response, bodies = post("/v1/responses", {"tools": STRICT, "tool_choice": {"type": "allowed_tools", **choice}})
+    assert (response.status_code, bodies) == (400, [])
+    assert "`allowed_tools` needs" in response.json()["message"]
+
+
+@pytest.mark.parametrize(
+    ("body", "kind"),
+    [
+        ({"guided_json": {}}, "schema-order-open-json"),
+        ({"structured_outputs": {"json": {}, "disable_any_whitespace": True}}, "compact-schema-order-open-json"),
+        ({"structural_tag": {"format": {"type": "any_text"}}}, "schema-order-open-structural-tag"),
+        ({"vllm_xargs": {"guiderail": "json:{}"}}, "schema-order-open-json"),
+        ({"vllm_xargs": {"guiderail": "any-order-json:{}"}}, "any-order-open-json"),
+    ],
+)
+def test_the_servers_style_reaches_a_processor_and_the_backend(body, kind):
+    style = {"key_order": "schema", "extra_keys": "any"}
+    (sent,) = post("/v1/completions", body, "V1", **style)[1]
+    assert fields.decode(sent["vllm_xargs"]["guiderail"]).kind == kind
+    (sent,) = post("/v1/completions", body, **style)[1]
+    assert fields.find_constraint(sent, Settings(release.BACKEND, **style)).kind == kind
 
 
 SCHEMA = {"type": "object", "properties": {"a": {"type": "string"}}, "required": ["a"], "additionalProperties": False}

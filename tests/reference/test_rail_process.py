@@ -44,7 +44,7 @@ def test_importing_changes_nothing(tmp_path):
 import asyncio, sys, warnings
 warnings.simplefilter("error")
 before = asyncio.run, asyncio.BaseEventLoop.run_forever, asyncio.Task
-import guiderail, guiderail.cli, guiderail.serving.middleware
+import guiderail, guiderail.cli, guiderail.serving.http.middleware
 assert before == (asyncio.run, asyncio.BaseEventLoop.run_forever, asyncio.Task)
 print(sorted({"numba", "lark", "torch", "vllm", "transformers", "nest_asyncio"} & set(sys.modules)))
 """

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import guiderail
-from guiderail import Constraint
-from guiderail.serving import guides, processors, sequences
+from guiderail import Constraint, sequences
+from guiderail.serving import guides, processors
 
 from .helpers import BYTES, OTHER_STOP, SMALL, SPECIAL, STOP
 
@@ -30,12 +30,12 @@ def zeros(*rows):
 
 def params(pattern, stops=(), **more):
     extra = None if pattern is None else {"guiderail": f"regex:{pattern}"}
-    return SimpleNamespace(extra_args=extra, all_stop_token_ids={END, *stops}, **more)
+    return SimpleNamespace(extra_args=extra, all_stop_token_ids={END, *stops}, **{"bad_words_token_ids": None, **more})
 
 
 @pytest.fixture(autouse=True)
 def _no_tokenizer(monkeypatch):
-    monkeypatch.setattr(processors.EngineProcessor, "load_vocabulary", lambda self, config: BYTES)
+    monkeypatch.setattr(processors.BatchProcessor, "load_vocabulary", lambda self, config: BYTES)
 
 
 def test_one_request_processor_serves_sequences_that_fork_and_restart():
@@ -85,33 +85,43 @@ def test_the_batch_processor_follows_rows_as_they_come_move_and_go():
     assert step(2, added=[(1, params(None), [1], [])]) == [EVERYTHING, EVERYTHING]
 
 
-def test_the_slot_processor_survives_chunked_prefill_preemption_and_reuse():
-    tokens, prompts = np.zeros((3, 10), np.int32), np.array([2, 2, 2])
-    state = SimpleNamespace(all_token_ids=SimpleNamespace(gpu=tokens), prompt_len=SimpleNamespace(np=prompts))
-    processor = processors.SlotProcessor(None, state)
-
-    def step(slots, positions):
-        context = SimpleNamespace(
-            idx_mapping_np=np.array(slots), pos=np.array(positions), input_ids=tokens[slots, positions]
-        )
-        return finite(processor.apply(zeros(len(slots)), context))
-
-    assert [processor.add_request(2, params("abc")), processor.add_request(0, params(None))] == [True, False]
-    assert step([2], [0]) == [[A]]
-    assert step([0, 2], [1, 1]) == [EVERYTHING, [A]]
-    tokens[2, 2] = A
-    assert step([2, 0], [2, 2]) == [[B], EVERYTHING]
-    tokens[1, 2:4] = A, B
-    processor.add_request(1, params("abc"))
-    processor.add_request(2, params(None))
-    assert step([1, 2], [3, 1]) == [[C], EVERYTHING]
-
-
 def test_bad_parameters_are_refused_before_the_engine_sees_them():
-    processors.BatchProcessor.validate_params(params(None, min_tokens=3))
-    for bad, named in ((params("("), "malformed regex"), (params("a", min_tokens=3), "min_tokens")):
+    processors.BatchProcessor.validate_params(params(None, allowed_token_ids=[3]))
+    for bad, named in ((params("("), "malformed regex"), (params("a", allowed_token_ids=[3]), "allowed_token_ids")):
         with pytest.raises(ValueError, match=named):
             processors.BatchProcessor.validate_params(bad)
+
+
+def allowed_after(sampling, *outputs):
+    processor, output, found = processors.BatchProcessor(None), [], []
+    processor.validate_params(sampling)
+    processor.update_state(SimpleNamespace(removed=(), added=[(0, sampling, [1], output)], moved=()))
+    for output[:] in outputs:
+        found += finite(processor.apply(zeros(1)))
+    return found
+
+
+def test_min_tokens_holds_back_the_stop_token_unless_nothing_else_can_follow():
+    sampling = params("a+b?", min_tokens=3)
+    assert allowed_after(sampling, [A], [A, B], [A], [A, A, A]) == [[A, B], [END], [A, B], [A, B, END]]
+    assert sampling.min_tokens == 0  # vLLM's own would ban that stop token
+    sampling = SimpleNamespace(stop_token_ids=None, logits_processors=None, min_tokens=3)
+    processors.attach(sampling, Constraint.regex("a+b?"), BYTES, ())
+    (processor,) = pickle.loads(pickle.dumps(sampling.logits_processors))
+    assert [finite(processor(output, zeros()))[0] for output in ([A], [A, B])] == [[A, B], [END]]
+    assert sampling.min_tokens == 0
+
+
+def test_a_bad_word_is_kept_out_after_its_start_only():
+    sampling = params("[abc]+", bad_words_token_ids=[[A, B], [C]])
+    assert allowed_after(sampling, [], [A], [], [B]) == [[A, B], [A, END], [A, B], [A, B, END]]
+
+
+def test_a_bad_word_that_the_constraint_needs_leaves_a_token_and_never_the_stop_token(caplog):
+    follower = sequences.LimitedFollower(guiderail.regex("cb", SMALL), SMALL, (), 0, [[C, B]])
+    assert follower.accept(C)
+    assert finite(sequences.mask_rows(np.zeros((1, len(SMALL))), {0: follower}, SMALL)) == [[SPECIAL]]
+    assert "will not finish" in caplog.text
 
 
 def test_the_transformers_processor_takes_reordered_beams_and_padding():

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from guidecheck.agent import serve
-from guiderail.serving import routes
+from guiderail.serving.http import routes
 
 from .in_cell import opened, post, run, with_parser
 

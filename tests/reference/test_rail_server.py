@@ -9,8 +9,9 @@ import httpx
 import numpy as np
 import pytest
 
-from guiderail.serving import delivery, guides
-from guiderail.serving.middleware import Middleware
+from guiderail.serving import guides
+from guiderail.serving.http import delivery
+from guiderail.serving.http.middleware import Middleware
 
 from .helpers import BYTES
 
@@ -89,6 +90,12 @@ def test_a_schemas_numbers_are_not_rounded():
     assert "0.30000000000000000001" in routes.bodies[0]["vllm_xargs"]["guiderail"]
 
 
+def test_min_tokens_goes_to_the_processor_in_vllms_place():
+    routes = Routes()
+    post(routes, {"guided_regex": "a", "min_tokens": 5, "bad_words": ["b"]})
+    assert routes.bodies == [{"bad_words": ["b"], "vllm_xargs": {"guiderail": "regex:a", "guiderail_min_tokens": 5}}]
+
+
 def test_an_unconstrained_request_is_left_alone():
     routes = Routes()
     assert post(routes, {"prompt": "hi", "min_tokens": 2}).json()["choices"][0]["text"] == "42"
@@ -101,7 +108,9 @@ def test_an_unconstrained_request_is_left_alone():
         ({"guided_regex": "("}, "malformed regex"),
         ({"vllm_xargs": {"guiderail": "regex:("}}, "malformed regex"),
         ({"guided_regex": "a", "guided_choice": ["b"]}, "more than one"),
-        ({"guided_regex": "a", "min_tokens": 5}, "min_tokens"),
+        ({"guided_regex": "a", "min_tokens": 5, "stop": ["b"]}, "`min_tokens` and `stop`"),
+        ({"guided_regex": "a", "min_tokens": "5"}, "whole number"),
+        ({"guided_regex": "a", "allowed_token_ids": [5]}, "allowed_token_ids"),
         ({"guided_regex": "a", "tool_choice": "required"}, "tool_choice"),
         ({"guided_json": {}, "guided_whitespace_pattern": " *"}, "whitespace_pattern"),
         ({"structured_outputs": {"regexp": "a"}}, "structured_outputs.regexp"),

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from ..limits import UNBOUNDED, ConstraintError
-from . import formats
+from . import formats, grammars
 from .document import UNDECLARED, Place
 from .patterns import Pattern, read_pattern
 from .shapes import KINDS, Bound, Numbers, Strings
@@ -14,7 +14,7 @@ from .shapes import KINDS, Bound, Numbers, Strings
 _TYPE_NAMES = {dict: "an object", list: "an array", str: "a string", bool: "true or false", Decimal: "a number"}
 
 OF_NUMBERS = {"multipleOf", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
-OF_STRINGS = {"pattern", "format", "minLength", "maxLength"}
+OF_STRINGS = {"pattern", "format", "minLength", "maxLength", grammars.KEYWORD}
 DRAFT_3 = frozenset(("divisibleBy", "disallow", "extends"))
 DRAFTS_OF = {
     **dict.fromkeys(("const", "contains", "propertyNames"), (6, 2020)),
@@ -131,6 +131,11 @@ class Patterns:
         patterns = []
         if "pattern" in place.value:
             patterns.append((self.read(place, "pattern", get(place, "pattern", str)), True))
+        if (grammar := get(place, grammars.KEYWORD, dict)) is not None:
+            try:
+                patterns.append((grammars.read_grammar(grammar), True))
+            except ConstraintError as error:
+                raise place.error(grammars.KEYWORD, str(error)) from None
         name = get(place, "format", str, "")
         if name in formats.UNSUPPORTED:
             raise place.error("format", f"{name!r} is not supported")

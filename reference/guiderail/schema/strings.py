@@ -27,6 +27,7 @@ from ..syntax.expr import (
 )
 from ..syntax.markers import Escapes, Markers
 from ..syntax.regex import has_assertions
+from .grammars import recursive_text
 from .shapes import Strings
 
 QUOTE = Text('"')
@@ -120,6 +121,8 @@ def counted_language(shape: Strings) -> tuple[Dfa, int, int]:
 
 @lru_cache(maxsize=256)
 def _unmarked(shape: Strings, spelling: Spelling, markers: Markers) -> Rule:
+    if spelling is not Spelling.JSON_KEY and (text := recursive_text(shape, markers)):
+        return Rule(Spelled(text, spelling))
     dfa, least, most = counted_language(shape)
     escapes = Escapes.AT_THE_END if spelling is Spelling.JSON_KEY else Escapes.ANYWHERE
     return Rule(Spelled(Automaton(markers.kept_out_of(dfa, escapes), least, most), spelling))

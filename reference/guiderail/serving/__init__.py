@@ -1,1 +1,1 @@
-"""guiderail inside vLLM and transformers. Nothing here runs until it is switched on. See docs/guiderail-vllm.md."""
+"""Everything that only vLLM needs. Nothing here runs until it is switched on. See docs/guiderail-vllm.md."""

@@ -7,6 +7,7 @@ import importlib
 import sys
 import threading
 from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -14,6 +15,7 @@ from typing import Any
 from ..constraint import TAG_KINDS, Constraint
 from ..engine.tokens import SLICE_WORDS
 from ..guide import Guide
+from ..limits import ConstraintError
 from ..vocabulary import Vocabulary
 from . import release
 
@@ -66,7 +68,10 @@ def _digest(vocabulary: Vocabulary) -> str:
 
 _lock = threading.Lock()
 _guides: OrderedDict[tuple[Constraint, Vocabulary], Guide] = OrderedDict()
-_accepted: OrderedDict[bytes, None] = OrderedDict()
+_refusals: OrderedDict[bytes, str] = OrderedDict()
+"""Why each constraint was refused, or nothing for one that was accepted."""
+compilers = ThreadPoolExecutor(4, thread_name_prefix="guiderail")
+"""Where a server checks constraints, so that its event loop goes on."""
 
 
 def _held() -> int:
@@ -96,23 +101,38 @@ def _fingerprint(constraint: Constraint) -> bytes:
     return hashlib.sha256(f"{constraint.kind}:{constraint.source}".encode(errors="surrogatepass")).digest()
 
 
-def is_accepted(constraint: Constraint) -> bool:
-    """Tell whether `check` has passed this constraint lately."""
-    return _fingerprint(constraint) in _accepted
+def is_known(constraint: Constraint) -> bool:
+    """Tell whether `check` has judged this constraint lately, and so would answer at once."""
+    return _fingerprint(constraint) in _refusals
+
+
+def _refusal(constraint: Constraint, vocabulary: Vocabulary | None) -> str:
+    try:
+        if vocabulary and constraint.kind in TAG_KINDS:
+            constraint.program(vocabulary=vocabulary)
+        else:
+            Guide(constraint, _bytes_only())
+    except ConstraintError as error:
+        return str(error)
+    return ""
+
+
+def needs_vocabulary(constraint: Constraint) -> bool:
+    """Tell whether a constraint may name a token."""
+    return constraint.kind in TAG_KINDS and "token" in constraint.source
 
 
 def check(constraint: Constraint, vocabulary: Vocabulary | None = None) -> None:
     """Raise ConstraintError if the constraint can't be enforced. Only a tag that names a token needs the vocabulary."""
-    if is_accepted(constraint):
-        return
-    if vocabulary and constraint.kind in TAG_KINDS:
-        constraint.program(vocabulary=vocabulary)
-    else:
-        Guide(constraint, _bytes_only())
-    with _lock:
-        _accepted[_fingerprint(constraint)] = None
-        if len(_accepted) > MAX_VERDICTS:
-            _accepted.popitem(last=False)
+    if (refusal := _refusals.get(key := _fingerprint(constraint))) is None:
+        refusal = _refusal(constraint, vocabulary)
+        if not refusal or vocabulary or not needs_vocabulary(constraint):
+            with _lock:
+                _refusals[key] = refusal
+                if len(_refusals) > MAX_VERDICTS:
+                    _refusals.popitem(last=False)
+    if refusal:
+        raise ConstraintError(refusal)
 
 
 def warm_up(vocabulary: Vocabulary | None = None) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import os
 import runpy
 import sys
@@ -10,13 +11,18 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from ..schema.style import EXTRA_KEYS, KEY_ORDERS, Style
 from . import guides, release
 from .guides import TokenizerName
 from .offline import PLUGIN, check_engine_arguments, generation_stops, tokenizer_options
-from .switch import Settings, switch_on
+from .switch import settings_for, switch_on
 
-MIDDLEWARE = "guiderail.serving.middleware.Middleware"
-ENFORCE_ALL = "--enforce-all"
+MIDDLEWARE = "guiderail.serving.http.middleware.Middleware"
+_RUST = "VLLM_USE_RUST_FRONTEND"
+_TOOLS_STAY = (
+    "guiderail has no hook for tool calls before vLLM 0.17, so vLLM's own backend serves them here. "
+    "--enforce-all refuses them instead."
+)
 _SHORT_FLAGS = {"-sc": "speculative_config", "-asc": "api_server_count"}
 _BYPASSES = {
     "headless": "run with --headless: the servers in front of it would be out of its sight",
@@ -51,8 +57,8 @@ def server_arguments(arguments: Sequence[str], engine: str) -> list[str]:
     check_engine_arguments(flags.get, engine)
     for name in flags.keys() & _BYPASSES:
         raise release.Unsupported(_BYPASSES[name])
-    if os.environ.get("VLLM_USE_RUST_FRONTEND", "0").lower() not in ("0", "", "false"):
-        raise release.Unsupported("run behind the Rust front end, which bypasses it: unset VLLM_USE_RUST_FRONTEND")
+    if os.environ.get(_RUST, "0").strip().lower() not in ("0", "", "false", "auto"):
+        raise release.Unsupported(f"run behind the Rust front end, which bypasses it: unset {_RUST}")
     if "model" not in flags:
         raise release.Unsupported("start without a model: pass --model")
     if "host" not in flags and "uds" not in flags:
@@ -85,15 +91,28 @@ def _share_kernels() -> None:
             return  # loading the kernels will warn of it
 
 
+def own_options(arguments: Sequence[str]) -> tuple[bool | None, Style, list[str]]:
+    """Return what was said of `--enforce-all`, the style of JSON, and the arguments that are vLLM's."""
+    parser = argparse.ArgumentParser("guiderail serve", add_help=False, allow_abbrev=False)
+    parser.add_argument("--enforce-all", action=argparse.BooleanOptionalAction)
+    parser.add_argument("--key-order", choices=KEY_ORDERS, default=Style().key_order)
+    parser.add_argument("--extra-keys", choices=EXTRA_KEYS, default=Style().extra_keys)
+    own, others = parser.parse_known_args(arguments)
+    return own.enforce_all, Style(False, own.key_order, own.extra_keys), others
+
+
 def serve(arguments: Sequence[str]) -> None:
     """Serve until stopped. Raises `release.Unsupported` before anything starts."""
-    engine, variables = release.choose_engine(os.environ)
-    command_line = server_arguments([word for word in arguments if word != ENFORCE_ALL], engine)
-    os.environ.update(variables)
+    enforce_all, style, others = own_options(arguments)
+    settings = settings_for(enforce_all, style)
+    command_line = server_arguments(others, settings.engine)
+    if _RUST in os.environ:
+        os.environ[_RUST] = "0"  # under `auto`, some models would get the Rust front end
+    if settings.leaves_tools:
+        print(_TOOLS_STAY, file=sys.stderr, flush=True)
     _share_kernels()
-    settings = Settings(engine, ENFORCE_ALL in arguments)
     vocabulary = None
-    if engine == "V0":
+    if settings.engine == "V0":
         flags = read_flags(command_line)
         release.tokenizer_module()
         name = TokenizerName(str(flags.get("tokenizer") or flags["model"]), **tokenizer_options(flags.get))

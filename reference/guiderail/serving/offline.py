@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import importlib
-import os
 from typing import Any
 
 from ..constraint import TAG_KINDS, Constraint
-from . import guides, release
-from .admission import vocabulary_of
+from ..schema.style import ExtraKeys, KeyOrder, Style
+from . import guides, processors, release, sampling
+from .backend.admission import vocabulary_of
+from .fields import ARGUMENT, encode
 from .guides import TokenizerName
-from .processors import ARGUMENT, RequestProcessor, check_conflicts, encode
-from .switch import Settings, switch_on
+from .switch import settings_for, switch_on
 
 PLUGIN = "guiderail.serving.plugin:Processor"
 
@@ -51,14 +51,24 @@ def generation_stops(model: str, revision: str | None) -> list[int]:
 class GuidedLLM:
     """A `vllm.LLM` with guiderail switched on. The LLM itself is the attribute `llm`."""
 
-    def __init__(self, model: str, *, enforce_all: bool = False, **engine_arguments: Any) -> None:
-        """`enforce_all` refuses any of vLLM's own `structured_outputs` that guiderail cannot enforce."""
-        engine, variables = release.choose_engine(os.environ)
-        check_engine_arguments(engine_arguments.get, engine)
-        self._is_backend = engine == release.BACKEND
-        os.environ.update(variables)
+    def __init__(
+        self,
+        model: str,
+        *,
+        enforce_all: bool = True,
+        key_order: KeyOrder = "auto",
+        extra_keys: ExtraKeys = "invited",
+        **engine_arguments: Any,
+    ) -> None:
+        """The options are those of `guiderail serve`, and hold for vLLM's own `structured_outputs`.
+
+        With `enforce_all=False`, those that guiderail cannot enforce go to vLLM's backend and are not refused.
+        """
+        (style := Style(False, key_order, extra_keys)).prefix()  # refuses a misspelt option
+        self._settings = settings_for(enforce_all, style)
+        check_engine_arguments(engine_arguments.get, engine := self._settings.engine)
         guides.warm_up()
-        switch_on(Settings(engine, enforce_all))
+        switch_on(self._settings)
         if engine == "V1":
             engine_arguments["logits_processors"] = [*(engine_arguments.get("logits_processors") or ()), PLUGIN]
         self.llm = importlib.import_module("vllm").LLM(model, **engine_arguments)
@@ -69,17 +79,19 @@ class GuidedLLM:
 
     def sampling_params(self, constraint: Constraint | None, **arguments: Any) -> Any:
         """Return `vllm.SamplingParams(**arguments)` under a constraint, for `self.llm.generate` or `chat`."""
-        if constraint is not None:
-            check_conflicts(arguments.get, self._is_backend)
-            is_tag = constraint.kind in TAG_KINDS
-            guides.check(constraint, vocabulary_of(self.llm.get_tokenizer(), for_tags=True) if is_tag else None)
-            if self._tokenizer is None:
-                arguments["extra_args"] = {**(arguments.get("extra_args") or {}), ARGUMENT: encode(constraint)}
-            else:
-                stops = [*self._stops, *(arguments.get("stop_token_ids") or ())]
-                processor = RequestProcessor(constraint, self._tokenizer, stops)
-                arguments["logits_processors"] = [*(arguments.get("logits_processors") or ()), processor]
-        return importlib.import_module("vllm").SamplingParams(**arguments)
+        params = importlib.import_module("vllm").SamplingParams(**arguments)
+        if constraint is None:
+            return params
+        sampling.check_conflicts(arguments.get, self._settings)
+        is_tag = constraint.kind in TAG_KINDS
+        guides.check(constraint, vocabulary_of(self.llm.get_tokenizer(), for_tags=True) if is_tag else None)
+        if self._tokenizer is not None:
+            processors.attach(params, constraint, self._tokenizer, self._stops)
+            return params
+        params.extra_args = {**(params.extra_args or {}), ARGUMENT: encode(constraint)}
+        if self._settings.takes_min_tokens:
+            sampling.take_min_tokens(params)
+        return params
 
     def generate(self, prompts: Any, constraint: Constraint | None, **arguments: Any) -> Any:
         """Generate under one constraint. `arguments` are sampling parameters."""

@@ -1,43 +1,19 @@
-"""Logits processors for each of vLLM's three interfaces, and for transformers. None of them imports either."""
+"""Logits processors for the V0 engine and for V1's first model runner. Neither imports vLLM."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from ..constraint import Constraint
-from ..guide import Guide
 from ..limits import ConstraintError
+from ..sequences import Branches, Follower, LimitedFollower, logger, mask_rows
 from ..vocabulary import Vocabulary
-from . import guides, release
+from . import guides, release, sampling
+from .fields import ARGUMENT, decode
 from .guides import TokenizerName
-from .sequences import Branches, Follower, apply_masks, logger, mask_rows, new_masks
-
-ARGUMENT = "guiderail"
-"""The key in `SamplingParams.extra_args`, and in a request's `vllm_xargs`, that holds an encoded constraint."""
-
-CONFLICTS = ("min_tokens", "bad_words", "allowed_token_ids", "use_beam_search", "thinking_token_budget")
-"""Sampling parameters that can forbid every token that a constraint allows, or that bypass processors."""
-
-
-def encode(constraint: Constraint) -> str:
-    """Return a constraint as the one string that vLLM will carry."""
-    return f"{constraint.kind}:{constraint.source}"
-
-
-def decode(text: object) -> Constraint:
-    """Undo `encode`."""
-    if not isinstance(text, str) or ":" not in text:
-        raise ConstraintError(f"the extra argument {ARGUMENT!r} must be a string such as 'regex:[0-9]+'")
-    kind, _, source = text.partition(":")
-    return Constraint(kind, source)
-
-
-def check_conflicts(lookup: Any, in_backend: bool = False) -> None:
-    """Refuse sampling parameters that can't be honoured beside a constraint. `lookup` gives one by name."""
-    for name in CONFLICTS:
-        if lookup(name) and not (in_backend and name == "thinking_token_budget"):  # there the mask waits for it
-            raise ConstraintError(f"`{name}` cannot be combined with a constraint")
+from .settings import Settings
 
 
 class RequestProcessor:
@@ -46,18 +22,23 @@ class RequestProcessor:
     It finds its place from the tokens that it is called with, so it can be shared, copied, or pickled mid-sequence.
     """
 
-    def __init__(self, constraint: Constraint, tokenizer: Any, stop_tokens: Iterable[int] = ()) -> None:
-        """`tokenizer` is a transformers tokenizer or its name. A Vocabulary works too, but is pickled whole."""
+    def __init__(
+        self, constraint: Constraint, tokenizer: Any, stop_tokens: Iterable[int] = (), min_tokens: int = 0
+    ) -> None:
+        """`tokenizer` is a transformers tokenizer or its name. A Vocabulary works too, but is pickled whole.
+
+        `min_tokens` takes the place of vLLM's own, which leaves no token to sample after a finished text.
+        """
         guides.check(constraint)
         if not isinstance(tokenizer, (TokenizerName, Vocabulary)):
             tokenizer = TokenizerName(tokenizer) if isinstance(tokenizer, str) else TokenizerName.of(tokenizer)
-        self.__setstate__((constraint, tokenizer, tuple(stop_tokens)))
+        self.__setstate__((constraint, tokenizer, tuple(stop_tokens), min_tokens))
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._constraint, self._tokenizer, self._stop_tokens
+        return self._constraint, self._tokenizer, self._stop_tokens, self._min_tokens
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._constraint, self._tokenizer, self._stop_tokens = state
+        self._constraint, self._tokenizer, self._stop_tokens, self._min_tokens = state
         self._branches: Branches | None = None
 
     def __deepcopy__(self, memo: object) -> RequestProcessor:
@@ -67,35 +48,28 @@ class RequestProcessor:
         """Mask one sequence's logits."""
         vocabulary = self._tokenizer if isinstance(self._tokenizer, Vocabulary) else self._tokenizer.vocabulary()
         if self._branches is None:
-            self._branches = Branches(guides.guide_for(self._constraint, vocabulary), self._stop_tokens)
+            guide = guides.guide_for(self._constraint, vocabulary)
+            self._branches = Branches(partial(LimitedFollower, guide, vocabulary, self._stop_tokens, self._min_tokens))
         with self._branches.lock:
             mask_rows(logits[None], {0: self._branches.follower(output_ids)}, vocabulary)
         return logits
 
 
-class TransformersProcessor:
-    """For transformers: `model.generate(..., logits_processor=[TransformersProcessor(guide, prompt_length)])`."""
-
-    def __init__(self, guide: Guide, prompt_length: int, stop_tokens: Iterable[int] = ()) -> None:
-        """`prompt_length` is the width of the padded `input_ids`, or 1 for an encoder-decoder model."""
-        self._vocabulary, self._prompt_length = guide.vocabulary, prompt_length
-        self._branches = Branches(guide, stop_tokens)
-
-    def __call__(self, input_ids: Any, scores: Any) -> Any:
-        """Return the scores of a batch, masked."""
-        if input_ids.shape[1] < self._prompt_length:
-            raise ValueError(f"prompt_length is {self._prompt_length}, but the input has {input_ids.shape[1]} tokens")
-        masks = new_masks(scores, self._vocabulary)
-        for mask, output in zip(masks, input_ids[:, self._prompt_length :].tolist()):
-            self._branches.follower(output).fill(mask)
-        return apply_masks(scores + 0, masks)  # on a copy: generate may hand the raw scores to the caller
+def attach(params: Any, constraint: Constraint, tokenizer: Any, stop_tokens: Iterable[int]) -> None:
+    """Put the V0 engine's sampling parameters under a constraint."""
+    stops, min_tokens = [*stop_tokens, *(params.stop_token_ids or ())], getattr(params, "min_tokens", 0)
+    processor = RequestProcessor(constraint, tokenizer, stops, min_tokens)
+    params.logits_processors = [*(params.logits_processors or ()), processor]
+    if min_tokens:
+        params.min_tokens = 0
 
 
-class EngineProcessor:
-    """What the V1 engine's two kinds of processor share. One instance serves every request."""
+class BatchProcessor:
+    """For V1's first model runner, which says how the rows of a batch change. One instance serves every request."""
 
-    def __init__(self, vllm_config: Any) -> None:
+    def __init__(self, vllm_config: Any, device: object = None, is_pin_memory: bool = False) -> None:
         self._vocabulary = self.load_vocabulary(vllm_config)
+        self._rows: dict[int, tuple[Follower, list[int]]] = {}
         guides.warm_up(self._vocabulary)
 
     def load_vocabulary(self, vllm_config: Any) -> Vocabulary:
@@ -109,12 +83,13 @@ class EngineProcessor:
     def validate_params(cls, sampling_params: Any) -> None:
         """Refuse a bad request before it reaches the engine."""
         if ARGUMENT in (sampling_params.extra_args or ()):
-            check_conflicts(lambda name: getattr(sampling_params, name, None))
+            sampling.check_conflicts(lambda name: getattr(sampling_params, name, None), Settings("V1"))
             if getattr(sampling_params, "structured_outputs", None) or getattr(
                 sampling_params, "guided_decoding", None
             ):
                 raise ConstraintError("the request has more than one constraint")
             guides.check(decode(sampling_params.extra_args[ARGUMENT]))
+            sampling.take_min_tokens(sampling_params)
 
     def _follower(self, params: Any) -> Follower | None:
         if params is None or ARGUMENT not in (params.extra_args or ()):
@@ -124,15 +99,7 @@ class EngineProcessor:
         except ConstraintError as error:  # only where a release never calls validate_params
             logger.error("a request's constraint was refused, so its output will be empty and unfinished: %s", error)
             guide = None
-        return Follower(guide, self._vocabulary, params.all_stop_token_ids)
-
-
-class BatchProcessor(EngineProcessor):
-    """For V1's first model runner, which says how the rows of a persistent batch change."""
-
-    def __init__(self, vllm_config: Any, device: object = None, is_pin_memory: bool = False) -> None:
-        super().__init__(vllm_config)
-        self._rows: dict[int, tuple[Follower, list[int]]] = {}
+        return sampling.follower(guide, self._vocabulary, params)
 
     def is_argmax_invariant(self) -> bool:
         """Masking changes what greedy sampling picks."""
@@ -164,37 +131,3 @@ class BatchProcessor(EngineProcessor):
                 follower.follow(output)
                 followers[row] = follower
         return mask_rows(logits, followers, self._vocabulary)
-
-
-class SlotProcessor(EngineProcessor):
-    """For Model Runner V2, in which a request keeps a slot and its tokens stay on the device."""
-
-    def __init__(self, vllm_config: Any, req_states: Any) -> None:
-        super().__init__(vllm_config)
-        self._requests = req_states
-        self._slots: dict[int, Follower] = {}
-
-    def add_request(self, req_idx: int, sampling_params: Any) -> bool:
-        """Take over a slot, and say whether its request is constrained."""
-        self._slots.pop(req_idx, None)
-        if follower := self._follower(sampling_params):
-            self._slots[req_idx] = follower
-        return follower is not None
-
-    def apply(self, logits: Any, ctx: Any) -> Any:
-        """Mask the constrained rows."""
-        slots = {row: slot for row, slot in enumerate(ctx.idx_mapping_np.tolist()) if slot in self._slots}
-        if not slots:
-            return logits
-        positions, last_tokens = ctx.pos.tolist(), ctx.input_ids.tolist()  # this waits for the device
-        for row, slot in slots.items():
-            follower, prompt = self._slots[slot], int(self._requests.prompt_len.np[slot])
-            length = max(positions[row] + 1 - prompt, 0)
-            follower.truncate(length)
-            if length == follower.length + 1:
-                follower.extend([last_tokens[row]])
-            elif length > follower.length:  # the request is back after preemption
-                follower.extend(
-                    self._requests.all_token_ids.gpu[slot, prompt + follower.length : prompt + length].tolist()
-                )
-        return mask_rows(logits, {row: self._slots[slot] for row, slot in slots.items()}, self._vocabulary)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,8 +14,6 @@ from typing import Any
 from ..limits import ConstraintError
 
 BACKEND = "backend"
-BATCH_INTERFACE = "vllm.v1.sample.logits_processor.interface"
-SLOT_INTERFACE = "vllm.v1.worker.gpu.sample.logits_processor.interface"
 
 
 class Unsupported(RuntimeError):
@@ -32,38 +31,38 @@ def root() -> Path:
     return Path(next(iter(spec.submodule_search_locations)))
 
 
-def _source(module: str) -> str:
+def source(module: str) -> str:
     """Return the text of one of vLLM's modules, or nothing if this release lacks it."""
     stem = root().joinpath(*module.split(".")[1:])
     paths = (stem.with_suffix(".py"), stem / "__init__.py")
     return next((path.read_text(encoding="utf-8") for path in paths if path.is_file()), "")
 
 
-def processor_interfaces() -> list[str]:
-    """Return the modules of the V1 engine's processor base classes that users may extend."""
-    found = {
-        SLOT_INTERFACE: bool(_source(SLOT_INTERFACE)),
-        BATCH_INTERFACE: "build_logitsprocs(" in _source("vllm.v1.worker.gpu_model_runner"),
-    }
-    return [module for module, present in found.items() if present]
+def _has_batch_processors() -> bool:
+    return "build_logitsprocs(" in source("vllm.v1.worker.gpu_model_runner")
+
+
+def batch_interface() -> Any:
+    """Return the base class of the first model runner's logits processors."""
+    if not _has_batch_processors():
+        raise Unsupported("be a logits processor in this vLLM release: run `guiderail serve`, or use `GuidedLLM`")
+    return importlib.import_module("vllm.v1.sample.logits_processor.interface").LogitsProcessor
 
 
 def choose_engine(environment: Mapping[str, str]) -> tuple[str, dict[str, str]]:
-    """Return how guiderail can run, as a BACKEND or as a processor in V0 or V1, and the variables that it needs."""
-    if "def _validate_structured_outputs(" in _source("vllm.sampling_params"):
+    """Return how guiderail can run, as a BACKEND or as a processor in V0 or V1, and the variables that it needs.
+
+    A release is old by a public field that 0.17 removed, so no renamed hook can make a new one pass for old.
+    """
+    if not re.search(r"^ +logits_processors:", source("vllm.sampling_params"), re.MULTILINE):
         return BACKEND, {}
-    settings = _source("vllm.envs")
+    settings = source("vllm.envs")
     switch = '"VLLM_USE_V1"' in settings
     asked = environment.get("VLLM_USE_V1") if switch else None
-    interfaces = processor_interfaces()
-    samplers = _source("vllm.model_executor.layers.logits_processor") + _source("vllm.model_executor.layers.sampler")
-    has_v0 = "def _apply_logits_processors" in samplers
-    if interfaces and not (asked == "0" and has_v0):
-        if environment.get("VLLM_USE_V2_MODEL_RUNNER") == "1" and SLOT_INTERFACE not in interfaces:
+    if _has_batch_processors() and not (asked == "0" and source("vllm.worker.worker")):
+        if environment.get("VLLM_USE_V2_MODEL_RUNNER") == "1":
             raise Unsupported("run in this release's Model Runner V2: unset VLLM_USE_V2_MODEL_RUNNER")
         return "V1", {"VLLM_USE_V1": "1"} if switch else {}
-    if not has_v0:
-        raise Unsupported("run in this vLLM release, which takes no logits processors")
     if asked == "1":
         raise Unsupported("run in this release's V1 engine, which takes no logits processors: unset VLLM_USE_V1")
     return "V0", {"VLLM_USE_V1": "0"} if switch else {}
@@ -101,32 +100,33 @@ def request_fields(name: str) -> frozenset[str]:
     return frozenset(next((getattr(module, name).model_fields for module in modules if name in vars(module)), ()))
 
 
-def check_reasoning(manager: Any) -> None:
-    """Refuse a reasoning parser that waits for a token which the tokenizer lacks: no mask would ever start."""
-    kind = getattr(manager, "reasoner_cls", None)
-    engine: Any = getattr(kind(tokenizer=manager.tokenizer), "_parser_engine", None) if kind else None
-    end = engine and engine.parser_engine_config.token_id_terminals.get("THINK_END")
-    if end and end not in engine.vocab and not manager.enable_in_reasoning:
-        raise Unsupported(f"be used with this reasoning parser: the tokenizer has no token {end}, which it waits for")
+def parser_engine(parser: Any) -> Any:
+    """Return the engine behind a tool or reasoning parser, or None if it is not of that kind."""
+    return getattr(parser, "_parser_engine", None)
 
 
 def server_module() -> str:
     """Return the module that runs the OpenAI server."""
     newer = "vllm.entrypoints.launchers.api_server.entry"
-    return newer if "__main__" in _source(newer) else "vllm.entrypoints.openai.api_server"
+    return newer if "__main__" in source(newer) else "vllm.entrypoints.openai.api_server"
 
 
 def tokenizer_module() -> Any:
     """Return the module that has `get_tokenizer`."""
     newer = "vllm.tokenizers.registry"
     return importlib.import_module(
-        newer if "def get_tokenizer(" in _source(newer) else "vllm.transformers_utils.tokenizer"
+        newer if "def get_tokenizer(" in source(newer) else "vllm.transformers_utils.tokenizer"
     )
+
+
+def min_tokens_gives_way() -> bool:
+    """Tell whether the release's `min_tokens` allows a stop token where a grammar allows nothing else."""
+    return "restore_when_all_masked" in source("vllm.v1.worker.gpu.sample.logit_bias")
 
 
 def v0_allows_prompt_logprobs() -> bool:
     """Tell whether V0 survives a logits processor beside prompt logprobs. The first releases fail an assertion."""
-    return "prompt_logprob" in _source("vllm.model_executor.layers.logits_processor")
+    return "prompt_logprob" in source("vllm.model_executor.layers.logits_processor")
 
 
 def check_config(config: Any) -> None:
@@ -140,7 +140,7 @@ def check_config(config: Any) -> None:
         raise Unsupported("be used with a diffusion model, which runs no logits processors")
     if getattr(config.model_config, "skip_tokenizer_init", False):
         raise Unsupported("run without a tokenizer")
-    hides_tokens = _source("vllm.v1.worker.gpu_input_batch")
+    hides_tokens = source("vllm.v1.worker.gpu_input_batch")
     hides = bool(hides_tokens) and "logitsprocs_need_output_token_ids" not in hides_tokens
     if hides and getattr(config.scheduler_config, "async_scheduling", False):
         raise Unsupported("be used with this release's async scheduling, which hides the output from processors")

@@ -3,55 +3,42 @@
 from __future__ import annotations
 
 import atexit
-import json
-import logging
 import os
 import shutil
 import sys
 import tempfile
-from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
 
-from ..limits import ConstraintError
-from . import release
+from ..schema.style import Style
+from . import release, seams
+from .backend import admission, manager, tool_calls
 from .release import BACKEND
+from .settings import Settings
 
-VARIABLE = "_GUIDERAIL_SERVE"
 _PLUGIN = "guiderail"
 
-logger = logging.getLogger("guiderail")
 
+def settings_for(enforce_all: bool | None, style: Style) -> Settings:
+    """Choose the hook that the installed vLLM has, or raise `release.Unsupported`. It sets what variables that needs.
 
-@dataclass(frozen=True)
-class Settings:
-    """What `guiderail serve` or `GuidedLLM` has set up."""
-
-    engine: str
-    """BACKEND for a structured-output backend, or else the engine whose logits processors are used."""
-    enforce_all: bool = False
-    tokenizer: dict[str, Any] = field(default_factory=dict)
-    stops: list[int] = field(default_factory=list)
-
-    @classmethod
-    def current(cls) -> Settings:
-        """Return those of this process."""
-        if VARIABLE not in os.environ:
-            raise release.Unsupported("tell whether the engine will apply constraints: start it with `guiderail serve`")
-        return cls(**json.loads(os.environ[VARIABLE]))
-
-    def leave_to_vllm(self, cause: object) -> None:
-        """Let vLLM serve a request that guiderail cannot enforce, or refuse it under `--enforce-all`."""
-        if self.enforce_all:
-            raise ConstraintError(str(cause))
-        logger.warning("guiderail does not enforce this request, and leaves it to vLLM's own backend: %s", cause)
+    `enforce_all` is None unless the user has said. Then tools stay with vLLM where guiderail has no hook for them.
+    """
+    engine, variables = release.choose_engine(os.environ)
+    seams.check(engine)
+    os.environ.update(variables)
+    return Settings(
+        engine,
+        enforce_all=enforce_all is not False,
+        leaves_tools=engine != BACKEND and not enforce_all,
+        takes_min_tokens=engine != BACKEND or not release.min_tokens_gives_way(),
+        key_order=style.key_order,
+        extra_keys=style.extra_keys,
+    )
 
 
 def install() -> None:
     """Hook this process's vLLM. It is the entry point of the plugin, which only a switched-on process can see."""
-    from . import admission, backend, tool_calls
-
-    for module in (admission, backend, tool_calls):
+    for module in (admission, manager, tool_calls):
         module.install()
 
 
@@ -74,7 +61,7 @@ def _offer_plugin() -> None:
 
 def switch_on(settings: Settings) -> None:
     """Make the settings those of this process and its children."""
-    os.environ[VARIABLE] = json.dumps(asdict(settings))
+    settings.publish()
     if settings.engine == BACKEND:
         _offer_plugin()
         install()

@@ -13,12 +13,13 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
-from ..limits import ConstraintError
+from ...limits import ConstraintError
+from ..parcel import Parcel, current_parcel
+from ..settings import Settings
 from . import delivery, generate, routes
-from .delivery import Delivery, Parcel
+from .delivery import Delivery
 from .intake import Intake
 from .routes import COMPLETIONS, GENERATE, Route
-from .switch import Settings
 
 Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -58,11 +59,11 @@ class Middleware:
             exchange.model = self._model = self._model or await self._ask_for_model(scope)
             headers = [*_without(scope["headers"], b"content-type"), (b"content-type", b"application/json")]
             scope = _routed(scope, path, COMPLETIONS, headers=headers)
-        token = delivery.current_parcel.set(exchange.parcel)
+        token = current_parcel.set(exchange.parcel)
         try:
             await self.app(scope, exchange.receive, exchange.send)
         finally:
-            delivery.current_parcel.reset(token)
+            current_parcel.reset(token)
 
     async def _ask_for_model(self, scope: Message) -> str:
         """Return the served model's name, or nothing if this client may not know it."""
@@ -129,6 +130,7 @@ class _Exchange:
         self._demands_calls = self._intake.watches_calls(body)
         exact = partial(self._parse, raw, parse_float=Decimal)  # a schema's numbers must not be rounded
         changed = await self._intake.take(body, exact, self._route, self.parcel)
+        changed |= self._demands_calls and self._intake.take_allowed_tools(body, self.parcel)
         if self.model is not None:
             body["stream"] = bool(body.get("stream"))
             self._reply = generate.Reply(body["prompt"], body["stream"])
@@ -147,9 +149,11 @@ class _Exchange:
             self._reply = None
         elif self.parcel.constraint and not self.parcel.delivered:
             self._error = (500, "guiderail could not attach the constraint to this request")
-        elif self._demands_calls and not self.parcel.calls_seen:
+        else:
             try:
-                self._intake.settings.leave_to_vllm("no tool parser of the server gave a grammar for its calls")
+                await self.parcel.checked()  # a stream starts before the engine has seen its request
+                if self._demands_calls and not self.parcel.calls_seen:
+                    self._intake.settings.leave_to_vllm("no tool parser of the server gave a grammar for its calls")
             except ConstraintError as refusal:
                 self._error = (400, str(refusal))
         if self._error is None and self._reply is None:

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from ..constraint import TAG_KINDS, Constraint
-from ..limits import ConstraintError
-from . import fields, guides
-from .delivery import ByExtraArgument, Delivery, Parcel
-from .release import BACKEND
+from ...constraint import Constraint
+from ...limits import ConstraintError
+from .. import fields, guides
+from ..parcel import Parcel
+from ..release import BACKEND
+from ..settings import Settings, warn_of_leaving
+from .delivery import ByExtraArgument, Delivery
 from .routes import Route
-from .switch import Settings
 
 Body = dict[str, Any]
 
-_COMPILERS = 4
 _NATIVE = {"structured_outputs", "response_format"}
 _NO_BACKEND = "on this vLLM release guiderail is a logits processor, which cannot enforce"
 
@@ -28,14 +27,22 @@ class Intake:
     def __init__(self, settings: Settings, way: Delivery) -> None:
         self.settings, self._way = settings, way
         self._is_backend = settings.engine == BACKEND
-        self._compilers = ThreadPoolExecutor(_COMPILERS, thread_name_prefix="guiderail")
 
     def watches_calls(self, body: Body) -> bool:
         """Tell whether the request's tools must come before the backend's eyes, by way of a tool parser."""
         demands = fields.demands_a_grammar(body)
         if demands and not self._is_backend:
-            self.settings.leave_to_vllm(f"{_NO_BACKEND} tool calls")
+            leave = warn_of_leaving if self.settings.leaves_tools else self.settings.leave_to_vllm
+            leave(f"{_NO_BACKEND} tool calls")
         return demands and self._is_backend
+
+    @staticmethod
+    def take_allowed_tools(body: Body, parcel: Parcel) -> bool:
+        """Show vLLM, which ignores or refuses `allowed_tools`, only its mode. Return whether the body has changed."""
+        if allowed := fields.allowed_tools(choice := body.get("tool_choice")):
+            body["tool_choice"], parcel.allowed = allowed
+            parcel.as_sent["tool_choice"] = {"type": choice["type"], "mode": allowed[0], "tools": allowed[1]}
+        return allowed is not None
 
     async def take(self, body: Body, exact: Callable[[], Body], route: Route, parcel: Parcel) -> bool:
         """Deal with a body's constraint, and return whether the body has changed. `exact` reads it with no rounding."""
@@ -54,7 +61,7 @@ class Intake:
             if self.settings.enforce_all or not self._is_backend:  # else the backend will meet it, and warn
                 self.settings.leave_to_vllm(error)
             return False
-        if self._is_backend and stated == ["response_format"] and _reads_alike(body, constraint):
+        if self._is_backend and stated == ["response_format"] and _reads_alike(body, constraint, self.settings):
             parcel.constraint, parcel.delivered = constraint, True  # it stays, since a chat template may show it
             return False
         return self._move(body, constraint, self._way, parcel)
@@ -67,6 +74,8 @@ class Intake:
         if not others:
             if not self._is_backend:
                 self.settings.leave_to_vllm(f"{_NO_BACKEND} `{stated[0]}` on this route")
+            elif self.settings.enforce_all:  # the backend would refuse it only after a stream has begun
+                await self._checked(fields.as_response_format(body, stated[0]))
             return False
         if (
             self.settings.engine == "V0"
@@ -81,13 +90,13 @@ class Intake:
 
     async def _checked(self, body: Body) -> Constraint | None:
         """Return a body's constraint, once it is known to compile."""
-        constraint = fields.find_constraint(body, self._is_backend)
-        if constraint is None or guides.is_accepted(constraint):
+        constraint = fields.find_constraint(body, self.settings)
+        if constraint is None or (self._is_backend and guides.needs_vocabulary(constraint)):  # the backend knows it
             return constraint
-        if not (
-            self._is_backend and constraint.kind in TAG_KINDS and "token" in constraint.source
-        ):  # the backend knows those
-            await asyncio.get_running_loop().run_in_executor(self._compilers, guides.check, constraint)
+        if guides.is_known(constraint):
+            guides.check(constraint)
+        else:
+            await asyncio.wrap_future(guides.compilers.submit(guides.check, constraint))
         return constraint
 
     @staticmethod
@@ -99,7 +108,7 @@ class Intake:
         return True
 
 
-def _reads_alike(body: Body, constraint: Constraint | None) -> bool:
+def _reads_alike(body: Body, constraint: Constraint | None, settings: Settings) -> bool:
     """Tell whether vLLM would find the same constraint in a body's `response_format` as we did."""
     own = body["response_format"]
-    return "schema" not in own and fields.find_constraint({"response_format": own}) == constraint
+    return "schema" not in own and fields.find_constraint({"response_format": own}, settings) == constraint

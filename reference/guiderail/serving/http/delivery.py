@@ -4,32 +4,17 @@ from __future__ import annotations
 
 import functools
 import importlib
-from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any, Protocol
 
-from ..constraint import Constraint
-from ..limits import ConstraintError
-from . import fields, release
-from .guides import TokenizerName
-from .processors import ARGUMENT, RequestProcessor, encode
-from .release import BACKEND
-from .switch import Settings
-
-
-@dataclass
-class Parcel:
-    """One request's constraint, and whether it has been handed to vLLM."""
-
-    constraint: Constraint | None = None
-    delivered: bool = False
-    calls_seen: bool = False
-    """Its tools have been looked at, and were enforced, refused or warned of."""
-    plain_calls: bool = False
-    """Its forced call is written as plain JSON, and so must be read as that, whatever its parser would expect."""
-
-
-current_parcel: ContextVar[Parcel | None] = ContextVar("guiderail_parcel", default=None)
+from ...constraint import Constraint
+from ...limits import ConstraintError
+from .. import fields, processors, release
+from ..fields import ARGUMENT, encode
+from ..guides import TokenizerName
+from ..parcel import Parcel, current_parcel
+from ..release import BACKEND
+from ..sampling import MIN_TOKENS
+from ..settings import Settings
 
 
 class Delivery(Protocol):
@@ -50,9 +35,12 @@ def _carried(constraint: Constraint) -> Constraint:
 class ByBackend:
     """The backend reads vLLM's own field."""
 
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
     def send(self, parcel: Parcel, constraint: Constraint, body: dict[str, Any]) -> None:
         """Put the constraint in the body."""
-        body["structured_outputs"] = fields.native(_carried(constraint))
+        body["structured_outputs"] = fields.native(_carried(constraint), self._settings)
         if isinstance(body.get("vllm_xargs"), dict):
             body["vllm_xargs"].pop(ARGUMENT, None)
         parcel.constraint, parcel.delivered = constraint, True
@@ -64,6 +52,10 @@ class ByExtraArgument:
     def send(self, parcel: Parcel, constraint: Constraint, body: dict[str, Any]) -> None:
         """Put the constraint in the body."""
         body["vllm_xargs"] = {**(body.get("vllm_xargs") or {}), ARGUMENT: encode(_carried(constraint))}
+        if min_tokens := body.pop("min_tokens", None):  # not every release shows a processor the request in time
+            if not isinstance(min_tokens, int) or min_tokens < 0:
+                raise ConstraintError("`min_tokens` must be a whole number, 0 or more")
+            body["vllm_xargs"][MIN_TOKENS] = min_tokens
         parcel.constraint, parcel.delivered = constraint, True
 
 
@@ -80,9 +72,7 @@ class ByRequestProcessor:
         def to_sampling_params(*arguments: Any, **named: Any) -> Any:
             params, parcel = original(*arguments, **named), current_parcel.get()
             if parcel and parcel.constraint:
-                stops = [*self._stops, *(params.stop_token_ids or ())]
-                processor = RequestProcessor(parcel.constraint, self._tokenizer, stops)
-                params.logits_processors = [*(params.logits_processors or ()), processor]
+                processors.attach(params, parcel.constraint, self._tokenizer, self._stops)
                 parcel.delivered = True
             return params
 
@@ -98,7 +88,7 @@ class ByRequestProcessor:
 def for_settings(settings: Settings) -> Delivery:
     """Return the delivery that `guiderail serve` chose."""
     if settings.engine != "V0":
-        return ByBackend() if settings.engine == BACKEND else ByExtraArgument()
+        return ByBackend(settings) if settings.engine == BACKEND else ByExtraArgument()
     protocol = importlib.import_module("vllm.entrypoints.openai.protocol")
     return ByRequestProcessor(
         [protocol.CompletionRequest, protocol.ChatCompletionRequest],

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import asyncio
 import functools
 import importlib
 import json
 import re
 import threading
+from contextlib import suppress
 from typing import Any
 
-from ..constraint import Constraint
-from ..limits import ConstraintError
-from ..tags.reader import MARKER
-from ..token_bytes import special_names
-from ..vocabulary import Vocabulary
-from . import fields, guides, release
-from .processors import ARGUMENT, check_conflicts, decode
-from .switch import Settings
+from ...constraint import Constraint
+from ...limits import ConstraintError
+from ...tags.reader import MARKER
+from ...token_bytes import special_names
+from ...vocabulary import Vocabulary
+from .. import fields, guides, release, sampling
+from ..fields import ARGUMENT, decode
+from ..parcel import current_parcel
+from ..settings import Settings
 
 NAME = "guiderail"
 OWN_TAG = "guiderail"
@@ -51,7 +54,7 @@ def constraint_in(outputs: Any, config: Any) -> Constraint:
     for name in ("disable_any_whitespace", "disable_additional_properties"):
         stated[name] = stated.get(name) or getattr(config, name, False)
     stated.pop("disable_fallback", None)
-    found = fields.find_constraint({"structured_outputs": stated})
+    found = fields.find_constraint({"structured_outputs": stated}, Settings.current())
     assert found is not None
     return found
 
@@ -68,47 +71,77 @@ def _own_version(outputs: Any) -> Any:
     return type(outputs)(structural_tag=tag[start:end])
 
 
+def check(outputs: Any, config: Any, tokenizer: Any) -> None:
+    """Raise ConstraintError if a request's `StructuredOutputsParams` can't be enforced. Only the first time is slow."""
+    guides.check(constraint_in(_own_version(outputs), config), vocabulary_of(tokenizer, for_tags=True))
+
+
+def _outputs(params: Any, config: Any) -> Any:
+    """Return a request's `StructuredOutputsParams`, or those that state the constraint in its extra arguments."""
+    outputs = params.structured_outputs
+    if ARGUMENT not in (params.extra_args or ()):
+        return outputs
+    stated = fields.native(decode(params.extra_args[ARGUMENT]), Settings.current())
+    carried = importlib.import_module("vllm.sampling_params").StructuredOutputsParams(**stated)
+    if outputs is not None and constraint_in(outputs, config) != constraint_in(carried, config):
+        raise ConstraintError("the request has more than one constraint")
+    return carried
+
+
 def _admit(params: Any, arguments: list[Any]) -> bool:
     """Take a request's constraint, or return False to leave it to vLLM. `arguments` are those of its validator."""
     config = next((it for it in arguments if hasattr(it, "disable_any_whitespace")), None)
-    extra, outputs, tokenizer = params.extra_args or {}, params.structured_outputs, arguments[-1]
-    is_ours_alone = ARGUMENT in extra or str(getattr(outputs, "grammar", "")).startswith(fields.CARRIER)
-    if ARGUMENT in extra:
-        carried = importlib.import_module("vllm.sampling_params").StructuredOutputsParams(
-            **fields.native(decode(extra[ARGUMENT]))
-        )
-        if outputs is not None and constraint_in(outputs, config) != constraint_in(carried, config):
-            raise ConstraintError("the request has more than one constraint")
-        outputs = carried
-    if outputs is None:
+    if (outputs := _outputs(params, config)) is None:
         return False
+    settings, tokenizer = Settings.current(), arguments[-1]
     try:
         if config is None or tokenizer is None or any(getattr(it, "is_diffusion", False) is True for it in arguments):
             raise ConstraintError("no constraint can be applied to a diffusion model, or without a tokenizer")
-        check_conflicts(lambda name: getattr(params, name, None), in_backend=True)
-        outputs = _own_version(outputs)
-        guides.check(constraint_in(outputs, config), vocabulary_of(tokenizer, for_tags=True))
+        sampling.check_conflicts(lambda name: getattr(params, name, None), settings)
+        check(outputs, config, tokenizer)
     except ConstraintError as error:
-        if is_ours_alone:
+        if ARGUMENT in (params.extra_args or ()) or str(outputs.grammar).startswith(fields.CARRIER):  # ours alone
             raise
-        Settings.current().leave_to_vllm(error)
-        if params.structured_outputs._backend == NAME:  # from an earlier request that shared these parameters
-            params.structured_outputs._backend = None
+        settings.leave_to_vllm(error)
+        if outputs._backend == NAME:  # from an earlier request that shared these parameters
+            outputs._backend = None
         return False
-    outputs._backend, params.structured_outputs = NAME, outputs
+    params.structured_outputs = _own_version(outputs)
+    params.structured_outputs._backend = NAME
+    if settings.takes_min_tokens:
+        sampling.take_min_tokens(params)
     return True
+
+
+async def _check_ahead(engine: Any, params: Any) -> None:
+    """Compile on a thread what vLLM is about to validate on the event loop, which then finds the verdict ready."""
+    if parcel := current_parcel.get():
+        with release.refusing():
+            await parcel.checked()
+    config = engine.vllm_config.structured_outputs_config
+    with suppress(ConstraintError):  # `_admit` meets it again
+        outputs = _outputs(params, config) if hasattr(params, "structured_outputs") else None
+        if outputs is not None and not guides.is_known(constraint_in(_own_version(outputs), config)):
+            await asyncio.wrap_future(guides.compilers.submit(check, outputs, config, engine.tokenizer))
 
 
 def install() -> None:
     """Come before vLLM's own validation of structured outputs."""
     kind = importlib.import_module("vllm.sampling_params").SamplingParams
-    original = kind._validate_structured_outputs
+    client = importlib.import_module("vllm.v1.engine.async_llm").AsyncLLM
+    first_validate, first_add = kind._validate_structured_outputs, client.add_request
 
-    @functools.wraps(original)
+    @functools.wraps(first_validate)
     def validate(params: Any, *arguments: Any, **named: Any) -> None:
         with release.refusing():
             is_ours = _admit(params, [*arguments, *named.values()])
         if not is_ours:
-            original(params, *arguments, **named)
+            first_validate(params, *arguments, **named)
+
+    @functools.wraps(first_add)
+    async def add_request(engine: Any, request_id: str, prompt: Any, params: Any, *arguments: Any, **named: Any) -> Any:
+        await _check_ahead(engine, params)
+        return await first_add(engine, request_id, prompt, params, *arguments, **named)
 
     release.replace_once(kind, "_validate_structured_outputs", validate)
+    release.replace_once(client, "add_request", add_request)

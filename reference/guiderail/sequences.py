@@ -6,15 +6,15 @@ import importlib
 import logging
 import threading
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..engine.jit import Array
-from ..guide import Guide, Matcher
-from ..limits import ConstraintError
-from ..vocabulary import Vocabulary
+from .engine.jit import Array
+from .guide import Guide, Matcher
+from .limits import ConstraintError
+from .vocabulary import Vocabulary
 
 logger = logging.getLogger("guiderail")
 
@@ -119,11 +119,59 @@ class Follower:
             logger.error("an output can no longer satisfy its constraint, and will not finish: %s", problem)
 
 
+class LimitedFollower(Follower):
+    """A follower whose masks also keep to a least length and to banned words, which a sampler applies blindly."""
+
+    def __init__(
+        self,
+        guide: Guide | None,
+        vocabulary: Vocabulary,
+        stop_tokens: Iterable[int],
+        min_tokens: int,
+        bad_words: Iterable[Sequence[int]] = (),
+    ) -> None:
+        """`min_tokens` gives way where only a stop token can follow. Each of `bad_words` is a run of tokens."""
+        super().__init__(guide, vocabulary, stop_tokens)
+        self._min_tokens, self._tokens = min_tokens, list[int]()
+        self._banned_after: dict[tuple[int, ...], list[int]] = {}
+        for word in filter(None, bad_words):
+            self._banned_after.setdefault(tuple(word[:-1]), []).append(word[-1])
+        self._lengths = set(map(len, self._banned_after))
+
+    def truncate(self, length: int) -> None:
+        """Forget every token after the first `length`."""
+        super().truncate(length)
+        del self._tokens[length:]
+
+    def extend(self, tokens: Iterable[int]) -> None:
+        """Note more tokens."""
+        self._tokens += tokens
+        super().extend(self._tokens[self.length :])
+
+    def accept(self, token: int) -> bool:
+        """Note a token if the constraint allows it."""
+        if taken := super().accept(token):
+            self._tokens.append(token)
+        return taken
+
+    def _fill(self, matcher: Matcher, mask: Array) -> None:
+        super()._fill(matcher, mask)
+        for length in self._lengths:
+            for token in self._banned_after.get(tuple(self._tokens[max(self.length - length, 0) :]), ()):
+                _put(mask, token, False)
+        if self.length < self._min_tokens:
+            going_on = mask.copy()
+            for token in (*self._vocabulary.stop_tokens, *self._extra_stops):
+                _put(going_on, token, False)
+            if np.count_nonzero(going_on):
+                mask[:] = going_on
+
+
 class Branches:
     """The followers of sequences that are known only by their tokens, and that may fork from one another."""
 
-    def __init__(self, guide: Guide, stop_tokens: Iterable[int] = ()) -> None:
-        self._guide, self._stop_tokens = guide, tuple(stop_tokens)
+    def __init__(self, new_follower: Callable[[], Follower]) -> None:
+        self._new_follower = new_follower
         self._followers: OrderedDict[tuple[int, ...], Follower] = OrderedDict()
         self.lock = threading.Lock()
 
@@ -131,7 +179,7 @@ class Branches:
         """Return a follower at the end of `output`, until the next call."""
         key = tuple(output)
         found = self._followers.pop(key, None) or self._followers.pop(key[:-1], None)
-        follower = self._followers[key] = found or Follower(self._guide, self._guide.vocabulary, self._stop_tokens)
+        follower = self._followers[key] = found or self._new_follower()
         if len(self._followers) > _MAX_TRACKED:
             self._followers.popitem(last=False)
         follower.follow(key)

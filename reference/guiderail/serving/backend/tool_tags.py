@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from ..limits import ConstraintError
+from ...limits import ConstraintError
 
 Node = dict[str, Any]
 Schemas = Mapping[str, Any]
@@ -70,16 +70,6 @@ def stricter_list(schema: Node) -> None:
                 call["properties"][key] = {"$id": f"tool-{number}", "$defs": schema.get("$defs", {}), **own}
 
 
-def show_types(schema: Node) -> None:
-    """Repeat beside each parameter's `$ref` the type that it leads to. Parsers follow none, and would give a string."""
-    properties = schema.get("properties")
-    for own in properties.values() if isinstance(properties, dict) else ():
-        options = own.get("anyOf") or own.get("oneOf") or own.get("allOf") if isinstance(own, dict) else None
-        for option in options if isinstance(options, list) else [own]:
-            path = option.get("$ref") if isinstance(option, dict) and "type" not in option else None
-            if isinstance(path, str) and (path == "#" or path.startswith("#/")):
-                target: Any = schema
-                for step in path.split("/")[1:]:
-                    target = target.get(step) if isinstance(target, dict) else None
-                if isinstance(target, dict) and "type" in target:
-                    option["type"] = target["type"]
+def is_all_json(tag: Node) -> bool:
+    """Tell whether a tag has its arguments written as JSON, which states each value's type."""
+    return all(node.get("style", "json") == "json" for node in _nodes(tag) if node.get("type") == "json_schema")

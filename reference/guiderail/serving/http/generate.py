@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from ..limits import ConstraintError
+from ...limits import ConstraintError
 
 _CONSTRAINTS = {
     "schema": "guided_json",

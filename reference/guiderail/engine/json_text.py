@@ -3,7 +3,7 @@
 Each open object has a trie of its keys. Each open array under `uniqueItems` has a *watch*, with a trie of the paths
 in its items. An item is then the set of its *facts*, the nodes at which its scalars and containers end, whatever the
 order of its keys. An item that adds a node is *novel*: however it goes on, it equals no earlier one. Here keys and
-strings have one spelling, and numbers one but for a final `.0`.
+strings have one spelling, and numbers one but for zeros at the end of a fraction.
 """
 
 from __future__ import annotations
@@ -172,14 +172,24 @@ def end_item(m: Words, k: Words, watch: int) -> int:
     return repeated
 
 
+def in_fraction(m: Words, k: Words, node: int) -> int:
+    """Return 1 if a node in a number is its point, or a digit after that."""
+    while ZERO <= k[node] < ZERO + 10:
+        node = k[node + PARENT]
+        m[at.STEPS] -= 1
+    return 1 if k[node] == POINT else 0
+
+
 def follow_item(m: Words, k: Words, watch: int, byte: int) -> int:
     """Note one byte in a watched array, before `follow_keys` does. Return 1 if it ends an item that is not new."""
     node, outside = k[watch + PLACE], k[at.MODE] < IN_VALUE
     if outside and byte <= SPACE:
         return 0
     if outside and byte in (COMMA, CLOSE_ARRAY, CLOSE_OBJECT):
-        if k[node] == ZERO and k[k[node + PARENT]] == POINT:
-            node = k[k[node + PARENT] + PARENT]
+        if k[node] == ZERO and in_fraction(m, k, node):
+            while k[node] == ZERO:
+                node = k[node + PARENT]
+            node = k[node + PARENT] if k[node] == POINT else node
         fact = add_cell(k, FACT, 0)
         k[fact + FIRST], k[fact + SIBLING] = node, k[watch + FACTS]
         k[watch + FACTS] = fact
@@ -195,7 +205,7 @@ def follow_item(m: Words, k: Words, watch: int, byte: int) -> int:
         anchors = outside and byte in (COMMA, OPEN_ARRAY, OPEN_OBJECT)
         k[child + ANCHOR] = child if anchors else k[node + ANCHOR]
         k[child + BEFORE] = k[node + BEFORE] if anchors and byte == COMMA else node
-        if not (outside and (byte == POINT or (byte == ZERO and k[node] == POINT))):
+        if not (outside and (byte == POINT or (byte == ZERO and in_fraction(m, k, node)))):
             k[watch + NOVEL] = 1
     k[watch + PLACE] = child
     return 0
@@ -216,5 +226,5 @@ def key_in_doubt(k: Words) -> int:
 
 KERNELS = (
     *(has_room, add_cell, copy_watches, mark, undo, find_child, key_hash, follow_keys),
-    *(start_watch, flag_facts, end_item, follow_item, items_in_doubt, key_in_doubt),
+    *(start_watch, flag_facts, end_item, in_fraction, follow_item, items_in_doubt, key_in_doubt),
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
@@ -14,16 +14,20 @@ from ..syntax import charset
 from ..syntax.charset import CharSet
 from ..syntax.determinize import Nfa
 from ..syntax.dfa import Dfa, combine, explore
-from ..syntax.expr import EMPTY, NOTHING, Automaton, Expr, Multiples, Text, alt, seq
+from ..syntax.expr import EMPTY, NOTHING, Automaton, Expr, Multiples, Rule, Text, alt, seq
 from ..syntax.regex import read_regex
-from .shapes import Bound, Numbers
+from .scientific import POINT_ZEROS, SHIFTS, ZERO, ZEROS, of_shape, of_value
+from .shapes import Numbers
 
 _INTEGER = read_regex("-?(?:0|[1-9][0-9]*)")
 _NUMBER = seq(_INTEGER, read_regex(r"(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{1,3})?"))
-_MANTISSA = read_regex(r"[1-9](?:\.[0-9]+)?[eE]")
-_ZEROS, _POINT_ZERO, _POINT_ZEROS = map(read_regex, ("0*", r"(?:\.0)?", r"(?:\.0+)?"))
+_MOST_ZEROS = 6
+"""At the end of a fraction under `uniqueItems`, where the search for an item that is new must come to an end."""
+_FEW_ZEROS = Rule(read_regex(f"0{{0,{_MOST_ZEROS}}}"))
+_FEW_POINT_ZEROS = Rule(read_regex(rf"(?:\.0{{1,{_MOST_ZEROS}}})?"))
 _SYMBOLS = {symbol: charset.of(symbol) for symbol in "-.0123456789"}
-_MAX_EXPONENT = 308
+_MAX_SHIFTED = 32
+"""Among more listed numbers than this, a mantissa has just one digit before its point."""
 _MAX_REMAINDERS = 500
 """Above this many, remainders are no longer the states of an automaton, if there is another way."""
 _MAX_LISTED = 10_000
@@ -132,43 +136,10 @@ class _Decimals:
         )
 
 
-@lru_cache(maxsize=64)
-def _exponents(first: int, last: int) -> Expr:
-    """Return the exponents from `first` to `last`, with the sign and the padding that printf gives them, or without."""
-    options = []
-    for sign, low, high in ((r"\+?", max(first, 0), last), ("-", max(-last, 1), -first)):
-        if low <= high:
-            digits = _Decimals(Numbers(Bound(Decimal(low), False), Bound(Decimal(high), False), integer=True))
-            options.append(seq(read_regex(f"{sign}0?"), Automaton(digits.dfa())))
-    return alt(*options)
-
-
-def _scientific(low: Bound | None, high: Bound | None) -> Expr:
-    """Return the positive numbers in scientific notation whose whole decade lies within the bounds."""
-    if high and high.value <= 0:
-        return alt()
-    first = low.value.adjusted() + 1 if low and low.value > 0 else -_MAX_EXPONENT
-    last = high.value.adjusted() - 1 if high else _MAX_EXPONENT - 1
-    return seq(_MANTISSA, _exponents(max(first, -_MAX_EXPONENT), min(last, _MAX_EXPONENT - 1)))
-
-
-def _mirrored(bound: Bound | None) -> Bound | None:
-    return bound and Bound(bound.value.copy_negate(), bound.exclusive)
-
-
-def _spellings(value: Decimal, integer: bool, canonical: bool) -> list[str]:
-    plain = format(value if value else value.copy_abs(), "f")
-    whole, _, fraction = plain.partition(".")
-    if not fraction.strip("0"):
-        return [whole] if integer else [whole, f"{whole}.0"]
-    short = repr(float(value))
-    return [plain.rstrip("0"), *([short] if "e" in short and Decimal(short) == value and not canonical else [])]
-
-
 @lru_cache(maxsize=2)
-def _shortest(point_zero: bool) -> Dfa:
-    """Return the automaton of the decimals with no zero at the end of a fraction, or else only in `.0`."""
-    return Nfa(read_regex(rf"-?[0-9]+(?:\.[0-9]*[1-9]{'|[.]0' * point_zero})?")).dfa()
+def _few_zeros(most: int) -> Dfa:
+    """Return the automaton of the decimals that have at most so many zeros at the end of a fraction."""
+    return Nfa(read_regex(rf"-?[0-9]+(?:\.(?:[0-9]*[1-9])?0{{0,{most}}})?")).dfa()
 
 
 def _plain(shape: Numbers) -> Dfa:
@@ -224,37 +195,55 @@ def count(shape: Numbers) -> int:
         return len(few)
     if endless := _endless_multiples(shape):
         return 0 if endless is NOTHING else UNBOUNDED
-    return combine([_plain(shape), _shortest(point_zero=False)]).count(0, UNBOUNDED)
+    return combine([_plain(shape), _few_zeros(0)]).count(0, UNBOUNDED)
 
 
-def _listed(values: Iterable[Decimal], integer: bool, canonical: bool, zeros: bool = False) -> Expr:
-    """Return the spellings of some numbers. `zeros`: a fraction may end in any number of them."""
-    texts = (text for value in values for text in _spellings(value, integer, canonical))
-    return alt(*(seq(Text(text), _ZEROS if zeros and "." in text and "e" not in text else EMPTY) for text in texts))
+def _zeros(is_signed: bool, integer: bool) -> Expr:
+    """Return the spellings of zero but for the plain ones. A minus sign is for where another number starts with one."""
+    negative = [seq(Text("-"), Text("0") if integer else alt(seq(Text("0"), POINT_ZEROS), ZERO))] if is_signed else []
+    return alt(*negative, *([] if integer else [ZERO]))
+
+
+def _listed(values: Sequence[Decimal], integer: bool, canonical: bool) -> Expr:
+    """Return the spellings of some numbers."""
+    options, shifts = [], SHIFTS if len(values) <= _MAX_SHIFTED else SHIFTS[:1]
+    after_fraction, after_whole = (_FEW_ZEROS, _FEW_POINT_ZEROS) if canonical else (ZEROS, POINT_ZEROS)
+    for value in values:
+        check_time()
+        whole, _, fraction = format(value if value else value.copy_abs(), "f").partition(".")
+        if fraction := fraction.rstrip("0"):
+            options.append(seq(Text(f"{whole}.{fraction}"), after_fraction))
+        else:
+            options.append(seq(Text(whole), EMPTY if integer else after_whole))
+        if not (canonical or value):
+            options.append(_zeros(min(values) < 0, integer))
+        elif not (canonical or integer):
+            options += of_value(value, shifts)
+    return alt(*options)
 
 
 def _unlisted(shape: Numbers, canonical: bool) -> Expr:
     if (few := _few_multiples(shape)) is not None:
-        return _listed(few, shape.integer, canonical, zeros=not canonical)
-    if endless := _endless_multiples(shape):
-        return endless if shape.integer else seq(endless, _POINT_ZERO if canonical else _POINT_ZEROS)
-    if canonical:
-        return Automaton(combine([_plain(shape), _shortest(point_zero=True)]))
-    if shape == Numbers(integer=shape.integer):
+        return _listed(few, shape.integer, canonical)
+    if shape == Numbers(integer=shape.integer) and not canonical:
         return _INTEGER if shape.integer else _NUMBER
-    plain = Automaton(_plain(shape))
-    if shape.integer or shape.steps or shape.never:
+    if endless := _endless_multiples(shape):
+        plain = endless if shape.integer else seq(endless, _FEW_POINT_ZEROS if canonical else POINT_ZEROS)
+    else:
+        plain = Automaton(combine([_plain(shape), _few_zeros(_MOST_ZEROS)]) if canonical else _plain(shape))
+    if canonical:
         return plain
-    negative = seq(Text("-"), _scientific(_mirrored(shape.high), _mirrored(shape.low)))
-    return alt(plain, _scientific(shape.low, shape.high), negative)
+    zeros = [_zeros(not shape.low or shape.low.value < 0, shape.integer)] if shape.admits(Decimal(0)) else []
+    return alt(plain, *zeros, *(() if shape.integer else of_shape(shape)))
 
 
 _common_range = lru_cache(maxsize=256)(_unlisted)
 
 
 def number_texts(shape: Numbers, canonical: bool) -> Expr:
-    """Return the expression of a shape's numbers. `canonical`: with one spelling for each, but for a final `.0`."""
+    """Return the expression of a shape's numbers. `canonical`: with one spelling for each, but for final zeros."""
     if shape.only is not None:
         return _listed(shape.only, shape.integer, canonical)
-    small = all(not bound or len(format(bound.value, "f")) < 25 for bound in (shape.low, shape.high))
-    return (_common_range if small and not shape.steps and not shape.never else _unlisted)(shape, canonical)
+    values = (*(bound.value for bound in (shape.low, shape.high) if bound), *(step for step, _ in shape.steps))
+    small = all(len(format(value, "f")) < 25 for value in values) and all(_Step(s).modulus < 10 for s, _ in shape.steps)
+    return (_common_range if small and not shape.never else _unlisted)(shape, canonical)

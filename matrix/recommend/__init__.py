@@ -59,8 +59,8 @@ def _instead(release: Release, need: Need) -> Iterator[Choice]:
 def _check_parser(probe: Probe, parser: str | None, releases: Iterable[Release]) -> None:
     known: set[str] = set()
     for release in releases if parser else ():
-        checks = (it for server in (*release.servers, *release.references) for it in server.outcomes.items())
-        known |= {name.split("/")[1] for name, outcome in checks if name.startswith(f"{probe}/") and outcome.is_verdict}
+        checks = (it for server in (*release.servers, *release.references) for it in server.under(probe).items())
+        known |= {name.split("/")[1] for name, outcome in checks if outcome.is_verdict and "/" in name}
         if parser in known:
             return
     if parser:

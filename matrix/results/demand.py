@@ -68,7 +68,7 @@ class Demand:
         found: dict[str, Outcome] = {}
         for feature in (it for it in self.features if not self.passing(server, it)):
             if feature in _BASIC:
-                names = [name for name in server.outcomes for it in _BASIC[feature] if f"{name}/".startswith(f"{it}/")]
+                names = [name for check in _BASIC[feature] for name in server.under(check)]
             else:
                 names = [name for name in self._checks(server, feature) if name in server.outcomes]
             found |= {name: server.outcomes[name] for name in names if server.outcomes[name].is_fault}

@@ -1,5 +1,6 @@
 """Which backend is best, and what choosing it costs. Every piece of advice on backends comes from here."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -8,7 +9,7 @@ from packaging.version import Version
 
 from ..constraints import Fault
 from ..deployment import BACKENDS, REFERENCE, USUAL_PARSERS, USUAL_TOOL_PARSERS
-from ..outcomes import Outcome, worst
+from ..outcomes import FAULTS, Outcome, worst
 from ..probe_table import Probe, Trait
 from ..util.grouping import grouped
 from .changes import ChangeKind, kind_of
@@ -17,16 +18,13 @@ from .release import Release, newest, speaking_for
 from .server import ServerResults, backend_order
 
 K = TypeVar("K")
+_JUDGED = frozenset((Outcome.PASS, *FAULTS))
 _USUAL_TOOLS = f"{Probe.TOOLS}/{USUAL_TOOL_PARSERS[0]}"
 _SAID: dict[str, str] = {
     Probe.TOOLS: "forced tool calls with the {} parser",
     Probe.REASONING: "reasoning with the {} parser",
     Probe.SPECULATION: "{} speculation",
 }
-
-
-def _is_judged(outcome: Outcome) -> bool:
-    return outcome == Outcome.PASS or outcome.is_fault
 
 
 @dataclass(frozen=True)
@@ -41,9 +39,9 @@ class Tally:
     @classmethod
     def of(cls, outcomes: Iterable[Outcome]) -> "Tally":
         """The tally of some outcomes."""
-        judged = [it for it in outcomes if _is_judged(it)]
-        silent = sum(it.is_silent for it in judged)
-        return cls(len(judged), judged.count(Outcome.PASS), silent, judged.count(Outcome.CRASH))
+        counts = Counter(outcomes)
+        judged, silent = sum(counts[it] for it in _JUDGED), sum(count for it, count in counts.items() if it.is_silent)
+        return cls(judged, counts[Outcome.PASS], silent, counts[Outcome.CRASH])
 
     @property
     def merit(self) -> float:
@@ -53,7 +51,7 @@ class Tally:
 
 def beating(cases: Mapping[K, Outcome], others: Mapping[K, Outcome]) -> tuple[Tally, Tally] | None:
     """Two servers' tallies on the cases that both were judged on, if the first has more merit."""
-    shared = [name for name in cases.keys() & others.keys() if _is_judged(cases[name]) and _is_judged(others[name])]
+    shared = [name for name in cases.keys() & others.keys() if cases[name] in _JUDGED and others[name] in _JUDGED]
     first, second = (Tally.of(side[name] for name in shared) for side in (cases, others))
     return (first, second) if first.merit > second.merit else None
 

@@ -97,12 +97,12 @@ class Release:
         """The official release's servers on its own backends, with a stand-in or on hardware."""
         return [it for it in self._every_server if not it.platform.build and not it.is_reference]
 
-    @property
+    @cached_property
     def substitutes(self) -> list[ServerResults]:
         """The servers of ROCm and CPU substitute builds."""
         return [it for it in self._every_server if it.platform.build and not it.is_reference]
 
-    @property
+    @cached_property
     def references(self) -> list[ServerResults]:
         """The official release's servers that started with guiderail as their backend."""
         return [it for it in self._every_server if not it.platform.build and it.is_reference and it.started]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate
 
 from ..constraints import corpus
 from ..constraints.fields import family_label
@@ -10,6 +11,7 @@ from ..deployment import BACKENDS, REFERENCE
 from ..outcomes import Evidence, Outcome, weakest, worst
 from ..probe_table import Probe, Trait, main_outcome
 from ..records import Record
+from ..util.grouping import grouped
 from .platform import NEEDS, Platform
 from .queries import Query, exactly
 
@@ -97,7 +99,7 @@ class ServerResults:
         """Whether guiderail made its masks."""
         return self.backend == REFERENCE
 
-    @property
+    @cached_property
     def started(self) -> bool:
         """Whether it came up."""
         return any(record.outcome == Outcome.PASS for record in self.probes.get(Probe.SERVE, ()))
@@ -119,7 +121,7 @@ class ServerResults:
         given = (record.data.get("env", {}) for record in self.probes.get(Probe.SERVE, ()))
         return {name: str(value) for env in given for name, value in env.items()}
 
-    @property
+    @cached_property
     def fields(self) -> str:
         """The request fields that carried the constraints."""
         used = (record.data.get("field") for need in NEEDS for record in self.probes.get(need, ()))
@@ -142,16 +144,28 @@ class ServerResults:
         own = {name: _main_outcome(record) for name, record in self.checks.items()}
         return own | {name: fault for name, fault in self.worker_faults.items() if own.get(name) == Outcome.PASS}
 
+    @cached_property
+    def _under(self) -> dict[str, dict[str, Outcome]]:
+        found: dict[str, dict[str, Outcome]] = {}
+        for name, outcome in self.outcomes.items():
+            for prefix in accumulate(name.split("/"), lambda start, part: f"{start}/{part}"):
+                found.setdefault(prefix, {})[name] = outcome
+        return found
+
+    def under(self, prefix: str) -> dict[str, Outcome]:
+        """By name, the outcomes of a probe (``cfg``), or of some of its variants (``cfg/lark``)."""
+        return self._under.get(prefix, {})
+
     def of(self, prefix: str) -> list[Outcome]:
-        """The outcomes of a probe (``cfg``), or of some of its variants (``cfg/lark``)."""
-        return [outcome for name, outcome in self.outcomes.items() if f"{name}/".startswith(f"{prefix}/")]
+        """The outcomes ``under`` a prefix."""
+        return list(self.under(prefix).values())
 
     def lapses(self, check: str) -> str:
         """The cases of one check that fail."""
         cases = sorted(self.checks[check].cases.items()) if check in self.checks else []
         return ", ".join(f"{case} ({it['outcome']})" for case, it in cases if it["outcome"].is_fault)
 
-    @property
+    @cached_property
     def risks(self) -> str:
         """The requests that failed silently or killed the server, with no parser and in the release's own fields."""
         return ", ".join(
@@ -172,11 +186,14 @@ class ServerResults:
         """Whether every conformance case was run."""
         return any(record.data.get("scope") == "full" for record in self.probes.get(Probe.CONFORMANCE, ()))
 
+    @cached_property
+    def _cases_by_kind(self) -> dict[str, list[str]]:
+        ran = grouped((it for it in corpus.load() if it.id in self.cases), lambda case: str(case.constraint.kind))
+        return {kind: [case.id for case in own] for kind, own in ran.items()}
+
     def cases_of(self, kinds: Iterable[str]) -> dict[str, Outcome]:
         """The outcomes of the conformance cases of some kinds of constraint."""
-        wanted = set(kinds)
-        ran = (it.id for it in corpus.load() if it.constraint.kind in wanted and it.id in self.cases)
-        return {name: self.cases[name] for name in ran}
+        return {name: self.cases[name] for kind in kinds for name in self._cases_by_kind.get(kind, ())}
 
     def by_feature(self, feature_of: Mapping[str, str]) -> dict[str, list[Outcome]]:
         """The outcomes of each feature's cases."""

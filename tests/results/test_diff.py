@@ -18,6 +18,8 @@ def diff(tmp_path):
         ("pass", "leaks", 1, "Regressions:"),
         ("pass", "absent", 1, "Regressions:"),
         ("refused", "crash", 1, "Regressions:"),
+        ("too-strict", "leaks", 1, "Regressions:"),
+        ("error", "ignored", 1, "Regressions:"),
         ("leaks", "pass", 0, "Fixes:"),
         ("crash", "refused", 0, "Other changes:"),
         ("pass", "pass", 0, "Verdicts compared: 1;"),
@@ -56,3 +58,8 @@ def test_running_more_cases_is_no_regression(diff):
 def test_markdown_keeps_details_as_text(diff, capsys):
     assert diff([record()], [record(outcome="crash", detail="<b>|\x1b[2J")], "--markdown") == 1
     assert "| pass | crash | &lt;b&gt;\\|" in capsys.readouterr().out
+
+
+def test_a_release_that_the_earlier_results_lack_is_called_untested(diff, capsys):
+    assert diff([record()], [record(vllm="0.99.0")]) == 2
+    assert "Test it with `guidecheck run --select 0.99.0`" in capsys.readouterr().err

@@ -214,3 +214,47 @@ def test_asynchronous_speculation_counts_where_it_was_tried():
 def test_a_parser_with_no_verdict_is_refused_by_name():
     with pytest.raises(UsageError, match="no verdict on the tool parser 'hermez'"):
         advise(AGENTIC, features=("tools",), tool_parser="hermez")
+
+
+def test_a_reasoning_parser_is_held_to_its_own_records_and_named_in_the_flags():
+    records = with_uses(AGENTIC, "auto", reasoning_granite="pass", reasoning_olmo3="ignored")
+    choice = advise(records, features=("reasoning",), reasoning_parser="granite").choice
+    assert choice.flags == ["--reasoning-parser granite"]
+    assert advise(records, features=("reasoning",), reasoning_parser="olmo3").choice is None
+    with pytest.raises(UsageError, match="no verdict on the reasoning parser 'granit'") as error:
+        advise(records, features=("reasoning",), reasoning_parser="granit")
+    assert "granite" in error.value.hint
+
+
+def test_a_tool_call_after_reasoning_must_pass_where_it_was_tried():
+    then = {"probe": "reasoning", "variant": "then-tool", "reasoning_parser": "qwen3", "outcome": Outcome.GARBLED}
+    records = [*AGENTIC, replace(server("0.20.0", "auto")[0], **then)]
+    assert advise(AGENTIC, features=("reasoning", "tools")).choice.vllm == "0.20.0"
+    assert advise(records, features=("reasoning", "tools")).choice is None
+    assert advise(records, features=("reasoning",)).choice.vllm == "0.20.0"
+
+
+@pytest.mark.parametrize(("outcome", "named"), [("pass", ["guiderail"]), ("refused", []), ("inconclusive", [])])
+def test_guiderail_is_named_only_where_it_did_better(outcome, named):
+    records = [*RECORDS, *server("0.20.0", "auto", default=True, cases={LEAKY: "refused"})]
+    given = advise([*records, *server("0.20.0", "guiderail", cases={LEAKY: outcome})], features=("json",))
+    assert (given.choice.backend, [it.backend for it in given.alternatives]) == ("auto", named)
+
+
+def test_guiderail_is_named_when_nothing_else_meets_the_need():
+    records = with_uses([*AGENTIC, *server("0.20.0", "guiderail")], "guiderail", tools_gemma4="pass")
+    given = advise(records, features=("tools",), tool_parser="gemma4")
+    assert given.choice is None
+    assert given.alternatives[0].serve == "guiderail serve MODEL --enable-auto-tool-choice --tool-call-parser gemma4"
+    assert given.passed_over == [("0.20.0", "no backend passed tools"), ("0.8.2", "no backend has a verdict on tools")]
+
+
+@pytest.mark.parametrize("name", ["0.21.0", "0.8.3", "0.2.0"])
+def test_a_release_with_no_server_is_called_untested_and_no_other_is_suggested(name):
+    with pytest.raises(UsageError, match=f"vLLM {name} is untested") as error:
+        advise(vllm=name)
+    assert error.value.hint == f"Test it with `guidecheck run --select {name}`."
+
+
+def test_a_release_may_be_named_without_its_last_zero():
+    assert advise(vllm="0.20").choice.vllm == "0.20.0"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from ..results.digest import Digest
-from . import rules, stack, versions
+from . import rules, stack, starting, versions
 from .explaining.errors import Errors, Rank, explain
 from .explaining.inference import if_it_is
 from .findings import IN_SERVER_LOG, UNKNOWN, Diagnosis, Examined, Finding, with_commands
@@ -102,7 +102,9 @@ def conclude(scan: Scan, digest: Digest) -> Diagnosis:
     if not causes and not errors.unexplained:
         causes, doubtful = doubtful, []
     question = [] if causes else list(_open_question(here, errors))
-    latent = not_yet_blamed(_from_versions(here), causes)
+    start = starting.examine(here, scan.commands)
+    latent = not_yet_blamed([*start.findings, *_from_versions(here)], causes)
+    unjudged = [*silent.unjudged, *start.unjudged]
     lesser = [*doubtful, *_ranked(errors, Rank.WARNING)]
 
     aside = []
@@ -117,7 +119,7 @@ def conclude(scan: Scan, digest: Digest) -> Diagnosis:
         if finding not in aside:
             distinct.setdefault(finding.id, finding)
 
-    notes = [*filter(None, [scan.facts.contradiction()]), *silent.notes, *silent.unjudged]
+    notes = [*filter(None, [scan.facts.contradiction()]), *silent.notes, *unjudged]
     notes += dict.fromkeys(f"Not tied to this failure: {finding.cause}" for finding in aside[:MAX_FINDINGS])
     if causes and errors.unexplained:
         notes.append(f"There is also an error with no known cause: {errors.unexplained[0][-1][:200]}")
@@ -127,7 +129,5 @@ def conclude(scan: Scan, digest: Digest) -> Diagnosis:
     if not unrelated:
         notes += versions.matrix_notes(here)
     facts = _facts(here)
-    judged = bool(distinct) or (
-        bool(scan.log_lines or silent.judged or scan.facts.packages or facts) and not silent.unjudged
-    )
-    return Diagnosis(list(distinct.values())[:MAX_FINDINGS], facts, notes, digest.date, judged, silent.unjudged)
+    judged = bool(distinct) or (bool(scan.log_lines or silent.judged or scan.facts.packages or facts) and not unjudged)
+    return Diagnosis(list(distinct.values())[:MAX_FINDINGS], facts, notes, digest.date, judged, unjudged)

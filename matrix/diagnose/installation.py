@@ -1,5 +1,6 @@
 """The user's installation beside what its vLLM release asks for."""
 
+import shlex
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
@@ -8,6 +9,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from ..deployment import BackendOption, Setup
 from ..results.digest import Digest
 from ..results.release import Release
 from ..results.server import ServerResults
@@ -143,8 +145,13 @@ class Installation:
 
     def placeholders(self) -> dict[str, str]:
         """Values for the ``{names}`` in a rule. Under ``auto`` the backend is xgrammar for most requests."""
+        chosen = Setup(backend=self.facts.get("backend") or "xgrammar")
+        untested = self.vllm.public if self.vllm and not self.vllm.is_prerelease else "VERSION"
         return {
-            "vllm": self.neighbours[-1].name if self.neighbours else "VERSION",
+            "vllm": self.neighbours[-1].name if self.neighbours else untested,
+            "new_backend_flag": shlex.join(chosen.words(BackendOption.STRUCTURED)),
+            "old_backend_flag": shlex.join(chosen.words(BackendOption.GUIDED)),
+            "tool_flags": shlex.join(Setup().calling("PARSER").words()),
             "platform": self.platform_plugin or "vllm",
             "gpu": self.facts.gpu() or "GPU_NAME",
             "backend": backend_package(self.facts.get("backend") or "") or "xgrammar",

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from packaging.version import Version
 
 from ..outcomes import Outcome
+from ..results.release import how_to_test
 from . import stack
 from .findings import Finding, pip_install, with_commands
 from .installation import Installation
@@ -90,9 +91,14 @@ def gpu_findings(here: Installation) -> Iterator[Finding]:
 
 def matrix_notes(here: Installation) -> list[str]:
     """What the matrix saw go wrong on this release, with the engine and backend in use."""
-    if here.release is None:
-        known = here.vllm is None or here.neighbours or not here.digest.releases
-        return [] if known else [f"The matrix has no results for vLLM {here.vllm}, so its pins were not checked."]
+    if here.vllm is None or not here.digest.releases:
+        return []
+    if here.release is None or not (here.release.servers or here.release.crashes):
+        unchecked = "" if here.neighbours or here.facts.requires is not None else ", and its pins were not checked"
+        step = how_to_test(here.vllm.public)
+        if here.vllm.is_prerelease:
+            step = "Test this build with `guidecheck run --python PATH`, or `--image NAME`."
+        return [f"vLLM {here.vllm} is untested: the matrix has not served it{unchecked}. {step}"]
     if (server := here.server) is None:
         return []
     where = f"In the matrix, vLLM {here.release.name} with {server.engine} {server.backend}"

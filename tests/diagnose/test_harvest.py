@@ -113,3 +113,23 @@ def test_a_message_has_the_runs_of_releases_that_print_it():
         "In native code": (("0.1.9", "0.2.0"),),
     }
     assert Catalogue.from_text(catalogue.to_text()) == catalogue
+
+
+def test_the_names_on_a_command_line_have_the_releases_that_take_them():
+    old = {
+        "vllm/tool_parsers/a.py": '@ToolParserManager.register_module(["a", "b"])\nclass A: pass',
+        "vllm/engine/arg_utils.py": "add('--guided-decoding-backend',\n type=str)\nadd('--seed', type=int)",
+        "vllm/config.py": "valid_guided_backends = ['outlines']",
+    }
+    new = {
+        "vllm/tool_parsers/__init__.py": '_TOOL_PARSERS_TO_REGISTER = {\n    "a": (\n        "file",\n    ),\n}',
+        "vllm/entrypoints/cli_args.py": "class FrontendArgs:\n    port: int\n    tool_server: str = ''\n",
+    }
+    catalogue = harvest.build(FakeIndex({"0.4.0": old, "0.5.0": new}), PROJECTS[:1])
+    before, after = (("0.4.0", "0.4.0"),), (("0.5.0", "0.5.0"),)
+    assert catalogue.options == {
+        "backend": {"outlines": before},
+        "flag": {"guided-decoding-backend": before, "tool-server": after},
+        "tool_parser": {"a": (("0.4.0", "0.5.0"),), "b": before},
+    }
+    assert Catalogue.from_text(catalogue.to_text()) == catalogue

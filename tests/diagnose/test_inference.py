@@ -197,7 +197,7 @@ def test_what_the_matrix_saw_on_a_release_is_noted():
     assert diagnose("vllm==0.20.0").notes == [
         "In the matrix, vLLM 0.20.0 with V1 auto answered HTTP 200 to `guided_*` without applying it."
     ]
-    assert "no results for vLLM 0.99.0" in diagnose("vllm==0.99.0").notes[0]
+    assert "vLLM 0.99.0 is untested" in diagnose("vllm==0.99.0").notes[0]
 
 
 def test_a_gpu_that_the_wheel_lacks_explains_an_unknown_error():

@@ -6,7 +6,8 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from functools import cache, cached_property
 
 import msgspec
@@ -18,9 +19,29 @@ PATH = DATA / "catalogue.jsonl"
 HOLE = "{}"
 """Stands for whatever a message is filled in with."""
 MAX_TEXT = 4000
+OUR_FLAGS = re.compile(r"guided|structured|reasoning|tool|specul|^spec-")
+"""The server's flags of which the catalogue knows every one."""
 _OPENING = 60
 """This much of a message's first words stands for it all, since reports cut long ones short."""
 _DECORATION = str.maketrans("", "", "\\\"'`")
+
+
+Spans = tuple[tuple[str, str], ...]
+"""The first and last release of each run of releases that have something."""
+
+
+class Option(StrEnum):
+    """A kind of name on vLLM's command line."""
+
+    FLAG = "flag"
+    BACKEND = "backend"
+    TOOL_PARSER = "tool_parser"
+    REASONING_PARSER = "reasoning_parser"
+
+
+def is_within(spans: Spans, version: Version) -> bool:
+    """Whether a release is in one of the runs."""
+    return any(Version(first) <= version <= Version(last) for first, last in spans)
 
 
 def plain(text: str) -> str:
@@ -32,7 +53,7 @@ class Printed(msgspec.Struct, array_like=True, frozen=True):
     """One message at one place in the source.
 
     ``how`` is an exception's class, a log level, ``reply`` or ``assert``. ``condition`` is the code that guards it, or
-    ``CALL raises``. ``spans`` are the first and last release of each run of releases that have it.
+    ``CALL raises``.
     """
 
     package: str
@@ -41,7 +62,7 @@ class Printed(msgspec.Struct, array_like=True, frozen=True):
     file: str
     function: str
     condition: str
-    spans: tuple[tuple[str, str], ...] = ()
+    spans: Spans = ()
 
     @property
     def parts(self) -> list[str]:
@@ -50,7 +71,7 @@ class Printed(msgspec.Struct, array_like=True, frozen=True):
 
     def is_in(self, version: Version) -> bool:
         """Whether a release has it."""
-        return any(Version(first) <= version <= Version(last) for first, last in self.spans)
+        return is_within(self.spans, version)
 
 
 @dataclass(frozen=True)
@@ -85,17 +106,20 @@ class Catalogue:
     credit: dict[str, str]
     releases: dict[str, list[str]]
     messages: list[Printed]
+    options: dict[Option, dict[str, Spans]] = field(default_factory=dict)
+    """The releases of vLLM that take each name."""
 
     def to_text(self) -> str:
         """A line for the whole, then one for each message."""
-        head = json.dumps({"credit": self.credit, "releases": self.releases}, separators=(",", ":"))
+        head = msgspec.json.encode({"credit": self.credit, "releases": self.releases, "options": self.options}).decode()
         return f"{head}\n{msgspec.json.Encoder().encode_lines(self.messages).decode()}"
 
     @classmethod
     def from_text(cls, text: str) -> "Catalogue":
         """The inverse of ``to_text``."""
         head, _, rest = text.partition("\n")
-        return cls(**json.loads(head), messages=msgspec.json.Decoder(Printed).decode_lines(rest))
+        whole = msgspec.convert({**json.loads(head), "messages": []}, cls)
+        return replace(whole, messages=msgspec.json.Decoder(Printed).decode_lines(rest))
 
     @cached_property
     def _by_opening(self) -> dict[str, list[Printed]]:

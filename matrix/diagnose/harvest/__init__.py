@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from ...install.index import Index
 from ...util.digests import digest
-from ..catalogue.messages import HOLE, Catalogue, Printed, plain
+from ..catalogue.messages import HOLE, Catalogue, Option, Printed, Spans, plain
 from . import native, python
+from .options import options_in
 from .sources import PROJECTS, Project
 
 DOWNLOADS = 4
@@ -54,7 +55,7 @@ def messages_in(package: str, path: str, source: str) -> list[Printed]:
     return [item for item in found if len(re.findall(r"[A-Za-z]\w+", item.text)) >= MIN_WORDS and _is_ours(item)]
 
 
-def _spans(releases: Sequence[str], having: set[str]) -> tuple[tuple[str, str], ...]:
+def _spans(releases: Sequence[str], having: set[str]) -> Spans:
     runs = [list(run) for has, run in groupby(releases, having.__contains__) if has]
     return tuple((run[0], run[-1]) for run in runs)
 
@@ -83,6 +84,15 @@ def merged(package: str, sources: Iterable[tuple[str, Mapping[str, str]]]) -> It
         yield replace(printed, spans=_spans(read[printed.file.endswith(".py")], having[key]))
 
 
+def _noting_options(
+    sources: Iterable[tuple[str, Mapping[str, str]]], having: dict[tuple[Option, str], set[str]]
+) -> Iterator[tuple[str, Mapping[str, str]]]:
+    for release, files in sources:
+        for option in options_in(files):
+            having.setdefault(option, set()).add(release)
+        yield release, files
+
+
 def build(index: Index, projects: Sequence[Project] = PROJECTS, on_project: Callable[[str], object] = str) -> Catalogue:
     """The catalogue of every release that an index has. ``on_project`` hears of each project as it is begun."""
     catalogue = Catalogue({project.name: project.credit for project in projects}, {}, [])
@@ -92,5 +102,8 @@ def build(index: Index, projects: Sequence[Project] = PROJECTS, on_project: Call
             files = project.releases(index)
             texts = pool.map(index.texts, files.values(), [project.wants] * len(files))
             catalogue.releases[project.name] = list(files)
-            catalogue.messages.extend(merged(project.name, zip(files, texts, strict=True)))
+            having: dict[tuple[Option, str], set[str]] = {}
+            catalogue.messages.extend(merged(project.name, _noting_options(zip(files, texts, strict=True), having)))
+            for (kind, name), releases in sorted(having.items()):
+                catalogue.options.setdefault(kind, {})[name] = _spans(list(files), releases)
     return catalogue

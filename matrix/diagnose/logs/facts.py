@@ -69,11 +69,6 @@ _SETTINGS = (
         Trust.LOG,
         re.compile(r"(?:guided_decoding_backend'?[=:] ?|(?:Decoding|Outputs)Config\(backend=)'([\w-]+)"),
     ),
-    (
-        "backend",
-        Trust.PROSE,
-        re.compile(r"""(?:-decoding-backend|outputs-config(?:\.|.{2,4})backend"?)[ =:"]+([\w-]+)"""),
-    ),
 )
 _CAPABILITY = re.compile(
     r"(?:GPU has compute|device is of CUDA|with CUDA|which is of cuda) capability (?:sm_)?(\d+)\.?(\d)"

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from . import reader
+from . import arguments, reader
+from .commands import Command, Commands
 from .excerpts import Excerpt, setting_aside
-from .facts import Facts
+from .facts import Facts, Trust
 from .lines import ROUTINE, Frame, Raised, is_code, is_prose, is_trouble, recognise, split_prefix, telling_parts
 from .skim import GAP
 from .tracebacks import Failure, Tracebacks, shape
@@ -40,6 +41,7 @@ class Scan:
     failures: list[Failure] = field(default_factory=list)
     messages: list[Message] = field(default_factory=list)
     excerpts: list[Excerpt] = field(default_factory=list)
+    commands: list[Command] = field(default_factory=list)
     log_lines: int = 0
     cut_lines: int = 0
 
@@ -50,6 +52,10 @@ class Scan:
             one.take(line, number)
         self.failures += one.tracebacks.finish()
         self.messages += one.messages()
+        for command in one.commands.finish():
+            self.commands.append(command)
+            for setting, value in arguments.of_flags(command.flags).items():  # a flag may run over several lines
+                self.facts.add(setting, value, command.lines[0], Trust.PROSE)
         self.log_lines += one.log_lines
         self.cut_lines += one.cut_lines
 
@@ -60,6 +66,7 @@ class _Input:
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
         self.tracebacks = Tracebacks()
+        self.commands = Commands()
         self.log_lines = self.cut_lines = 0
         self._fences = 0
         self._seen: set[str] = set()
@@ -78,8 +85,9 @@ class _Input:
                 body.startswith(_QUOTES_A_PROMPT) or not any(map(body.__contains__, _ROUTINE_SIGNS))
             ):
                 return
-        elif body.startswith(("```", "~~~")) and body.count("```") < 2:
-            self._fences += 1
+        else:
+            self._fences += body.startswith(("```", "~~~")) and body.count("```") < 2
+            self.commands.take(body[:MAX_BANNER])
         if level in ROUTINE and "=" in body:  # settings, which may name an error without there being one
             self.facts.read(body[:MAX_BANNER], logged=True)
             return

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from pathlib import Path
 
 import nox
 
@@ -29,9 +30,11 @@ def matrix(session: nox.Session) -> None:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--out", default="reports")
     out = parser.parse_known_args(session.posargs)[0].out
-    _guidecheck(session, "run")
-    if "--help" not in session.posargs:
-        session.run("guidecheck", "report", out, "--out", out, silent=True)
+    try:
+        _guidecheck(session, "run")
+    finally:  # a run that fails has still stored what it found
+        if "--help" not in session.posargs and Path(out, "results.jsonl").exists():
+            session.run("guidecheck", "report", out, "--out", out, silent=True)
 
 
 @nox.session
@@ -68,9 +71,11 @@ def publish(session: nox.Session) -> None:
 
 @nox.session
 def tests(session: nox.Session) -> None:
-    """Run the tests. `-- -m real` runs those that install and serve vLLM."""
+    """Run the tests, on every core unless there are arguments. `-- -m real` runs those that install and serve vLLM."""
     _install(session, "tests")
-    session.run("pytest", *session.posargs)
+    # Once, into numba's cache, rather than in each of the workers.
+    session.run("python", "-m", "guiderail", "warm", env={"PYTHONPATH": "reference"}, silent=True)
+    session.run("pytest", *(session.posargs or ("--numprocesses=auto", "--dist=loadfile")))
 
 
 @nox.session

@@ -1,6 +1,6 @@
 """``guidecheck try`` for programs. See docs/ci.md.
 
-with Trial(vllm="0.35.0") as trial:
+with Trial(vllm="0.36.0") as trial:
     summary = trial.run(Order, "schemas/")
 """
 

@@ -10,7 +10,7 @@ from guidecheck.cli import main
 def test_the_newest_default_release(tmp_path):
     backends = ["--backend", "auto", "--backend", "guiderail"]
     with pytest.raises(SystemExit) as stop:
-        main(["run", "--select", "0.35.0", "--runner", "venv", "--device", "none", "--out", str(tmp_path), *backends])
+        main(["run", "--select", "0.36.0", "--runner", "venv", "--device", "none", "--out", str(tmp_path), *backends])
     assert stop.value.code == 0
     found = records.read(tmp_path)
     assert [item for item in found if item.outcome == "harness-error"] == []

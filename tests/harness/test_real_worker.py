@@ -33,7 +33,7 @@ def broken(tmp_path):
 
     def make(file, old, new):
         runner = VenvRunner()
-        python = Path(runner.install(next(candidates(release_target(AXES, "0.35.0"), AXES, runner)).recipe).location)
+        python = Path(runner.install(next(candidates(release_target(AXES, "0.36.0"), AXES, runner)).recipe).location)
         subprocess.run([python, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
         real, own = (next(root.glob("lib/*/site-packages")) for root in (python.parents[1], tmp_path / "env"))
         shutil.copytree(real / "vllm", own / "vllm", copy_function=os.symlink)
@@ -49,7 +49,7 @@ def broken(tmp_path):
 
 
 def test_the_short_list_passes_and_names_the_kernel(guidecheck):
-    done = guidecheck("run", "--select", "0.35.0", "--runner", "venv", "--device", "none", "--worker", "own")
+    done = guidecheck("run", "--select", "0.36.0", "--runner", "venv", "--device", "none", "--worker", "own")
     found = [it for it in records.read(Path("reports")) if it.evidence == "emulated" and it.probe != "serve"]
     assert done.code == 0
     assert {it.probe for it in found} == {"regex", "json", "cfg", "choice", "speculation", "worker"}

@@ -1,4 +1,4 @@
-"""`try` on a real vLLM 0.35.0 with parsers and speculation, sound and broken on purpose."""
+"""`try` on a real vLLM 0.36.0 with parsers and speculation, sound and broken on purpose."""
 
 from pathlib import Path
 
@@ -25,7 +25,7 @@ def parser(name):
 @pytest.fixture
 def tried(guidecheck):
     def run(inputs, *flags):
-        options = ("--vllm", "0.35.0", "--runner", "venv", "--no-suggest", "--again", "--json")
+        options = ("--vllm", "0.36.0", "--runner", "venv", "--no-suggest", "--again", "--json")
         return guidecheck("try", "in.json", *options, "--", *flags, files={"in.json": inputs}).json["results"]
 
     return run

@@ -2,10 +2,11 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any
 
 from ..errors import UsageError
 from ..outcomes import Outcome
+from ..util.json_data import dig
+from ..util.typed import converted
 
 MARKER = '"guidecheck_collector"'
 FORMAT = 1
@@ -60,12 +61,6 @@ class Collected:
     checks: list[Check]
 
 
-def _texts(raw: Any) -> dict[str, str]:
-    if not all(isinstance(value, str) for value in raw.values()):
-        raise TypeError("a value is not text")
-    return dict(raw)
-
-
 def parse(text: str, name: str) -> Collected:
     """The collector's output, among whatever a shell, ssh or a container's entry point printed around it."""
     marker = text.rfind(MARKER)
@@ -73,18 +68,8 @@ def parse(text: str, name: str) -> Collected:
         raise UsageError(f"{name} holds no output of the collector", "For a log, use `guidecheck diagnose`.")
     try:
         raw = json.JSONDecoder().raw_decode(text, max(0, text.rfind("{", 0, marker)))[0]
-        if raw["guidecheck_collector"] != FORMAT:
-            raise UsageError(
-                f"{name} is from the collector of another guidecheck", "Use `guidecheck doctor --collector`."
-            )
-        return Collected(
-            **_texts({key: raw[key] or "" for key in ("python", "system", "cpu_arch", "driver")}),
-            packages=_texts(raw["packages"]),
-            requires=[str(item) for item in raw["requires"]],
-            gpus=[Gpu(**_texts(item)) for item in raw["gpus"]],
-            settings=_texts(raw["settings"]),
-            caches=[Cache(**_texts(item)) for item in raw["caches"]],
-            checks=[Check(**_texts(item)) for item in raw["checks"]],
-        )
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise UsageError(f"the collector's output in {name} is cut short or damaged: {error}") from None
+    if dig(raw, "guidecheck_collector") != FORMAT:
+        raise UsageError(f"{name} is from the collector of another guidecheck", "Use `guidecheck doctor --collector`.")
+    return converted({**raw, "driver": raw.get("driver") or ""}, Collected, f"the collector's output in {name}")

@@ -21,6 +21,7 @@ from ..diagnose.rules import fill
 from ..errors import HarnessError
 from ..install import models
 from ..install.index import Index, best_wheel
+from ..install.releases import with_newer
 from ..install.resolver import NEVER, Wish, requirement_lines, resolve, uv, wheels_only, wish_for
 from ..install.runners import sharing
 from ..install.runners.base import Access, Built, require_space
@@ -113,7 +114,11 @@ class Environment:
         scenario = self.scenario
         wish = Wish((), python=scenario.python, cpu_arch=native_arch())
         if scenario.vllm:
-            wish = wish_for(axes.load(), Cell(scenario.vllm, "cuda", "", native_arch(), scenario.python), "mended")
+            known = axes.load()
+            known = known if scenario.vllm in known.releases else with_newer(known)
+            if scenario.vllm not in known.releases:
+                raise HarnessError(f"the package index has no vLLM {scenario.vllm}")
+            wish = wish_for(known, Cell(scenario.vllm, "cuda", "", native_arch(), scenario.python), "mended")
         overrides = tuple(dict.fromkeys((*wish.overrides, _NO_PYAIRPORTS)))
         return replace(wish, requirements=(*wish.requirements, *scenario.install), overrides=overrides)
 

@@ -115,6 +115,8 @@ def test_the_collector_can_be_piped(tmp_path, capsys):
     assert [(check["step"], check["outcome"]) for check in answer["environment"]["checks"]] == [("mask", "pass")]
     with pytest.raises(UsageError, match="cut short"):
         doctor.parse(output[:-20], "it")
+    with pytest.raises(UsageError, match=r"in it: Expected `str`, got `int` - at `\$.checks\[0\].step`"):
+        doctor.parse(output.replace('"step": "mask"', '"step": 1'), "it")
 
 
 def test_an_environment_with_nothing_to_examine_is_not_called_healthy(broken):

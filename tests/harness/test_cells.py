@@ -61,11 +61,15 @@ def test_an_unknown_release_names_the_nearest():
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ("[install]", "[instal]", "unknown key 'instal'.*'install'"),
-        ('vendor = "cuda"', 'vendor = "cude"', "unknown vendor 'cude'.*'cuda'"),
-        ('python = "3.11"', "python = 3.11", "'python' must be a str"),
-        ('releases = "<0.8.0"', 'releases = "before 0.6.5"', "mends.*releases"),
-        ('stubs = ["pyairports"]', 'stubs = ["airports"]', "unknown stubs 'airports'.*'pyairports'"),
+        ("[install]", "[instal]", "axes.toml: .*unknown field `instal`.*'install'"),
+        ('vendor = "cuda"', 'vendor = "cude"', "defaults.vendor: unknown value 'cude'.*'cuda'"),
+        ('python = "3.11"', "python = 3.11", "`str`, got `float`.*defaults.python"),
+        ('glibc = "2.36"', 'glibc = "2"', "matching.*defaults.glibc"),
+        ('glibc = "2.36"', "", "missing.*`glibc`.*defaults"),
+        ('["x86_64"]', '["x86"]', "'x86'.*vendors.*cpu_archs"),
+        ('releases = "<0.8.0"', 'releases = "before 0.6.5"', r"releases: 'before 0.6.5'.*mends\[1\]"),
+        ('["setuptools<80"]', '["setuptools 80"]', r"'setuptools 80'.*mends\[1\]"),
+        ('stubs = ["pyairports"]', 'stubs = ["airports"]', r"stubs: unknown value 'airports'.*'pyairports'.*mends\[0"),
         ("[releases]", "[releases", "not valid TOML"),
     ],
 )

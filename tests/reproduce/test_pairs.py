@@ -1,13 +1,15 @@
 """The verdict on a pair, from real environments that need no package."""
 
+import dataclasses
 import json
 import sys
-from dataclasses import replace
+from datetime import date
 
 import pytest
+from msgspec.structs import replace
 
 from guidecheck.errors import UsageError
-from guidecheck.reproduce import reproduce, scenarios
+from guidecheck.reproduce import environment, reproduce, scenarios
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reproduce needs Linux")
 
@@ -56,8 +58,8 @@ def test_the_rules_own_fix_mends_and_a_fault_of_ours_loses_no_verdict(scenario, 
     [
         ("[nope]\nsignature = 'x'", "no rule has this name"),
         ("[numba-refuses-numpy]\nscript = 'x'", "signature"),
-        ("[numba-refuses-numpy]\nsignature = 'x'\nscrpt = 'x'", "unknown key 'scrpt'"),
-        ("[numba-refuses-numpy]\nsignature = 'x'\ninstall = 'numba'", "wrong type"),
+        ("[numba-refuses-numpy]\nsignature = 'x'\nscrpt = 'x'", r"numpy\]: .*unknown field `scrpt`"),
+        ("[numba-refuses-numpy]\nsignature = 'x'\ninstall = 'numba'", "`array`, got `str`.*install"),
         ("[numba-refuses-numpy]\nsignature = 'x'", "either a script"),
         ("[xgrammar-regex-nul]\nsignature = 'x'\nscript = 'x'", "must be mended"),
         ("[", "not valid TOML"),
@@ -73,3 +75,12 @@ def test_selection():
     assert [item.founding for item in scenarios.select(shipped, ["founding", "1"])] == [1, 2, 3, 4, 5]
     with pytest.raises(UsageError, match="no scenario"):
         scenarios.select(shipped, ["0"])
+
+
+def test_a_release_that_is_not_listed_is_looked_for_on_the_index(scenario, tmp_path, monkeypatch):
+    def newer(known):
+        return dataclasses.replace(known, releases={**known.releases, "0.99.0": date(2030, 1, 1)})
+
+    monkeypatch.setattr(environment, "with_newer", newer)
+    assert environment.Environment(replace(scenario, vllm="0.99.0"), tmp_path)._wish().requirements[0] == "vllm==0.99.0"
+    assert reproduce(replace(scenario, vllm="0.99.1"), tmp_path)["detail"] == "the package index has no vLLM 0.99.1"

@@ -1,5 +1,6 @@
 """What is known of one release, for advice. Substitute builds are kept apart, and no other unofficial one counts."""
 
+import shlex
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -178,7 +179,7 @@ def speaking_for(version: Version | None, releases: Mapping[str, Release]) -> li
 
 def how_to_test(name: str) -> str:
     """The next step for a release that has no results."""
-    return f"Test it with `guidecheck run --select {name}`."
+    return f"Test it with `guidecheck run --select {shlex.quote(name)}`."
 
 
 def tested(name: str, releases: Mapping[str, Release]) -> Release:

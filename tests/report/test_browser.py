@@ -5,7 +5,7 @@ import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
-from .samples import HOSTILE
+from .samples import HOSTILE, calls, conformance, field, run, server, write
 
 MAIN = "#tables table.grid >> nth=0"
 
@@ -35,6 +35,28 @@ def test_the_picker_answers_and_its_link_can_be_shared(visit):
     assert "prefill broken" in answer
 
 
+def test_the_picker_serves_with_what_keeps_tool_calls_and_folds_what_leaks_less(visit, tmp_path):
+    folder, passed = field(tmp_path / "site"), ["json-type-null", "json-type-boolean"]
+    refused = {case: {"outcome": "refused"} for case in ("required", "named")}
+    more = [
+        *server("0.35.0", "xgrammar", environment="e1"),
+        conformance(passed, backend="xgrammar"),
+        calls("hermes", refused, backend="xgrammar"),
+    ]
+    assert run("report", folder, write(tmp_path / "more", more), "--out", folder) == 0
+    page = visit((folder / "index.html").as_uri())
+    answer = shown(page, "#answer")
+    assert "vllm serve MODEL\n" in answer and "--structured-outputs-config" not in answer
+    page.get_by_text("Or V1 xgrammar").click()
+    answer = shown(page, "#answer")
+    assert """'{"backend": "xgrammar"}'""" in answer and "breaks forced tool calls" in answer
+
+
+def test_a_release_with_no_records_is_called_untested(visit):
+    assert "guidecheck run --select 0.99.0" in shown(visit("site/changes.html#new=0.99.0"), "#changes")
+    assert "guidecheck run" not in shown(visit("index.html#vllm=1;ls"), "#answer")
+
+
 def test_the_picker_never_borrows_another_platforms_or_releases_verdict(visit):
     page = visit()
     for choice, start in {
@@ -44,7 +66,7 @@ def test_the_picker_never_borrows_another_platforms_or_releases_verdict(visit):
         "vllm=0.34.1": "Unknown: vLLM 0.34.1 was not served",
         "vllm=0.6.0&need=lark": "Partly",
         "need=choice": "Unknown",
-        "vllm=9.9": "This report has no records of vLLM 9.9",
+        "vllm=9.9": "vLLM 9.9 is untested",
     }.items():
         page.goto(f"{page.url.partition('#')[0]}#{choice}")
         page.locator("#answer", has_text=start).wait_for()

@@ -30,8 +30,9 @@ const guidecheck = (() => {
     return loading.get(name);
   }
 
-  const untested = (release) =>
-    `vLLM ${release} is untested: this report has no records of it. Test it with: guidecheck run --select ${release}`;
+  /** The name comes from the page's address, so only a plain version goes into a command. */
+  const untested = (release) => `vLLM ${release} is untested: this report has no records of it.`
+    + (/^\d[\w.]*$/.test(release) ? ` Test it with: guidecheck run --select ${release}` : "");
 
   async function loadRelease(release) {
     const about = await load("about");

@@ -37,14 +37,15 @@ class Engine(Protocol):
 class Guiderail:
     """This project's."""
 
-    def __init__(self, tokenizer: Any) -> None:
+    def __init__(self, tokenizer: Any, **schema_options: Any) -> None:
+        self._options = schema_options
         self._vocabulary = guiderail.Vocabulary.from_tokenizer(tokenizer)
         self.mask = self._vocabulary.new_mask()
 
     def compile(self, case: Case) -> Callable[[], Run]:
         """Return a function that starts an output."""
         read: Any = {"schema": guiderail.json_schema, "regex": guiderail.regex, "grammar": guiderail.grammar}[case.kind]
-        guide = read(case.source, self._vocabulary)
+        guide = read(case.source, self._vocabulary, **self._options)
 
         def start() -> Run:
             matcher = guide.matcher()
@@ -84,7 +85,9 @@ class Llguidance:
 class Xgrammar:
     """One thread, with its cache of compiled grammars off."""
 
-    def __init__(self, tokenizer: Any) -> None:
+    def __init__(self, tokenizer: Any, strict: bool = False) -> None:
+        """`strict` is xgrammar's own default, with which an object gets only the keys that it declares."""
+        self._strict = strict
         self._library = importlib.import_module("xgrammar")
         info = self._library.TokenizerInfo.from_huggingface(tokenizer)
         self._compiler = self._library.GrammarCompiler(info, max_threads=1, cache_enabled=False)
@@ -94,7 +97,7 @@ class Xgrammar:
     def compile(self, case: Case) -> Callable[[], Run]:
         """Return a function that starts an output."""
         if case.kind == "schema":
-            compiled = self._compiler.compile_json_schema(case.source, strict_mode=False)
+            compiled = self._compiler.compile_json_schema(case.source, strict_mode=self._strict)
         else:
             compiled = getattr(self._compiler, f"compile_{case.kind}")(case.source)
 

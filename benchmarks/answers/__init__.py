@@ -1,0 +1,1 @@
+"""What each mask does to the answers of a real model."""

@@ -8,9 +8,24 @@ from typing import Any, TypeVar
 
 from ..limits import MAX_CASES, UNBOUNDED, ConstraintError
 from .keywords import tightest
-from .shapes import EVERYTHING, KINDS, Arrays, Bound, Literals, Members, Numbers, Objects, Shape, Strings, Tally
+from .shapes import (
+    EVERYTHING,
+    FALSE,
+    KINDS,
+    TRUE,
+    Arrays,
+    Bound,
+    Literals,
+    Members,
+    Numbers,
+    Objects,
+    Shape,
+    Strings,
+    Tally,
+    Term,
+)
 from .splitting import Splitter, TooManyCases, few
-from .terms import FALSE, TRUE, Term, Terms
+from .terms import Terms
 
 PLAIN_CASES = MAX_CASES
 """With more cases than this, a formula is left to `Splitter`."""

@@ -9,9 +9,8 @@ from ..limits import MAX_CASES, UNBOUNDED, ConstraintError, check_time
 from ..syntax.expr import EMPTY, AnyOrder, Expr, Plan, repeat, seq
 from .objects import ObjectWriter
 from .punctuation import paths
-from .shapes import Members
+from .shapes import FALSE, TRUE, Members
 from .strings import is_writable
-from .terms import FALSE, TRUE
 
 
 class _Member(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import product
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ..limits import UNBOUNDED, ConstraintError
 from ..syntax.expr import NOTHING, Expr, seq
@@ -12,13 +12,10 @@ from . import strings
 from .algebra import item_term
 from .keys import Rivals
 from .punctuation import paths
-from .shapes import KINDS, Arrays
+from .shapes import FALSE, KINDS, Arrays, Term
 from .style import EXTRA_KEYS, ExtraKeys
-from .terms import FALSE, Term
+from .values import Values
 from .variety import Variety
-
-if TYPE_CHECKING:
-    from .writer import Writer
 
 MAX_UNIQUE_VALUES = 12
 _LITERALS = {"null": None, "true": True, "false": False}
@@ -33,7 +30,7 @@ class _Progress(NamedTuple):
 class ArrayWriter:
     """Writes one array shape as a graph over what has been written so far."""
 
-    def __init__(self, writer: Writer, shape: Arrays, rivals: Rivals) -> None:
+    def __init__(self, writer: Values, shape: Arrays, rivals: Rivals) -> None:
         self._rivals = rivals
         self._writer, self._shape, self._terms = writer, shape, writer.algebra.terms
         self._most = min(shape.most, len(shape.prefix)) if shape.rest is FALSE else shape.most

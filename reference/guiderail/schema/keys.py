@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 
 from ..limits import check_time
 from .algebra import Algebra
-from .shapes import KINDS, Arrays, Literals, Objects, Strings
+from .shapes import FALSE, KINDS, TRUE, Arrays, Literals, Objects, Strings, Term
 from .style import Style
-from .terms import FALSE, TRUE, Term
 
 SCHEMA_KEY = "$schema"
 MAX_BORROWED = 2_000
@@ -179,7 +178,7 @@ class Keys:
 
     def _loose(self, cases: list[Case], names: Iterable[str]) -> set[str]:
         """Return those of the names that some case lets in without naming them."""
-        algebra, found = self._algebra, set()
+        algebra, found = self._algebra, set[str]()
         for case in cases:
             if case.others is not FALSE and not self._is_sealed(case.shape):
                 check_time()

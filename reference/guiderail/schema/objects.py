@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import combinations
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ..engine.layout import KEYS_OPEN, KEYS_SCARCE
 from ..limits import MAX_CASES, UNBOUNDED, ConstraintError, check_time
@@ -12,11 +12,8 @@ from ..syntax.expr import ANYTHING, EMPTY, Expr, Graph, OtherKey, Rule, Seq, Tex
 from . import strings
 from .keys import Case, Rivals, names_of
 from .punctuation import paths
-from .shapes import Members, Strings
-from .terms import FALSE, TRUE, Term
-
-if TYPE_CHECKING:
-    from .writer import Writer
+from .shapes import FALSE, TRUE, Members, Strings, Term
+from .values import Values
 
 MAX_LISTED_KEYS = 256
 _SCARCE = "`patternProperties` or `propertyNames` that leaves only a limited number of keys is not supported"
@@ -38,7 +35,7 @@ class _KeyClass(NamedTuple):
 class ObjectWriter:
     """Writes one object shape as a graph over what has been written so far."""
 
-    def __init__(self, writer: Writer, case: Case) -> None:
+    def __init__(self, writer: Values, case: Case) -> None:
         self._writer, self._case, self._shape = writer, case, (shape := case.shape)
         self._algebra, self._terms, self._marks = writer.algebra, writer.algebra.terms, writer.punctuation
         own = dict(shape.properties)

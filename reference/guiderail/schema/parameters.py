@@ -18,8 +18,7 @@ from .any_order import AnyOrderWriter
 from .keys import Case, Rivals
 from .objects import ObjectWriter
 from .punctuation import Punctuation
-from .shapes import EVERYTHING, KINDS, Members, Objects, Shape, Strings
-from .terms import TRUE, Term
+from .shapes import EVERYTHING, KINDS, TRUE, Members, Objects, Shape, Strings, Term
 from .writer import Writer
 
 

@@ -9,9 +9,9 @@ from ..limits import MAX_CASES, UNBOUNDED, ConstraintError, check_time
 from . import keywords
 from .document import RECURSIVE_ANCHOR, UNDECLARED, Document, Place
 from .keywords import get
-from .shapes import EVERYTHING, KINDS, Arrays, Members, Objects, Shape, Strings, Tally
+from .shapes import EVERYTHING, FALSE, KINDS, TRUE, Arrays, Members, Objects, Shape, Strings, Tally, Term
 from .style import ExtraKeys
-from .terms import FALSE, TRUE, Term, Terms
+from .terms import Terms
 
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _DEPENDENCIES = ("dependencies", "dependentRequired", "dependentSchemas")

@@ -1,19 +1,32 @@
-"""Shapes: sets of values of one JSON type, each a conjunction of simple conditions."""
+"""Formulas, and the shapes that they are made of: sets of values of one JSON type, whose parts are formulas again."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from typing import TYPE_CHECKING, NamedTuple, Union
+from typing import NamedTuple, Union
 
 from ..limits import UNBOUNDED
 from .patterns import Pattern
 
-if TYPE_CHECKING:
-    from .terms import Term
-
 SCALAR_KINDS = ("null", "boolean", "number", "string")
 KINDS = (*SCALAR_KINDS, "array", "object")
+
+
+@dataclass(eq=False)
+class Term:
+    """A formula: `all`, `any` or `not` of its parts, a `ref` to its one part, or a `leaf` that lists shapes."""
+
+    operator: str
+    parts: tuple[Term, ...] = ()
+    shapes: dict[str, tuple[Shape, ...]] | None = None  # by kind; a kind that is missing is not constrained
+    where: str = ""
+    """The JSON pointer of a schema that the formula came from, for messages."""
+
+
+TRUE = Term("all")
+FALSE = Term("any")
 
 
 class Literals(NamedTuple):

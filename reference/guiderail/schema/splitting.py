@@ -8,14 +8,26 @@ members of the union no longer split it.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 from ..limits import MAX_CASES, ConstraintError, check_time
-from .shapes import EVERYTHING, Objects, Shape
-from .terms import TRUE, Term
+from .shapes import EVERYTHING, TRUE, Objects, Shape, Term
+from .terms import Terms
 
-if TYPE_CHECKING:
-    from .algebra import Algebra
+
+class ShapeAlgebra(Protocol):
+    """The operations on shapes that a `Splitter` borrows from the `Algebra` that calls it."""
+
+    terms: Terms
+
+    def cases(self, term: Term, kind: str) -> tuple[Any, ...]:
+        """Return a formula's shapes of one kind."""
+
+    def meet(self, a: Any, b: Any) -> Shape | None:
+        """Return the intersection of two shapes."""
+
+    def minus(self, shape: Shape, other: Shape) -> Iterator[Shape | None]:
+        """Yield the pieces of their difference."""
 
 
 class TooManyCases(ConstraintError):
@@ -40,7 +52,7 @@ def few(term: Term, shapes: Iterable[Shape | None], most: int = MAX_CASES) -> tu
 class Splitter:
     """Reduces one formula, for one kind of value."""
 
-    def __init__(self, algebra: Algebra, whole: Term, kind: str) -> None:
+    def __init__(self, algebra: ShapeAlgebra, whole: Term, kind: str) -> None:
         self._algebra, self._whole, self._kind = algebra, whole, kind
 
     def cases(self) -> tuple[Shape, ...]:

@@ -1,29 +1,13 @@
-"""Formulas over JSON values. Equal formulas are one object, so results about them can be cached."""
+"""Make formulas over JSON values. Equal formulas are one object, so results about them can be cached."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
 from ..limits import check_time
-from .shapes import KINDS, Arrays, Literals, Members, Numbers, Objects, Shape, Strings
-
-
-@dataclass(eq=False)
-class Term:
-    """A formula: `all`, `any` or `not` of its parts, a `ref` to its one part, or a `leaf` that lists shapes."""
-
-    operator: str
-    parts: tuple[Term, ...] = ()
-    shapes: dict[str, tuple[Shape, ...]] | None = None  # by kind; a kind that is missing is not constrained
-    where: str = ""
-    """The JSON pointer of a schema that the formula came from, for messages."""
-
-
-TRUE = Term("all")
-FALSE = Term("any")
+from .shapes import FALSE, KINDS, TRUE, Arrays, Literals, Members, Numbers, Objects, Shape, Strings, Term
 
 
 class Terms:

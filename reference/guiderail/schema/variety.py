@@ -8,9 +8,8 @@ from ..limits import UNBOUNDED, check_time
 from . import numbers, strings
 from .algebra import Algebra, item_term
 from .keys import is_closed
-from .shapes import KINDS, Arrays, Literals, Numbers, Objects, Shape, Strings
+from .shapes import KINDS, TRUE, Arrays, Literals, Numbers, Objects, Shape, Strings, Term
 from .style import ExtraKeys
-from .terms import TRUE, Term
 
 
 class Variety:

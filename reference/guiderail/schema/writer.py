@@ -18,10 +18,10 @@ from .numbers import number_texts
 from .objects import ObjectWriter
 from .punctuation import MAX_INDENT, Punctuation
 from .reader import Reader
-from .shapes import SCALAR_KINDS, Arrays, Literals, Numbers, Objects, Strings
+from .shapes import SCALAR_KINDS, TRUE, Arrays, Literals, Numbers, Objects, Strings, Term
 from .strings import string_texts
 from .style import ExtraKeys, Style
-from .terms import TRUE, Term, Terms
+from .terms import Terms
 
 
 class _Items(NamedTuple):

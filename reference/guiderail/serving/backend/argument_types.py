@@ -15,8 +15,8 @@ from ...schema.algebra import Algebra, item_term
 from ...schema.document import Document
 from ...schema.keys import names_of
 from ...schema.reader import Reader
-from ...schema.shapes import KINDS
-from ...schema.terms import TRUE, Term, Terms
+from ...schema.shapes import KINDS, TRUE, Term
+from ...schema.terms import Terms
 
 Node = dict[str, Any]
 

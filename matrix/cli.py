@@ -1,11 +1,13 @@
 """The ``guidecheck`` command. Each module of ``commands/`` defines one ``command`` function."""
 
-import importlib
-import pkgutil
+import ast
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -50,18 +52,27 @@ def _root(
     """The compatibility and diagnostics matrix for vLLM guided decoding."""
 
 
-def build_app(wanted: str | None = None) -> typer.Typer:
-    """The application. When ``wanted`` names a command only that one is imported, which keeps start-up short."""
+def _summary(module: str) -> str | None:
+    """A command's docstring, read from its source: importing every command would take most of a second."""
+    spec = find_spec(module)
+    tree = ast.parse(Path(str(spec and spec.origin)).read_bytes())
+    (command,) = (node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name == "command")
+    return ast.get_docstring(command)
+
+
+def build_app(arguments: Sequence[str] | None = None) -> typer.Typer:
+    """The application. Given its ``arguments``, it imports only a command that they name, and lists the others."""
     app = typer.Typer(
         cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, callback=_root
     )
-    modules = {
-        module.name.rstrip("_").replace("_", "-"): module.name for module in pkgutil.iter_modules(commands.__path__)
-    }
-    del modules["options"]
-    for name in [wanted] if wanted is not None and wanted in modules else modules:
-        module = importlib.import_module(f"{commands.__name__}.{modules[name]}")
-        app.command(name, **getattr(module, "SETTINGS", {}))(module.command)
+    headings = {name: heading for heading, names in commands.BY_TASK.items() for name in names}
+    for name in arguments[:1] if arguments and arguments[0] in headings else headings:
+        register = partial(app.command, name, rich_help_panel=headings[name])
+        if arguments is None or name in arguments:
+            module = import_module(commands.module_of(name))
+            register(**getattr(module, "SETTINGS", {}))(module.command)
+        else:
+            register(help=_summary(commands.module_of(name)))(lambda: None)
     return app
 
 
@@ -69,7 +80,7 @@ def main(argv: list[str] | None = None) -> None:
     """Run one command and exit with its status."""
     arguments = sys.argv[1:] if argv is None else argv
     try:
-        build_app(arguments[0] if arguments else None)(arguments, prog_name="guidecheck")
+        build_app(arguments)(arguments, prog_name="guidecheck")
     except GuidecheckError as error:
         say(f"error: {error.cause}")
         if error.hint:

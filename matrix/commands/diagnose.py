@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from ..diagnose import diagnose_files
 from ..errors import EXIT_FOUND, UsageError
 from ..util.terminal import show_json, show_page
 
@@ -21,6 +20,8 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Find the cause of a failure, and a fix, from its log. Works offline. Exits 1 if something is wrong."""
+    from ..diagnose import diagnose_files
+
     if not files and (sys.stdin is None or sys.stdin.isatty()):
         raise UsageError(
             "nothing to read", "Name a file, or pipe a log in: docker logs NAME 2>&1 | guidecheck diagnose"

@@ -2,18 +2,21 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .. import doctor
-from ..doctor import render
 from ..errors import EXIT_FOUND, UsageError
 from ..util.terminal import say, show_page
 from ..util.text import DEFAULT_LIMIT, decode, read_text
 
+if TYPE_CHECKING:
+    from ..doctor import Collected
 
-def _collect(python: str | None, image: str | None, container: str | None, saved: Path | None) -> doctor.Collected:
+
+def _collect(python: str | None, image: str | None, container: str | None, saved: Path | None) -> "Collected":
+    from .. import doctor
+
     if saved == Path("-"):
         text = decode(sys.stdin.buffer.read(DEFAULT_LIMIT), "standard input")
         return doctor.parse(text, "standard input")
@@ -40,6 +43,9 @@ def command(
     as_markdown: Annotated[bool, typer.Option("--markdown", help="Print a bug report with nothing private.")] = False,
 ) -> None:
     """Examine an environment without installing anything into it. Exits 1 if something is wrong."""
+    from .. import doctor
+    from ..doctor import render
+
     places = {
         "--python": python,
         "--image": image,

@@ -6,9 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ..diagnose.refresh import read_outcomes
 from ..errors import EXIT_FOUND, EXIT_USAGE, UsageError
-from ..reproduce import HARNESS_ERROR, REPRODUCED, reproduce, scenarios
 from ..util.terminal import show
 
 
@@ -21,6 +19,9 @@ def command(
     only_list: Annotated[bool, typer.Option("--list", help="List the scenarios and run none.")] = False,
 ) -> None:
     """Set up known failures, see each fail, apply its fix and see it pass. Exits 1 if a pair does not do that."""
+    from ..diagnose.refresh import read_outcomes
+    from ..reproduce import HARNESS_ERROR, REPRODUCED, reproduce, scenarios
+
     chosen = scenarios.select(scenarios.load(file), names or [])
     if not chosen:
         raise UsageError(f"{file} has no scenario")

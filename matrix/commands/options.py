@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from ..live.client import KEY_VARIABLE
+from ..util.secrets import KEY_VARIABLE
 
 Select = Annotated[
     list[str] | None, Option("--select", metavar="GLOB", help="Cells, such as '0.3[45].*-cuda-*'. May repeat.")

@@ -18,11 +18,10 @@ import httpx
 
 from .. import __version__
 from ..errors import UsageError
-from ..util.secrets import redact
+from ..util.secrets import KEY_VARIABLE, redact
 from ..util.text import read_text
 from .transport import NoAnswer, Silence, Transport
 
-KEY_VARIABLE = "GUIDECHECK_API_KEY"
 RETRIES = 4
 MAX_WAIT = 60.0
 """Seconds of waiting out HTTP 429, for one request."""

@@ -16,8 +16,9 @@ from ..deployment import BACKENDS
 from ..errors import HarnessError, UsageError, nearest
 from ..outcomes import Outcome
 from ..util.json_data import dig, items, loads
+from ..util.secrets import KEY_VARIABLE
 from . import safety
-from .client import KEY_VARIABLE, Client, Connection
+from .client import Client, Connection
 from .features import request_features
 from .results import Result
 from .transport import NoAnswer, Silence

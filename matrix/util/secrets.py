@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from html.entities import html5
 
+KEY_VARIABLE = "GUIDECHECK_API_KEY"
 HIDDEN = "<secret>"
 _WORD_LENGTH = 6
 """A shorter secret would be found inside ordinary words, so it is hidden only where it stands alone."""

@@ -40,9 +40,9 @@ _TROUBLE = re.compile(
 _RELAYED = re.compile(
     r"""Error code: \d|\b(?:HTTP|[Ss]tatus)\b|\b[45]\d\d\b|BadRequest|["']?(?:message|msg)\\*["']?: """
 )
-_PROSE = re.compile(
-    r"\b(?:I|[Ww]e|[Mm]y|[Oo]ur|[Aa]nyone|[Mm]aybe|[Tt]hanks)\b|\?$|^#{1,4} |^[-*] |[\u0400-\u04ff\u3040-\ud7af]"
-)
+_PROSE = re.compile(r"\b(?:I|[Ww]e|[Mm]y|[Oo]ur|[Aa]nyone|[Mm]aybe|[Tt]hanks)\b|\?$|^#{1,4} |^[-*] ")
+_OTHER_SCRIPTS = "[\u0400-\u04ff\u3040-\ud7af]"
+"""Compiled only when it is needed, since so wide a range is slow to compile."""
 _SIGN = re.compile(
     r"(?:Error|Exception): |Segmentation fault|core dumped|Bus error|what\(\): |panicked at|[Aa]ssertion |LLVM ERROR"
     r"|HSA_STATUS_ERROR"
@@ -103,7 +103,9 @@ def is_code(body: str) -> bool:
 
 def is_prose(body: str) -> bool:
     """Whether a person seems to have written the line."""
-    return _PROSE.search(body) is not None and "we can conclude" not in body  # uv speaks so
+    if "we can conclude" in body:  # uv speaks so
+        return False
+    return bool(_PROSE.search(body) or (not body.isascii() and re.search(_OTHER_SCRIPTS, body)))
 
 
 def is_relayed(error: str) -> bool:

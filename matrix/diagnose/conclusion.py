@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from ..results.digest import Digest
-from . import rules, stack, starting, versions
+from . import backends, rules, stack, starting, versions
 from .explaining.errors import Errors, Rank, explain
 from .explaining.inference import if_it_is
 from .findings import IN_SERVER_LOG, UNKNOWN, Diagnosis, Examined, Finding, with_commands
@@ -103,7 +103,8 @@ def conclude(scan: Scan, digest: Digest) -> Diagnosis:
         causes, doubtful = doubtful, []
     question = [] if causes else list(_open_question(here, errors))
     start = starting.examine(here, scan.commands)
-    latent = not_yet_blamed([*start.findings, *_from_versions(here)], causes)
+    chosen = backends.examine(here, scan.commands)
+    latent = not_yet_blamed([*start.findings, *_from_versions(here), *chosen.findings], causes)
     unjudged = [*silent.unjudged, *start.unjudged]
     lesser = [*doubtful, *_ranked(errors, Rank.WARNING)]
 
@@ -127,7 +128,7 @@ def conclude(scan: Scan, digest: Digest) -> Diagnosis:
         cut = f"Lines longer than {MAX_BODY:,} characters: {scan.cut_lines}."
         notes.append(f"{cut} Each was cut to its start, and any part that names an exception or a crash.")
     if not unrelated:
-        notes += versions.matrix_notes(here)
+        notes += [*versions.matrix_notes(here), *chosen.notes]
     facts = _facts(here)
     judged = bool(distinct) or (bool(scan.log_lines or silent.judged or scan.facts.packages or facts) and not unjudged)
     return Diagnosis(list(distinct.values())[:MAX_FINDINGS], facts, notes, digest.date, judged, unjudged)

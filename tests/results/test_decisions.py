@@ -161,3 +161,39 @@ def test_try_and_recommend_ask_guiderail_to_enforce_all_only_where_it_does_not_b
     (other,) = recommend(digest_of(found).releases, need).alternatives
     assert best.flag == f"guiderail serve MODEL{flag}"
     assert other.serve.endswith(" --enforce-all") == bool(flag)
+
+
+GUIDANCE = """vllm serve m --structured-outputs-config '{"backend": "guidance"}'"""
+HERMES = " --enable-auto-tool-choice --tool-call-parser hermes"
+LOGGED = (
+    "INFO 01-02 03:04:05 [utils.py:1] non-default args: {'model': 'm', 'enable_auto_tool_choice': True, "
+    "'tool_call_parser': 'hermes', 'structured_outputs_config': StructuredOutputsConfig(backend='guidance')}"
+)
+
+
+@pytest.mark.parametrize(
+    ("auto", "guiderail", "started", "fix"),
+    [
+        ("pass", "pass", GUIDANCE + HERMES, "Leave out the flag that chooses the backend"),
+        ("pass", "pass", LOGGED, "Leave out the flag that chooses the backend"),
+        ("ignored", "pass", "vllm serve m" + HERMES, "guiderail serve MODEL" + HERMES),
+        ("ignored", "refused", GUIDANCE + HERMES, "guidecheck recommend --tool-parser hermes"),
+        ("pass", "pass", "vllm serve m" + HERMES, None),
+        ("ignored", "pass", "guiderail serve m" + HERMES, None),
+        ("ignored", "pass", LOGGED.replace("guidance", "auto"), None),
+        ("pass", "refused", "guiderail serve m" + HERMES, "The default, auto, passed"),
+        ("inconclusive", "pass", "vllm serve m" + HERMES, None),
+    ],
+)
+def test_diagnose_faults_a_deployment_whose_parser_failed_on_its_backend(auto, guiderail, started, fix):
+    digest = digest_of(
+        backend("auto", [], auto), backend("guidance", [], "refused"), backend("guiderail", [], guiderail)
+    )
+    found = diagnosis_of(f"{started}\nvllm==0.35.0\n", digest).findings
+    assert [fix and fix in it.fix for it in found] == ([True] if fix else [])
+
+
+def test_diagnose_notes_what_a_backend_breaks_when_no_parser_is_in_use():
+    digest = digest_of(backend("auto", []), backend("guidance", [], "refused"))
+    found = diagnosis_of(f"{GUIDANCE}\nvllm==0.35.0\n", digest)
+    assert (found.findings, "breaks forced tool calls" in found.notes[-1]) == ([], True)

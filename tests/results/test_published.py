@@ -130,6 +130,17 @@ def test_diagnose_passes_each_advised_deployment():
         assert diagnosis_of(f"{command}\nvllm=={name}\n", digest()).findings == [], (name, command)
 
 
+def test_diagnose_faults_each_backend_that_was_seen_to_fail_forced_calls():
+    hermes, checked = Setup(tool_parser="hermes"), 0
+    for (name, _, backend), own in stored().items():
+        if backend != REFERENCE and any(it.is_fault for it in outcomes(own, "tools", hermes)):
+            command = Setup(backend=backend).calling("hermes").command(records.version_order(name)[0])
+            found = diagnosis_of(f"{command}\nvllm=={name}\n", digest()).findings
+            assert [it.id for it in found] == ["parser-fails-on-backend"], command
+            checked += 1
+    assert checked
+
+
 @pytest.mark.parametrize("gpu", [None, "sm70", "gfx942"])
 def test_the_shipped_form_gives_the_advice_that_the_records_give(gpu):
     shipped = Digest.from_text(digest().to_text()).releases

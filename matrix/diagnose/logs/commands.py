@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from ...deployment import Setup
+from ...deployment import REFERENCE, Setup
 from ...deployment.flags import Flag, joined, split
 from ...util.literals import SHELL_WORD, unquoted
 from .lines import is_prose
@@ -55,6 +55,11 @@ class Command:
     def setup(self) -> Setup:
         """What its flags come to."""
         return Setup(flags=joined(self.flags))
+
+    @property
+    def starts_guiderail(self) -> bool:
+        """Whether its program is guiderail, which then stands in for vLLM's backend."""
+        return any(found[0].startswith(REFERENCE) for line in self.lines for found in _PROGRAM.finditer(line))
 
     @property
     def is_whole(self) -> bool:

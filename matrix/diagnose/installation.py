@@ -69,7 +69,7 @@ class Installation:
     @property
     def server(self) -> ServerResults | None:
         """The matrix's server with the engine and backend in use, or else the release's default."""
-        return self.release and self.release.server(self.facts.get("backend"), self.facts.get("engine"))
+        return self.release.server(self.facts.get("backend"), self.facts.get("engine")) if self.release else None
 
     @property
     def cpu_arch(self) -> str:

@@ -8,6 +8,8 @@ from ..outcomes import Outcome
 from ..probe_table import Probe, Trait
 from .server import ServerResults
 
+THEN_TOOL = "/then-tool"
+"""How the name of a reasoning parser's check ends when a tool call follows the reasoning."""
 _DIALECTS = {name: f"{Probe.CFG}/{name}" for name in ("lark", "gbnf")}
 _BASIC: dict[str, tuple[str, ...]] = {
     **{str(probe): (str(probe),) for probe in Probe.having(Trait.BASIC)},
@@ -49,7 +51,7 @@ class Demand:
             needed, further = ([f"{feature}/{way}{setting}" for setting in settings] for way in ("sync", "async"))
         else:
             needed = [f"{feature}/{self.parser(feature)}"]
-            further = [f"{needed[0]}/then-tool"] if feature == Probe.REASONING and Probe.TOOLS in self.features else []
+            further = [needed[0] + THEN_TOOL] if feature == Probe.REASONING and Probe.TOOLS in self.features else []
         return [*needed, *(name for name in further if server.outcomes.get(name, Outcome.NOT_RUN).is_verdict)]
 
     def passing(self, server: ServerResults, feature: str) -> list[str]:

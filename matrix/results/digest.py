@@ -33,6 +33,7 @@ _SHARED = (
     "evidence",
     "environment",
 )
+_SURVEYED_DATA: tuple[str, ...] = ("driver", "blocker")
 _SERVED_DATA = ("default", "env", "field", "scope")
 _ENVIRONMENT = ("python", "requirements", "overrides", "exclude_newer", "stubs", "mends")
 _LETTER_OF = dict(zip(Outcome, ascii_lowercase, strict=False))
@@ -64,12 +65,13 @@ def _is_read(record: Record) -> bool:
 
 
 def _surveyed(release: Release) -> Iterator[tuple[Record, dict[str, Any]]]:
-    """Requirements and pins are alike for most Pythons, so only the record that they are taken from keeps them."""
-    whole = {"requires": release.requires, "pins": release.pins}
+    """A release has one list of requirements and one of pins, so the first record that can hold each keeps it."""
+    unplaced: dict[str, Any] = {"requires": release.requires, "pins": release.pins}
     for record in release.surveyed:
-        data = {name: record.data[name] for name in ("driver", "blocker") if name in record.data}
-        if (record.vendor, record.install) == ("cuda", "release-day") or "requires" in record.data:
-            data |= {name: whole.pop(name) for name in list(whole) if name == "requires" or record.install != "today"}
+        data = {name: record.data[name] for name in _SURVEYED_DATA if name in record.data}
+        if (record.probe, record.vendor) == (Probe.RESOLVE, "cuda"):
+            held = ("requires", "pins") if record.install == "release-day" else ("requires",)
+            data |= {name: unplaced.pop(name) for name in held if unplaced.get(name)}
         says_why = record.outcome != Outcome.PASS and (record.probe == Probe.KERNELS or record.vendor == "rocm")
         if data or record.probe == Probe.KERNELS or record.install == "today":
             yield record, {"data": data, "detail": record.detail[:MAX_DETAIL] if says_why else ""}

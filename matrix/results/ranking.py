@@ -13,7 +13,7 @@ from ..outcomes import FAULTS, Outcome, worst
 from ..probe_table import Probe, Trait
 from ..util.grouping import grouped
 from .changes import ChangeKind, kind_of
-from .demand import Demand
+from .demand import THEN_TOOL, Demand
 from .release import Release, newest, speaking_for
 from .server import ServerResults, backend_order
 
@@ -100,6 +100,8 @@ def said(checks: Mapping[str, Outcome]) -> str:
         first = min(which, key=[*USUAL_PARSERS.get(probe, ()), *which].index)
         more = f" and {len(names) - 1} more" if len(names) > 1 and probe in _SAID else ""
         what = _SAID[probe].format(first) if probe in _SAID else f"some {Probe(probe).label} constraints"
+        if first.endswith(THEN_TOOL):
+            what = f"tool calls after {_SAID[probe].format(first.removesuffix(THEN_TOOL))}"
         parts.append(f"{what}{more} ({outcome})")
     return ", ".join(parts)
 

@@ -18,7 +18,7 @@ from ..tables.support import evidence_label
 from ..tables.words import listed
 from .answer import Answer, ruling
 
-_KINDS = {Probe.TOOLS: "tool parser", Probe.REASONING: "reasoning parser"}
+_KINDS: dict[str, str] = {Probe.TOOLS: "tool parser", Probe.REASONING: "reasoning parser"}
 Runs = Sequence[tuple[Subject, ServerResults, Record]]
 
 

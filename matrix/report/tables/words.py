@@ -10,7 +10,7 @@ INSTALLS = {"today": "plain install", "release-day": "as of the release's day", 
 _KINDS = {str(probe): probe.label for probe in (Probe.JSON, Probe.CFG)}
 _DIALECTS = {"lark": "Lark", "gbnf": "GBNF", "lark-imports": "Lark with %import"}
 _SCHEDULING = {"sync": "sync scheduling", "async": "async scheduling"}
-VARIANTS = {
+VARIANTS: dict[str, dict[str, str]] = {
     Probe.KERNELS: {"binaries": "the wheel's binaries", "mask": "mask kernel", "prefill": "chunked-prefill kernel"},
     Probe.CFG: {
         f"{dialect}/{route}": f"{title}, {route}"

@@ -37,7 +37,7 @@ def with_children(node: Node, change: Callable[[Any, Steps], Any]) -> Node:
     found = {key: it.copy() if key in APPLICATORS and isinstance(it, dict | list) else it for key, it in node.items()}
     for steps, child in children(node):
         if steps[0] in APPLICATORS:
-            holder = found[steps[0]] if steps[1:] else found
+            holder: Any = found[steps[0]] if steps[1:] else found
             holder[int(steps[-1]) if isinstance(holder, list) else steps[-1]] = change(child, steps)
     return found
 

@@ -56,7 +56,9 @@ def read_file(path: Path, form: str | None) -> Found:
 
 
 def _regex(name: str, text: str) -> str:
-    pattern = text.strip("\n")
+    lines = text.split("\n")
+    filled = [number for number, line in enumerate(lines) if line.strip()]
+    pattern = "\n".join(lines[filled[0] : filled[-1] + 1])
     bare = pattern.rstrip()
     is_escaped = len(pattern) == len(bare) + 1 and (len(bare) - len(bare.rstrip("\\"))) % 2
     if bare != pattern and not is_escaped:

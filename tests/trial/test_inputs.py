@@ -33,7 +33,7 @@ def load(tmp_path, name, text, encoding="utf-8"):
         ("tool.json", json.dumps(TOOL), "json", SCHEMA),
         ("format.json", json.dumps({"name": "n", "strict": True, "schema": SCHEMA}), "json", SCHEMA),
         ("a.json", '["x", "y"]', "choice", ["x", "y"]),
-        ("a.regex", "\n [a-z]\\ \n\n", "regex", " [a-z]\\ "),
+        ("a.regex", " \n [a-z]\\ \n\t\n", "regex", " [a-z]\\ "),
         ("a.txt", "[0-9]+\n", "regex", "[0-9]+"),
         ("a.txt", 'root ::= "a"\n', "gbnf", 'root ::= "a"\n'),
         ("a.ebnf", 'start: "a"\n', "lark", 'start: "a"\n'),

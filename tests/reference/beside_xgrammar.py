@@ -53,6 +53,8 @@ for family in sorted(filter(None, families)):
     tag = json.dumps(
         structural_tag_registry.get_model_structural_tag(family, request.tools, "required", False).model_dump()
     )
+    if '"type": "token"' in tag:  # it names a token that only its own model has
+        continue
     pair = guiderail.structural_tag(tag, vocabulary), compiler.compile_structural_tag(tag)
     steps = [step for seed in range(10) for step in walk(*pair, Random(seed))]
     RESULT["compared"].update({family: len(steps)} if steps else {})

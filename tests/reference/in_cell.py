@@ -10,7 +10,7 @@ from guidecheck.install.opening import Options, open_agent, release_target
 AXES = axes.load()
 
 
-def opened(release="0.35.0"):
+def opened(release="0.36.0"):
     return open_agent(release_target(AXES, release), Options(AXES, "venv"))
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..schema.style import Style
 from . import release, seams
-from .backend import admission, manager, tool_calls
+from .backend import admission, manager, parsers
 from .release import BACKEND
 from .settings import Settings
 
@@ -38,7 +38,7 @@ def settings_for(enforce_all: bool | None, style: Style) -> Settings:
 
 def install() -> None:
     """Hook this process's vLLM. It is the entry point of the plugin, which only a switched-on process can see."""
-    for module in (admission, manager, tool_calls):
+    for module in (admission, manager, parsers):
         module.install()
 
 

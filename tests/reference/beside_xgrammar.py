@@ -55,7 +55,7 @@ for family in sorted(filter(None, families)):
     )
     if '"type": "token"' in tag:  # it names a token that only its own model has
         continue
-    pair = guiderail.structural_tag(tag, vocabulary), compiler.compile_structural_tag(tag)
+    pair = guiderail.structural_tag(tag, vocabulary, key_order="schema"), compiler.compile_structural_tag(tag)
     steps = [step for seed in range(10) for step in walk(*pair, Random(seed))]
     RESULT["compared"].update({family: len(steps)} if steps else {})
     for side, (wide, narrow) in (("only ours", (1, 2)), ("only theirs", (2, 1))):

@@ -133,14 +133,6 @@ def test_the_transformers_processor_takes_reordered_beams_and_padding():
     assert np.isfinite(scores).all()
 
 
-@pytest.mark.parametrize("width", [33, 64, 250])
-def test_torch_and_numpy_apply_the_same_masks(width):
-    torch = pytest.importorskip("torch")
-    masks = np.random.default_rng(0).integers(-(2**31), 2**31, (3, 8)).astype(np.int32)
-    expected = sequences.apply_masks(np.ones((3, width), np.float32), masks)
-    assert sequences.apply_masks(torch.ones(3, width, dtype=torch.float16), masks).tolist() == expected.tolist()
-
-
 def test_the_cache_of_guides_is_bounded(monkeypatch):
     monkeypatch.setattr(guides, "MAX_GUIDE_BYTES", 2_000_000)
     kept = guides.guide_for(Constraint.regex("kept"), BYTES)

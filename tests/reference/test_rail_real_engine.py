@@ -71,6 +71,22 @@ def test_offline_a_constraint_is_enforced_or_refused(agent):
     assert "divisibleBy" in found["beyond us"]
 
 
+BOTH_LIBRARIES = """
+import numpy, torch
+from guiderail.sequences import apply_masks
+
+masks = numpy.random.default_rng(0).integers(-(2**31), 2**31, (3, 8)).astype(numpy.int32)
+allowed = lambda logits: numpy.flatnonzero(numpy.isfinite(apply_masks(logits, masks).tolist())).tolist()
+RESULT = [[allowed(torch.ones(3, n, dtype=torch.float16)), allowed(numpy.ones((3, n)))] for n in (33, 64, 250)]
+"""
+
+
+def test_torch_and_numpy_apply_the_same_masks(agent):
+    by_torch, by_numpy = zip(*offline(agent, BOTH_LIBRARIES), strict=True)
+    assert by_torch == by_numpy
+    assert 0 < len(by_torch[0]) < 3 * 33
+
+
 def test_masks_agree_with_xgrammars_on_each_parsers_tag(agent):
     found = offline(agent, Path(__file__).with_name("beside_xgrammar.py").read_text(encoding="utf-8"))
     print(found)

@@ -40,7 +40,7 @@ def _grammar(manager: Any, request: Any, reasoner: Any) -> Grammar:
 def _check_reasoning(manager: Any) -> None:
     """Refuse a reasoning parser that waits for a token which the tokenizer lacks: no mask would ever start."""
     kind = getattr(manager, "reasoner_cls", None)
-    engine = release.parser_engine(kind(tokenizer=manager.tokenizer)) if kind else None
+    engine: Any = release.parser_engine(kind(tokenizer=manager.tokenizer)) if kind else None
     end = engine and engine.parser_engine_config.token_id_terminals.get("THINK_END")
     if end and end not in engine.vocab and not manager.enable_in_reasoning:
         raise release.Unsupported(

@@ -39,9 +39,9 @@ class Intake:
     @staticmethod
     def take_allowed_tools(body: Body, parcel: Parcel) -> bool:
         """Show vLLM, which ignores or refuses `allowed_tools`, only its mode. Return whether the body has changed."""
-        if allowed := fields.allowed_tools(choice := body.get("tool_choice")):
+        if allowed := fields.allowed_tools(body.get("tool_choice")):
             body["tool_choice"], parcel.allowed = allowed
-            parcel.as_sent["tool_choice"] = {"type": choice["type"], "mode": allowed[0], "tools": allowed[1]}
+            parcel.as_sent["tool_choice"] = {"type": "allowed_tools", "mode": allowed[0], "tools": allowed[1]}
         return allowed is not None
 
     async def take(self, body: Body, exact: Callable[[], Body], route: Route, parcel: Parcel) -> bool:

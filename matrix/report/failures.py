@@ -63,8 +63,8 @@ class Diagnoses:
             packages = self._results.environments.get(record.environment or "", {}).get("packages", {})
             watched = {name: version for name, version in packages.items() if name in stack.WATCHED}
             pins = "".join(f"{name}=={version}\n" for name, version in ({"vllm": record.vllm} | watched).items())
-            # A log begins at its request, long after the server said how it was started.
-            pins += f"vllm serve --guided-decoding-backend {record.backend}\n" if record.backend else ""
+            # A log begins at its request, long after the server's banner named its backend.
+            pins += f"guided_decoding_backend='{record.backend}'\n" if record.backend else ""
             # This is the server's log, so advice to fetch that would lead nowhere.
             found = [item for item in diagnose_text(pins + text) if item.id not in (UNKNOWN, IN_SERVER_LOG)]
             self._known[key] = found[:MAX_FINDINGS]

@@ -23,6 +23,7 @@ MAX_VALUE = 16 << 20
 _MAX_STRING_LINES = 200
 _MAX_SHELL_LINES = 20_000
 _MAX_OTHER_LINES = 1000
+_FREE_LOOKS, _LOOKS_PER_LINE = 20_000, 12
 _MAX_QUOTING = 4
 _MAX_LEAD = 300
 
@@ -134,9 +135,20 @@ class _Reader:
     def __init__(self, lines: Iterable[_Line], start: re.Pattern[str], quoting: int) -> None:
         self._lines, self._start, self._quoting = iter(lines), start, quoting
         self._again: deque[_Line] = deque()
+        self._looks = _FREE_LOOKS
 
     def _next(self) -> _Line | None:
-        return self._again.popleft() if self._again else next(self._lines, None)
+        if self._again:
+            return self._again.popleft()
+        self._looks += _LOOKS_PER_LINE
+        return next(self._lines, None)
+
+    def _ahead(self) -> _Line | None:
+        """The next line, unless values that never end have had too many looks: the work must not outgrow the text."""
+        if self._again and self._looks <= 0:
+            return None
+        self._looks -= 1
+        return self._next()
 
     def values(self) -> Iterator[Embedded]:
         url = ""
@@ -201,7 +213,7 @@ class _Reader:
         while True:
             word = SHELL_WORD.match(text)
             is_closed = word is not None and text[word.end() : word.end() + 1] not in _STRING
-            while not is_closed and len(taken) <= 2 * length < _MAX_SHELL_LINES and (more := self._next()):
+            while not is_closed and len(taken) <= 2 * length < _MAX_SHELL_LINES and (more := self._ahead()):
                 taken.append(more)
             if len(taken) == length:
                 break
@@ -225,7 +237,7 @@ class _Reader:
         texts, size = [first.text[start:]], 0
         own: list[_Line] = []
         back: list[_Line] = []
-        while end is None and size <= MAX_VALUE and len(back) < _MAX_OTHER_LINES and (line := self._next()):
+        while end is None and size <= MAX_VALUE and len(back) < _MAX_OTHER_LINES and (line := self._ahead()):
             if prefix.writer and prefix_of(line.text).writer not in (prefix.writer, ""):
                 back.append(line)
                 continue

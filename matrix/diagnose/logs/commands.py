@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 from ...deployment import REFERENCE, Setup
 from ...deployment.flags import Flag, joined, split
@@ -13,6 +14,7 @@ from .lines import is_prose
 
 MAX_COMMANDS = 20
 _MAX_LINES = 200
+_MAX_WORDS = 500
 _PROGRAM = re.compile(
     r"""\b(?:vllm|guiderail)["', ]+serve\b["']?|vllm\.entrypoints\.openai\.api_server\b["']?|vllm-openai[\w:.@-]*"""
 )
@@ -25,7 +27,7 @@ _LEFT_OUT = re.compile(r"\.\.\.|…|\$|\{\{")
 def words_of(text: str) -> Iterator[str]:
     """The words of one command, from a shell's line or from a list in JSON."""
     end = 0
-    for word in SHELL_WORD.finditer(text := text.replace("\\\n", " ")):
+    for word in islice(SHELL_WORD.finditer(text := text.replace("\\\n", " ")), _MAX_WORDS):
         if _END.search(text, end, word.start()) or _END.match(word[0]):
             return
         end = word.end()

@@ -11,7 +11,7 @@ from guidecheck.diagnose import diagnose_files
 from guidecheck.diagnose.exchanges import traffic
 from guidecheck.diagnose.logs import excerpts, reader
 
-from .helpers import DIGEST, diagnose, first
+from .helpers import DIGEST, diagnose, first, traceback
 
 BANNER = "INFO 01-01 00:00:00 [api_server.py:1] vLLM API server version 0.20.0\n"
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
@@ -123,6 +123,22 @@ def test_what_was_not_read_or_cannot_be_paired_is_neither_sound_nor_blamed(text,
     diagnosis = diagnose(BANNER + text)
     assert result_of(diagnosis) == OPEN
     assert said in " ".join(diagnosis.unjudged)
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize(
+    "said", ["Why is this invalid?", traceback("torch.OutOfMemoryError: CUDA out of memory.", "a.py")]
+)
+def test_an_error_in_a_prompt_or_an_answer_is_not_the_servers(said, indent):
+    values = ({**NUMBER, "messages": [{"role": "tool", "content": said}]}, chat(json.dumps({"n": 1, "why": said})))
+    assert result_of(diagnose(lines(*(json.dumps(value, indent=indent) for value in values)))) == SOUND
+
+
+def test_an_error_beside_its_request_is_still_read():
+    assert (
+        first(lines({"request": NUMBER, "error": "torch.OutOfMemoryError: CUDA out of memory."})).id
+        == first("torch.OutOfMemoryError: CUDA out of memory.").id
+    )
 
 
 def test_a_request_inside_a_logged_prompt_is_not_a_request():

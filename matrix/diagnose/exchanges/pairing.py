@@ -71,8 +71,8 @@ def _by_writer(entries: Sequence[Entry]) -> Iterable[list[Entry]]:
 def pair(entries: Sequence[Entry]) -> Pairing:
     """Pair by ids, and where those do not settle it, by who logged them and in which order."""
     holders: dict[Key, list[Sent]] = defaultdict(list)
-    for sent in entries:
-        for key in sent.place.keys if isinstance(sent, Sent) else ():
+    for sent in (entry for entry in entries if isinstance(entry, Sent)):
+        for key in sent.place.keys:
             holders[key].append(sent)
     kinds = {kind for kind, _ in holders} - {OWN, WRAPPER}
     ties = {entry: _tie(entry, holders) for entry in entries if isinstance(entry, Received)}
@@ -81,8 +81,8 @@ def pair(entries: Sequence[Entry]) -> Pairing:
     groups: dict[Key, list[Entry]] = defaultdict(list)
     for entry in entries:
         own = entry.place.keys & used if isinstance(entry, Sent) else {ties[entry]}
-        if key := min(filter(None, own), key=lambda key: (len(holders[key]), key), default=None):
-            groups[key].append(entry)
+        if tie := min(filter(None, own), key=lambda key: (len(holders[key]), key), default=None):
+            groups[tie].append(entry)
         elif isinstance(entry, Received) and any(kind in kinds for kind, _ in entry.place.keys):
             pairing.candidates[entry] = []  # the requests have such ids, and none has this one
         else:

@@ -47,6 +47,11 @@ _SIGN = re.compile(
     r"(?:Error|Exception): |Segmentation fault|core dumped|Bus error|what\(\): |panicked at|[Aa]ssertion |LLVM ERROR"
     r"|HSA_STATUS_ERROR"
 )
+_CONVERSATION = re.compile(
+    r"""["'](?:messages|choices|prompt|input|output|content|text|arguments|description|instructions|system)"""
+    r"""\\*["'] ?: ?\\*[\["']"""
+)
+_ERROR_FIELD = re.compile(r"""["'](?:error|exception|detail)\\*["'] ?: ?\\*["'{]""")
 MAX_SIGNS = 12
 ROUTINE = ("INFO", "DEBUG")
 
@@ -99,6 +104,12 @@ def telling_parts(line: str, start: int, length: int) -> list[str]:
 def is_code(body: str) -> bool:
     """Whether the line is source code, whose error messages need not have been raised."""
     return _CODE.match(body) is not None
+
+
+def is_conversation(line: str) -> bool:
+    """Whether the line is part of a request or a reply. An error that it quotes is not the server's."""
+    key = _CONVERSATION.search(line, 0, 1000) if ":" in line and ('"' in line or "'" in line) else None
+    return key is not None and not is_trouble(line[: key.start()]) and not _ERROR_FIELD.search(line)
 
 
 def is_prose(body: str) -> bool:

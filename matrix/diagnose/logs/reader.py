@@ -9,7 +9,7 @@ from typing import BinaryIO
 from ...errors import UsageError
 from ...util.log_lines import TEXT_FIELDS
 from ...util.text import log_codec, strip_colour
-from .lines import telling_parts
+from .lines import is_conversation, telling_parts
 from .skim import skimmed
 
 CHUNK = 1 << 20
@@ -98,7 +98,7 @@ def _split(text: str) -> Iterator[str]:
         if line.startswith('{"') and (inner := _json_log(line)) is not None:
             yield from inner.split("\n")
         elif '", line ' in line and (line.count('", line ') > 1 or "Error: " in line or "Traceback (" in line):
-            yield from _unfolded(line)
+            yield from [line] if is_conversation(line) else _unfolded(line)
         else:
             yield line
 

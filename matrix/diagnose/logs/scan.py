@@ -7,7 +7,18 @@ from . import arguments, reader
 from .commands import Command, Commands
 from .excerpts import Excerpt, setting_aside
 from .facts import Facts, Trust
-from .lines import ROUTINE, Frame, Raised, is_code, is_prose, is_trouble, recognise, split_prefix, telling_parts
+from .lines import (
+    ROUTINE,
+    Frame,
+    Raised,
+    is_code,
+    is_conversation,
+    is_prose,
+    is_trouble,
+    recognise,
+    split_prefix,
+    telling_parts,
+)
 from .skim import GAP
 from .tracebacks import Failure, Tracebacks, shape
 
@@ -88,7 +99,8 @@ class _Input:
         else:
             self._fences += body.startswith(("```", "~~~")) and body.count("```") < 2
             self.commands.take(body[:MAX_BANNER])
-        if level in ROUTINE and "=" in body:  # settings, which may name an error without there being one
+        # Settings and prompts may name an error without there being one.
+        if (level in ROUTINE and "=" in body) or is_conversation(line):
             self.facts.read(body[:MAX_BANNER], logged=True)
             return
         is_cut = len(body) > MAX_BODY and "Successfully installed" not in body

@@ -34,7 +34,7 @@ class ToolCall:
         """Whether two calls differ at most in how their JSON is spelt."""
         if self.custom or replace(self, arguments=other.arguments) != other:
             return self == other
-        return _canonical(loads(self.arguments)) == _canonical(loads(other.arguments))
+        return bool(_canonical(loads(self.arguments)) == _canonical(loads(other.arguments)))
 
 
 def _canonical(value: Any) -> Any:

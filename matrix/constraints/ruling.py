@@ -147,7 +147,7 @@ def _on_answer(
 
 def _on_call(request: Request, answer: Answer, tools: Constraint, call: ToolCall, formats: bool) -> Verdict:
     tool = request.offer.called_by(call)
-    name = tool.full_name if tool else None
+    name = tool.full_name if tool else ""
     if name in tools.value:
         verdict = _on_text(request, answer, tools.tools[name], call.arguments, True, formats)
     else:

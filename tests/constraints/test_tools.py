@@ -1,6 +1,7 @@
 """Every kind of tool, ``tool_choice`` and format is either read rightly or named as not understood."""
 
 import json
+from random import Random
 
 import pytest
 
@@ -200,3 +201,27 @@ def test_what_is_not_understood_is_named_and_does_not_pass(fields, named):
 
 def test_an_unknown_tool_hides_no_fault_of_another():
     assert responded([F, {"type": "web_search"}], "required", call("f", BAD)).outcome == "leaks"
+
+
+def damaged(value, random):
+    """The value, with about one part in twelve swapped for something of another shape."""
+    if random.random() < 1 / 12:
+        return random.choice([None, 0, True, "", "x", [], [[]], {}, {"type": {}}, {"type": []}, [{"name": 1}]])
+    if isinstance(value, dict):
+        return {key: damaged(inner, random) for key, inner in value.items()}
+    return [damaged(inner, random) for inner in value] if isinstance(value, list) else value
+
+
+def test_a_request_or_reply_of_any_shape_gets_a_verdict():
+    subset = {"type": "allowed_tools", "mode": "required", "tools": [F, namespace("a"), custom()]}
+    prompt = [{"type": "additional_tools", "tools": [G]}, {"role": "user", "content": [{"type": "input_text"}]}]
+    formats = {"text": {"format": {"type": "json_schema", "schema": SCHEMA}}, "output_config": {"format": {}}}
+    body = {"input": prompt, **ASK, "tools": [F, namespace("a", G), custom(REGEX)], "tool_choice": subset, **formats}
+    reply = {"status": "completed", "output": [call("g", namespace="a"), custom_call("123"), PROSE]}
+    random, outcomes = Random(0), set()
+    for _ in range(400):
+        fields = {key: damaged(value, random) for key, value in {**body, "stop": ["x"], "max_tokens": 9}.items()}
+        request = Request(Route.of(fields), fields)
+        assert request.essence != request.unconstrained().essence or not request.constraints
+        outcomes.add(rule(request, read_answers(200, json.dumps(damaged(reply, random)))[0]).outcome)
+    assert outcomes >= {"pass", "leaks", "inconclusive"}

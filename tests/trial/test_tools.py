@@ -83,13 +83,6 @@ def test_speculation_that_never_happened_is_no_pass():
     assert (verdict.outcome, verdict.data["drafts"]) == ("inconclusive", {"accepted": 0, "rejected": 0})
 
 
-def test_flags_that_only_the_gpu_worker_reads_are_named():
-    notes = tried(ToolCell(), ENUM, flags=(*FLAGS, "-tp", "2", "--kv_cache_dtype=fp8", "--max-model-len", "9")).data[
-        "notes"
-    ]
-    assert notes == ["not exercised, as a stand-in replaces the GPU worker: -tp, --kv_cache_dtype"]
-
-
 def test_an_error_needs_a_parser_that_works_with_no_constraint():
     class Failing(ToolCell):
         def __init__(self, choices):

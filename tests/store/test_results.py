@@ -42,7 +42,7 @@ def test_a_torn_last_line_is_skipped_and_does_not_spoil_the_next(tmp_path, capsy
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"format": 3}, "format 3 is newer"),
+        ({"format": 4}, "format 4 is newer"),
         ({"outcome": "fine"}, "'fine'.*outcome"),
         ({"vllm": 35}, "Expected `str`.*vllm"),
         ({"data": {"flags": "--x"}}, "Expected `array`.*data.flags"),
@@ -64,9 +64,9 @@ def test_a_bad_record_is_refused_and_the_file_left_whole(tmp_path, change, words
 
 def test_merging_in_any_order():
     later = "2026-02-01T00:00:00Z"
-    hardware = replace(ONE, evidence="hardware", outcome="leaks")
-    newer = replace(ONE, outcome="too-strict", date=later)
-    found = [ONE, hardware, newer, replace(hardware, outcome="not-run", date=later)]
+    hardware = replace(ONE, evidence=Evidence.HARDWARE, outcome=Outcome.LEAKS)
+    newer = replace(ONE, outcome=Outcome.TOO_STRICT, date=later)
+    found = [ONE, hardware, newer, replace(hardware, outcome=Outcome.NOT_RUN, date=later)]
     for seed in range(10):
         assert records.merge(random.Random(seed).sample(found, len(found))) == [newer, hardware]
 
@@ -84,7 +84,7 @@ def test_logs_that_differ_only_in_times_and_ids_are_kept_once_whatever_the_order
         "c": "(Core pid=22) ERROR 01-03 04:05:06 cmpl-2e KeyError: 8\n",
     }
     for name, log in logs.items():
-        Store(tmp_path / name).add(replace(ONE, variant=name, outcome="crash"), log)
+        Store(tmp_path / name).add(replace(ONE, variant=name, outcome=Outcome.CRASH), log)
     for order in ("abc", "cba"):
         Store(tmp_path / order).absorb(tmp_path / name for name in order)
     assert records.read(tmp_path / "abc") == records.read(tmp_path / "cba")
@@ -96,7 +96,7 @@ def test_logs_that_differ_only_in_times_and_ids_are_kept_once_whatever_the_order
 def write_many(folder, name):
     store = Store(folder)
     for number in range(30):
-        store.add(replace(ONE, backend=name, variant=str(number), outcome="crash"), f"log {name} {number}")
+        store.add(replace(ONE, backend=name, variant=str(number), outcome=Outcome.CRASH), f"log {name} {number}")
         if number % 7 == 0:
             store.compact()
 

@@ -14,9 +14,7 @@ from typing import Any
 
 from . import corpus, scaling, summary
 from .engines import ENGINES
-from .worker import Worker, load_tokenizer
-
-TOKENIZERS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM3-3B"]
+from .worker import TOKENIZERS, Worker, load_tokenizer
 
 
 def _engine(text: str) -> tuple[str, int]:

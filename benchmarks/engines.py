@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import json
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, Protocol
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 import guiderail
+from guiderail.preparing import prepare
 
 from .corpus import Case
 
@@ -41,11 +43,13 @@ class Guiderail:
         self._options = schema_options
         self._vocabulary = guiderail.Vocabulary.from_tokenizer(tokenizer)
         self.mask = self._vocabulary.new_mask()
+        prepare(self._vocabulary)
 
     def compile(self, case: Case) -> Callable[[], Run]:
         """Return a function that starts an output."""
-        read: Any = {"schema": guiderail.json_schema, "regex": guiderail.regex, "grammar": guiderail.grammar}[case.kind]
-        guide = read(case.source, self._vocabulary, **self._options)
+        read = getattr(guiderail, {"schema": "json_schema", "tag": "structural_tag"}.get(case.kind, case.kind))
+        source = json.loads(case.source) if case.kind == "choice" else case.source
+        guide = read(source, self._vocabulary, **self._options)
 
         def start() -> Run:
             matcher = guide.matcher()
@@ -62,15 +66,13 @@ class Llguidance:
     def __init__(self, tokenizer: Any) -> None:
         self._library = importlib.import_module("llguidance")
         self._tokenizer = importlib.import_module("llguidance.hf").from_tokenizer(tokenizer)
-        # Its default limit on the parser's items for one mask stops it on the larger grammars.
-        self._limits = self._library.LLParserLimits(step_max_items=10**8)
+        # Its default limits on the work for one mask stop it on the larger grammars and choices.
+        self._limits = self._library.LLParserLimits(max_items_in_row=10**6, step_max_items=10**8)
         self.mask = np.zeros((self._tokenizer.vocab_size + 31) // 32, np.int32)
 
     def compile(self, case: Case) -> Callable[[], Run]:
         """Return a function that starts an output."""
-        kind = "json_schema" if case.kind == "schema" else case.kind
-        grammar = self._library.grammar_from(kind, case.for_peers or case.source)
-        first = self._library.LLMatcher(self._tokenizer, grammar, log_level=0, limits=self._limits)
+        first = self._library.LLMatcher(self._tokenizer, self._grammar(case), log_level=0, limits=self._limits)
         if first.is_error():
             raise ValueError(first.get_error())
 
@@ -80,6 +82,17 @@ class Llguidance:
             return Run(fill, first.consume_token)
 
         return start
+
+    def _grammar(self, case: Case) -> Any:
+        """Translate a constraint as vLLM does."""
+        if case.kind != "tag":
+            kind = "json_schema" if case.kind == "schema" else case.kind
+            return self._library.grammar_from(kind, case.for_peers or case.source)
+        tag, make = json.loads(case.source), self._library.StructTag
+        (trigger,) = tag["triggers"]
+        return make.to_grammar(
+            [make(trigger=trigger, begin=it["begin"], grammar=it["schema"], end=it["end"]) for it in tag["structures"]]
+        )
 
 
 class Xgrammar:

@@ -9,7 +9,7 @@ from random import Random
 
 _LENGTH = 10_000
 """Characters in a text: over 2,000 tokens."""
-_WORDS = (
+WORDS = (
     "account amount balance buffer cache client count customer delay entry error factor field format height index item "
     "label length limit margin message number offset order origin owner packet price queue record region report result "
     "score sender status stock target total value vendor weight width window"
@@ -80,7 +80,7 @@ _PYTHON: _Templates = {
     ],
 }
 _COMMON: _Templates = {
-    "word": _WORDS.split(),
+    "word": WORDS.split(),
     "words": ["<word> <word>", "<word> of the <words>", "<word> for each <word> in <words>"],
     "name": ["<word>", "<word>", "<word>_<word>"],
     "number": ["1", "2", "10", "64", "255", "1000"],

@@ -5,13 +5,12 @@ ARG VLLM_TAG=v0.35.0
 FROM ${VLLM_IMAGE}:${VLLM_TAG}
 
 COPY reference /opt/guiderail
-ENV NUMBA_CACHE_DIR=/opt/guiderail-cache
+# By default numba compiles for the building machine's CPU, and again in each container that runs on another.
+ENV NUMBA_CACHE_DIR=/opt/guiderail-cache NUMBA_CPU_NAME=generic
 # What the image already has is pinned, so pip can only add to it.
-# numba's cache holds each source file's exact time, and a layer keeps only whole seconds: hence the touch.
 RUN python3 -m pip list --format=freeze | grep -iE '^(lark|llvmlite|numba|numpy)==' > /tmp/pins.txt \
     && python3 -m pip install --no-cache-dir --constraint /tmp/pins.txt /opt/guiderail \
     && rm /tmp/pins.txt \
-    && find "$(python3 -c 'import guiderail; print(*guiderail.__path__)')" -name '*.py' -exec touch -d "@$(date +%s)" {} + \
     && python3 -m guiderail warm \
     && chmod -R a+rwX "${NUMBA_CACHE_DIR}"
 

@@ -13,7 +13,7 @@ from .limits import MAX_SCHEMA_CHARS, ConstraintError, check_source, compiling
 from .schema.document import schema_text
 from .schema.style import STYLES, ExtraKeys, KeyOrder, Style
 from .schema.writer import read_schema
-from .syntax.expr import Text, alt
+from .syntax.expr import OneOf
 from .syntax.gbnf import looks_like_gbnf, read_gbnf
 from .syntax.lark_grammar import read_lark
 from .syntax.regex import read_regex
@@ -102,7 +102,7 @@ class Constraint:
             if self.kind in TAG_KINDS:
                 return assemble(*read_tag(schema_text(self.source), vocabulary, TAG_KINDS[self.kind]))
             if self.kind == "choice":
-                return assemble(alt(*map(Text, _options(self.source))))
+                return assemble(OneOf(_options(self.source)))
             if self.kind not in _READERS:
                 raise ConstraintError(f"{self.kind!r} is not a kind of constraint")
             return assemble(_READERS[self.kind](self.source))

@@ -182,6 +182,9 @@ class Matcher:
             while result < 0:
                 if result == at.OUT_OF_STEPS:
                     raise _too_much_work()
+                if result == at.NEEDS_LOCK:
+                    result = self._build(kernel, argument)
+                    continue
                 if result == at.LOG_FULL:
                     self._log = np.concatenate([self._log, np.empty_like(self._log)])
                     self._log[at.LOG_END] = len(self._log)
@@ -193,6 +196,16 @@ class Matcher:
         finally:
             self._log[at.SPENT] = 0
         return result
+
+    def _build(self, kernel: Kernel, argument: Any) -> int:
+        """Run a kernel again, and let it build the parts of slices that it needs."""
+        m = self._cache.array
+        with self.guide.vocabulary.table.lock:
+            m[at.LOCKED] = 1
+            try:
+                return kernel(m, self._tokens, self._log, argument)
+            finally:
+                m[at.LOCKED] = 0
 
     def _move(self) -> bool:
         """Go on in the guide's newest cache, or in a fresh one if that is large too. Return whether it is fresh."""

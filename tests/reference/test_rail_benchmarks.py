@@ -36,7 +36,7 @@ def test_outcomes(engine, pattern, outcome, timed):
 def test_engines_are_compared_only_where_both_are_exact():
     ours = {0: worker.Result("exact", 10**6, [1000]), 1: worker.Result("exact", 10**6, [9000])}
     theirs = {0: worker.Result("exact", 10**6, [2000]), 1: worker.Result("timeout")}
-    pair = summary.by_release({"guiderail": ours, "xgrammar": theirs})["versus"]["xgrammar"]
+    pair = summary.summarise({"guiderail": ours, "xgrammar": theirs})["versus"]["xgrammar"]
     assert (pair["cases"], pair["guiderail"]["mask_us"]["mean"], pair["peer"]["mask_us"]["mean"]) == (1, 1, 2)
 
 

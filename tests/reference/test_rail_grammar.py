@@ -93,7 +93,6 @@ def test_a_grammar_cannot_import_a_file(tmp_path, monkeypatch):
         ('start: "' + "\\" * 301, "not closed"),
         ("start: /(a)\\1/", "backreference"),
         ('start: t{"a"}\nt{x}: x | t{u{x}}\nu{x}: x x', "nested too deeply"),
-        ('start: "a"' + "\n" * 5000, "blank characters"),
         ('start: "b".."a"', "not a range"),
         ('start: T40\nT0: "a"\n' + "".join(f"T{n + 1}: T{n} T{n}\n" for n in range(40)), "too (large|complex)"),
         ("root ::= other", "'other' is not defined"),

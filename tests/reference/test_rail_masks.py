@@ -96,6 +96,16 @@ def test_cuts_change_no_mask_along_a_json_text(schema, text):
         agrees_with_advance(matcher, allowed(matcher), text[:end])
 
 
+def test_a_first_letter_outside_the_run_may_share_a_byte_with_one_inside():
+    vocabulary = guiderail.Vocabulary([b"a", "é".encode(), "è".encode(), "aè".encode(), None], [4])
+    assert allowed(guiderail.regex("[a-zéè][a-zé]*", vocabulary).matcher()) == [0, 1, 2]
+
+
+def test_many_choices_that_start_alike_equal_brute_force():
+    options = [*Random(0).sample(strings("abé", 4), 40), "", "ab", "ab"]
+    assert_masks_list(guiderail.choice(options, SMALL), options)
+
+
 def test_a_short_run_after_a_counted_loop_keeps_its_own_bound():
     vocabulary = guiderail.Vocabulary([*BYTES.tokens[:256], b"\n" + b"a" * 5, b"\n" + b"a" * 6, None], [258])
     assert allowed(guiderail.regex(r"\n{0,40}[a-z]{5}", vocabulary).matcher())[-2:] == [ord("z"), 256]
@@ -222,7 +232,7 @@ def test_an_output_that_outgrows_every_cache_is_an_error(monkeypatch):
 
 
 def test_guides_outlive_the_slices_that_they_were_built_on(monkeypatch):
-    monkeypatch.setattr(tokens, "SLICE_WORDS", 3000)
+    monkeypatch.setattr(tokens, "SLICE_WORDS", 1000)
     vocabulary = guiderail.Vocabulary(SMALL.tokens, SMALL.stop_tokens)
     guides = [compiled(guiderail.regex, f"[a-z{extra}]+", vocabulary) for extra in "0123456789"]
     assert guides[0]._tokens is not guides[-1]._tokens

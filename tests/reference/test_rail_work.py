@@ -72,7 +72,7 @@ def test_work_past_the_bound_is_an_error_that_changes_nothing(monkeypatch):
 
 
 def test_the_bound_counts_steps_and_spares_other_matchers(monkeypatch):
-    guide = guiderail.json_schema({"enum": [f"value {number}" for number in range(500)]}, SMALL)
+    guide = guiderail.json_schema({"anyOf": [{"const": f"value {number}"} for number in range(500)]}, SMALL)
     unbounded = guide.matcher()
     monkeypatch.setattr(guide_module, "MAX_STEPS", 300)
     matcher, mask = guide.matcher(), np.full(SMALL.mask_words, -1, np.int32)
@@ -158,7 +158,8 @@ def test_a_token_id_of_any_size_is_only_refused():
 def test_threads_on_one_guide_get_the_masks_of_one_thread(monkeypatch, seed):
     """The caches are so small that they grow and are replaced throughout, yet each output alone fits."""
     values = [f"item-{number}" for number in range(300)]
-    schema = {"type": "array", "items": {"enum": values}, "maxItems": 20, "uniqueItems": seed % 2 == 1}
+    items = {"anyOf": [{"const": value} for value in values]}
+    schema = {"type": "array", "items": items, "maxItems": 20, "uniqueItems": seed % 2 == 1}
 
     def follow(guide, number):
         random, matcher, masks = Random(100 * seed + number), guide.matcher(), []

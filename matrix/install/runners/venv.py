@@ -158,7 +158,7 @@ class VenvRunner:
         path += [files / "cell/probes/stubs" / name for name in built.stubs]
         env = {name: value for name, value in os.environ.items() if name.startswith(_PASSED_ON)}
         env.update(PYTHONPATH=os.pathsep.join(map(str, path)), **built.environment, **(access or Access()).environment)
-        env["GUIDECHECK_KERNELS"] = str(cache_dir() / "kernels" / f"{files.name}-{digest(_numba(built))}")
+        env["GUIDECHECK_KERNELS"] = str(cache_dir() / "kernels" / digest(_numba(built)))
         env["PATH"] = os.pathsep.join([str(Path(built.location).parent), env.get("PATH", os.defpath)])
         if built.foreign:
             env["PYTHONDONTWRITEBYTECODE"] = "1"

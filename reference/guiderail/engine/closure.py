@@ -95,6 +95,8 @@ def expand(m: Words) -> int:
             counter = (counter * 10 + a) % b
         elif operation == at.MULTIPLE:
             onward = (counter % a == 0) == (b == 1)
+        elif operation == at.START:
+            counter = a
         elif operation == at.ACCEPT:
             ending, onward = at.COMPLETE, False
         elif operation in (at.ROLL, at.TAKE):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from array import array
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import chain
 
 from ..syntax import charset
 from ..syntax.charset import CharSet
@@ -24,7 +25,6 @@ _HEX = tuple(bytes({*digit, *digit.upper()}) for digit in _LOWER_HEX)
 _TAIL = _bytes_from(0x80, 64)
 _ESCAPE: _Plan = ((b"\\",), (b"u",))
 _PLANS: dict[str, _Plan] = {
-    "utf8-1": (_bytes_from(0, 128),),
     "utf8-2": (_bytes_from(0xC0, 32), _TAIL),
     "utf8-3": (_bytes_from(0xE0, 16), _TAIL, _TAIL),
     "utf8-4": (_bytes_from(0xF0, 8), _TAIL, _TAIL, _TAIL),
@@ -32,10 +32,17 @@ _PLANS: dict[str, _Plan] = {
     "lower-escape": (*_ESCAPE, _LOWER_HEX, _LOWER_HEX, _LOWER_HEX, _LOWER_HEX),
     "pair": (*_ESCAPE, (b"dD",), _HEX[8:12], _HEX, _HEX, *_ESCAPE, (b"dD",), _HEX[12:], _HEX, _HEX),
 }
-_UTF8 = {"utf8-1": (0, 0x80), "utf8-2": (0x80, 0x800), "utf8-3": (0x800, 0x10000), "utf8-4": (0x10000, charset.ESCAPED)}
+_UTF8 = {"utf8-2": (0x80, 0x800), "utf8-3": (0x800, 0x10000), "utf8-4": (0x10000, charset.ESCAPED)}
 _SHORT_ESCAPES = dict(zip('"\\\b\f\n\r\t', b'"\\bfnrt'))
 _LONG_CONTROLS = charset.subtract((0, 0x20), charset.of("".join(_SHORT_ESCAPES)))
 _UNESCAPED = charset.subtract(charset.ANY, charset.union((0, 0x20), charset.of('"\\')))
+_ALL = (0, 2 * charset.ESCAPED)
+_NOT_ALWAYS_PLAIN = charset.union((0, 0x20), charset.of('"\\/'), (0x7F, _ALL[1]))
+_ESCAPABLE = {Spelling.JSON: _ALL, Spelling.JSON_PATTERN: _NOT_ALWAYS_PLAIN, Spelling.JSON_KEY: _NOT_ALWAYS_PLAIN}
+_FIRST_STATE = 1 + 3 * 128
+"""Its most words: every other byte of ASCII, a backslash, and each byte that starts a longer character."""
+
+_Span = tuple[int, int, int]
 
 
 class _State:
@@ -102,15 +109,14 @@ def unescaped(chars: CharSet, spelling: Spelling) -> CharSet:
     return chars if spelling is Spelling.UTF8 else charset.intersect(chars, _UNESCAPED)
 
 
-@lru_cache(maxsize=512)
-def decoder(chars: CharSet, spelling: Spelling = Spelling.UTF8) -> Sequence[int]:
-    """Return the automaton for a set that is not empty.
+@lru_cache(maxsize=256)
+def _longer_forms(wide: CharSet, escapable: CharSet, spelling: Spelling) -> tuple[list[_Span], array[int]]:
+    """Return the first state's spans for all that takes more than one byte, and the states behind them.
 
-    Each state is a count and that many (first byte, last byte, offset of the next state); offset 0 ends the character.
+    Most sets differ only in their ASCII. So the first state is given room for any of that, and the others are shared.
     """
-    plain = unescaped(chars, spelling)
-    parts = [_spell(part, plan, 0) for plan, span in _UTF8.items() if (part := charset.intersect(plain, span))]
-    order = [_merge(parts if spelling is Spelling.UTF8 else parts + _escapes(chars, spelling))]
+    parts = [_spell(part, plan, 0) for plan, span in _UTF8.items() if (part := charset.intersect(wide, span))]
+    order = [_merge(parts if spelling is Spelling.UTF8 else parts + _escapes(escapable, spelling))]
     offsets = {_END: 0}
     rows, size = [], 0
     queued = {_END}
@@ -125,11 +131,24 @@ def decoder(chars: CharSet, spelling: Spelling = Spelling.UTF8) -> Sequence[int]
                 queued.add(target)
                 order.append(target)
         offsets[state] = size
-        size += 1 + 3 * len(row)
+        size += 1 + 3 * len(row) if rows else _FIRST_STATE
         rows.append(row)
-    words: list[int] = []
-    for row in rows:
-        words.append(len(row))
-        for first, last, target in row:
-            words += (first, last, offsets[target])
-    return array("i", words)
+    first, *others = [[(low, high, offsets[target]) for low, high, target in row] for row in rows]
+    return first, array("i", chain.from_iterable(map(_words, others)))
+
+
+def _words(spans: list[_Span]) -> list[int]:
+    return [len(spans), *chain.from_iterable(spans)]
+
+
+@lru_cache(maxsize=512)
+def decoder(chars: CharSet, spelling: Spelling = Spelling.UTF8) -> Sequence[int]:
+    """Return the automaton for a set that is not empty.
+
+    Each state is a count and that many (first byte, last byte, offset of the next state); offset 0 ends the character.
+    """
+    narrow, wide = charset.split(unescaped(chars, spelling), 128)
+    escapable = charset.NONE if spelling is Spelling.UTF8 else charset.intersect(chars, _ESCAPABLE[spelling])
+    longer, rest = _longer_forms(wide, escapable, spelling)
+    words = array("i", _words(sorted([*longer, *[(low, end - 1, 0) for low, end in charset.spans(narrow)]])))
+    return words + array("i", bytes(4 * (_FIRST_STATE - len(words)))) + rest if rest else words

@@ -15,12 +15,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import building, closure, cursor, json_text, layout, masks, moving, records, repeats, rolls, states, walk
+from . import (
+    closure,
+    cursor,
+    cuts,
+    json_text,
+    layout,
+    linking,
+    masks,
+    moving,
+    records,
+    repeats,
+    rolls,
+    states,
+    tries,
+    walk,
+)
 
 Array = NDArray[np.int32]
 Kernel = Callable[..., int]
 
-_MODULES = (records, rolls, closure, states, walk, masks, json_text, repeats, cursor, moving, building)
+_MODULES = (records, rolls, closure, states, walk, tries, cuts, masks, json_text, repeats, cursor, moving, linking)
 
 
 class Kernels:
@@ -32,10 +47,10 @@ class Kernels:
     roll_back: Kernel
     carry: Kernel
     fill: Kernel
-    build_trie: Kernel
-    measure_tokens: Kernel
-    read_slice: Kernel
+    summarise_tokens: Kernel
+    add_trie: Kernel
     link: Kernel
+    branch_words: Kernel
 
     def __init__(self, functions: dict[str, Kernel], compiled: bool) -> None:
         self.compiled = compiled
@@ -60,19 +75,39 @@ def interpreted() -> Kernels:
     return Kernels({f.__name__: _on_memoryviews(f) for module in _MODULES for f in module.KERNELS}, compiled=False)
 
 
+def _stand_in_source(folder: str, digest: str) -> str | None:
+    """Return a file for numba to take for the kernels' source, in the cache folder that the user has named.
+
+    numba files its cache under the source's path and time. These are the same for every copy of the same kernels, so
+    the cache outlives a new checkout, a reinstall and an image's rounding of times.
+    """
+    source = Path(folder, f"guiderail-{digest}", "kernels.py")
+    try:
+        if not source.exists() or source.stat().st_mtime != 0:
+            source.parent.mkdir(parents=True, exist_ok=True)
+            source.touch()
+            os.utime(source, (0, 0))
+    except OSError:
+        return None
+    return str(source.absolute())
+
+
 def _compile(numba: Any, cache: bool) -> Kernels:
     # numba notices a change only in the cached function's own file, so its name carries a digest of them all.
-    sources = b"".join(Path(str(module.__file__)).read_bytes() for module in (layout, *_MODULES))
+    pointers = importlib.import_module(f"{__package__}.pointers")
+    sources = b"".join(Path(str(module.__file__)).read_bytes() for module in (layout, pointers, *_MODULES))
     checked = b"with bounds checks" if numba.config.BOUNDSCHECK else b""
     digest = hashlib.sha256(sources + Path(__file__).read_bytes() + checked).hexdigest()[:12]
+    source = _stand_in_source(numba.config.CACHE_DIR, digest) if cache and numba.config.CACHE_DIR else None
     array = numba.int32[::1]
-    pointer = array if checked else importlib.import_module(f"{__package__}.pointers").Pointer()
-    done: dict[str, Any] = {}
+    pointer = array if checked else pointers.Pointer()
+    done: dict[str, Any] = {"fence": pointers.fence}
     for module in _MODULES:
         scope = {**vars(module), **done}
         for function in module.KERNELS:
             name = function.__name__
-            clone = types.FunctionType(function.__code__, scope, name)
+            code = function.__code__.replace(co_filename=source) if source else function.__code__
+            clone = types.FunctionType(code, scope, name)
             clone.__qualname__ = f"{name}_{digest}"
             kinds = {"Words": array if name in Kernels.__annotations__ else pointer, "int": numba.int64}
             signature = numba.int64(*(kinds[kind] for arg, kind in function.__annotations__.items() if arg != "return"))

@@ -15,6 +15,7 @@ Words = Any
 MACHINE_FULL = -1
 LOG_FULL = -2
 OUT_OF_STEPS = -3
+NEEDS_LOCK = -6  # the vocabulary's, to build a part of a slice
 
 # The header of `m`.
 HEAP_TOP = 0
@@ -50,6 +51,7 @@ ITEM_CHECK = 29  # 1 if some array's items must be distinct
 FLOORS = 30  # for each node in a counted loop, the loop's lower bound; this also ends the nodes
 PROSE = 31  # in a structural tag, the rules from here to PROSE_END are those that are not JSON
 PROSE_END = 32
+LOCKED = 33  # 1 while the caller holds the vocabulary's lock
 PROGRAM = 36
 RETURN_NODE = 36
 DEAD_NODE = 40
@@ -84,12 +86,13 @@ DISTINCT = 13  # pass unless the byte just read ended an item that its array alr
 PROVIDED = 14  # pass; it is dead if A is, which is never run
 DIGIT = 15  # append the digit A to the counter, modulo B
 MULTIPLE = 16  # pass if the counter is a multiple of A and B is 1, or if it is not and B is 0
+START = 17  # set the counter to A
 # In an object whose keys come in any order, the counter is the address of a roll.
-ROLL = 17  # start with the roll at A. B is the MAY_TAKE of member 0, and the others' follow it
-MAY_TAKE = 18  # pass if member A may come next; if B is 1, only once no member before it is owed
-TAKE = 19  # note that member A has been written
-MAY_GO_ON = 20  # pass if some member may come next; if A is 1, some other than member 0
-MAY_END = 21  # pass if no member must
+ROLL = 18  # start with the roll at A. B is the MAY_TAKE of member 0, and the others' follow it
+MAY_TAKE = 19  # pass if member A may come next; if B is 1, only once no member before it is owed
+TAKE = 20  # note that member A has been written
+MAY_GO_ON = 21  # pass if some member may come next; if A is 1, some other than member 0
+MAY_END = 22  # pass if no member must
 
 CALL_PLAIN = 0
 CALL_NULLABLE = 1
@@ -107,7 +110,7 @@ ROLL_WIDTH = 30
 RUN_SLICE = 0
 RUN_MIN = 1  # the loop's lower bound, or -1 if the node is not the whole body of a counted loop
 RUN_MAX = 2  # the counter's value at which the run must end
-RUN_WHOLE = 3  # 1 if this node alone reads them all, 0 if it shares them with other edges of an automaton
+RUN_WHOLE = 3  # 1 if this node alone reads them all, and no other character that starts with the same byte as one
 
 # An item is (node, offset within its text or decoder, frame to return to, rule being run, counter).
 SUB = 1
@@ -150,7 +153,7 @@ MASK = 7
 RUN = 8  # the best slice whose characters the state can go on reading, or 0
 REACH = 9  # how many of them
 LOOPS_IN = 10  # a slice after each of whose characters the state comes back to itself
-LEAVERS = 11  # then: a count, and the tokens that it reads and that leave the slice
+LEAVERS = 11  # then: a count, the most bytes, and the tokens that it reads and that leave the slice
 STATE_SIZE = 12
 INCOMPLETE = 1  # values of ENDING, which is 0 until the state is first opened
 COMPLETE = 2
@@ -186,38 +189,74 @@ BRACKET_COMMAS = 13  # with an opening bracket, and later a comma
 TWO_KEYS = 14  # that may close one key and hold the whole of another
 INNER_KEYS = 15  # a bit for the hash of each text that some token holds between two quotes
 KEY_HASHES = 1 << 18
-BITS = 16  # + n: bit n as a signed word
-VOCABULARY_HEADER = 48
-
-# A trie node is (byte | children << 8, first child, token or -1). Siblings are adjacent and sorted.
-# In a trie of exits, a token below -1 is minus the address of a count and that many tokens.
-CHILD = 1
-TOKEN = 2
-TRIE_NODE = 3
-
-# A slice is the set of tokens made only of some set of characters.
-SLICE_LONGEST = 0
-SLICE_TOKENS = 1
-SLICE_MASKS = 2  # for tokens of at most 0, 1 ... SHORT characters, then for all
-SLICE_LONG = 3  # (length, token) of those over SHORT, longest first, then a 0
-SLICE_ROOT = 4  # its cut at the root of the main trie
-SLICE_CUTS = 5  # a count, and that many other cuts
-SLICE_MIXED = 6  # a bit at the first child of each main node: whether a character outside the set lies below
-SLICE_SAMPLE = 7  # the last of its ASCII characters
-SLICE_FIRST = 8  # + n: how many bytes below n start one of the characters; 257 entries
-SLICE_HEADER = 265
+SUMMARIES = 16  # from a byte of a token to the summary of it and those after it
+FORKS = 17  # the root's, then the others
+SHORTER = 18  # the masks of the tokens of at most 0, 1 ... SHORT characters
+LONG_TOKENS = 19  # (characters, token) of the others, longest first, then a 0
+BLANK_MASK = 20  # scratch space, all zero between calls
+TOP = 21  # where the next part of a slice goes
+LIMIT = 22  # from here on, none is begun
+BITS = 24  # + n: bit n as a signed word
+CLASS_OF = 56  # + byte: its class
+BUCKETS = (
+    312  # scratch space, all zero between calls: for each byte, the entries that go on after it and those that end
+)
+VOCABULARY_HEADER = 824
 SHORT = 16
 
-# A cut sorts the tokens below one node of the main trie, such as that of `"`, by whether they go on within a slice.
-CUT_NODE = 0  # as in SLICE_MIXED, by its first child: a cut's trie holds copies of some nodes
-CUT_INSIDE = 1  # those that do: a count, and that many (index, bits) pairs of a mask
-CUT_TRIE = 2  # all the others
-CUT_EXITS = 3  # a trie of those that start in the slice and leave it, from where they leave it
-CUT_LONGEST = 4  # the most bytes below the node in a token that starts in the slice
-CUT_OTHERS = 5  # a trie of those that start outside the slice
-CUT_SIZE = 6
-CUT_CHILDREN = 6
-"""The fewest children of a node with cuts."""
+# A summary of some bytes has a bit for each class among them (see `byte_classes`), and their number.
+CLASSES = 25
+ALL_CLASSES = (1 << CLASSES) - 1
+ASCII_CLASSES = (1 << 21) - 1
+ODD = 1 << CLASSES - 1  # the class of a special token, and of every byte of a token that is not UTF-8
+FORKED = 1 << CLASSES  # in a trie node's summary: it has a fork
+HEIGHT = CLASSES + 1  # the shift of the number
+TALL = 31  # that many or more
+
+# A trie node is (byte | children << 8, first child, token or -1, summary of the bytes below it).
+# Siblings are adjacent and sorted. In a trie of exits, a token below -1 is minus the address of a chain of entries.
+CHILD = 1
+TOKEN = 2
+BELOW_NODE = 3
+TRIE_NODE = 4
+
+# An entry is a token on its way into a trie.
+ENTRY_PLACE = 1  # its next byte
+ENTRY_NEXT = 2
+ENTRY_SIZE = 3
+
+# A fork is a node of the main trie at which a run may start, such as the root or that of `"`.
+FORK_NODE = 0
+FORK_DEPTH = 1
+FORK_GROUPS = 2  # + n: the groups of the tokens whose next byte has class n. One more address ends them
+FORK_LONGEST = FORK_GROUPS + CLASSES + 1  # + n: the most bytes below the node in those
+FORK_SIZE = FORK_LONGEST + CLASSES
+FORK_CHILDREN = 6
+"""The fewest children of a fork."""
+FORK_TOKENS = 32
+"""The fewest tokens for which a cut saves more than it costs."""
+
+# A group holds the tokens that have the same classes below a fork. Its lists end where the next group's begin.
+GROUP_TOKENS = 1
+GROUP_WORDS = 2  # the same tokens, as (index, bits) pairs of a mask
+GROUP_SIZE = 3
+
+# A slice is the set of tokens made only of some set of characters.
+SLICE_LONGEST = 0  # none is longer
+SLICE_TOKENS = 1  # there are no more
+SLICE_FOREIGN = 2  # the classes with a character outside the set
+SLICE_EXCLUDED = 3  # those with none in it
+SLICE_DECODER = 4
+SLICE_SAMPLE = 5  # the last of its ASCII characters
+SLICE_WIDE = 6  # the slice of all ASCII and of its other characters, if these split a class and it is another; or 0
+SLICE_FIRST = 7  # + n: how many bytes below n start one of the characters; 257 entries
+SLICE_CUTS = 264  # one for each fork
+
+# A cut sorts the tokens below a fork by whether they go on within a slice. Each part is 0 until a mask needs it.
+# The root's inside is a whole mask, and then the slice's share of LONG_TOKENS.
+CUT_INSIDE = 0  # those that do: a count, and that many (index, bits) pairs of a mask
+CUT_EXITS = 1  # a trie of those that start in the slice and leave it, from there on. Before it: the classes of exit
+CUT_SIZE = 2
 
 # The header of `k`. Each token pushes a copy of its first MARK_SIZE words, then the cells that the token adds.
 STATE = 0

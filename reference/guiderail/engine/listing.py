@@ -9,7 +9,7 @@ _NAMES = {
     getattr(at, name): name
     for name in (
         *("TEXT", "CHAR", "FORK", "CALL", "RETURN", "ACCEPT", "LOOP", "COUNT", "GUARD", "UNLESS", "VETO", "ESCORT"),
-        *("DISTINCT", "PROVIDED", "DIGIT", "MULTIPLE", "ROLL", "MAY_TAKE", "TAKE", "MAY_GO_ON", "MAY_END"),
+        *("DISTINCT", "PROVIDED", "DIGIT", "MULTIPLE", "START", "ROLL", "MAY_TAKE", "TAKE", "MAY_GO_ON", "MAY_END"),
     )
 }
 _BRANCHING = (at.FORK, at.ESCORT, at.CALL, at.LOOP, at.UNLESS)
@@ -70,7 +70,7 @@ class _Lister:
             return f"{a} in turn"
         if operation == at.MAY_GO_ON and a:
             return "but for 0"
-        return _span(a, b) if operation == at.GUARD else str(a) if operation in (at.MAY_TAKE, at.TAKE) else ""
+        return _span(a, b) if operation == at.GUARD else str(a) if operation in (at.START, at.MAY_TAKE, at.TAKE) else ""
 
     def lines(self) -> list[str]:
         found = []

@@ -13,6 +13,8 @@ CACHE_SIZE = 1 << 22
 """The step of growth (24 MB in all) after which a guide drops what it has cached and starts again."""
 LAST_SIZE = 1 << 24
 """The last step (94 MB in all), taken only for an output that needs the room for itself."""
+_WHOLE_MASKS = 24
+"""The heap has room for these beside its size, since a few of a large vocabulary's would fill the first."""
 
 
 def new_machine(code: Array, size: int, mask_words: int, used: int = 0) -> Array:
@@ -29,6 +31,7 @@ def new_machine(code: Array, size: int, mask_words: int, used: int = 0) -> Array
         at.LAID: at.MAX_LAID,
         at.FOUND: mask_words + 256,
     }
+    size += _WHOLE_MASKS * mask_words
     m = np.empty(heap + size - used + sum(regions.values()), np.int32)
     m[: len(code)] = code
     header = {at.HEAP_TOP: heap}
@@ -42,13 +45,14 @@ def new_machine(code: Array, size: int, mask_words: int, used: int = 0) -> Array
     header[at.ITEMS_TOP], header[at.ITEMS_END] = header[at.ITEMS], header[at.CALLS]
     header[at.CALLS_END], header[at.STACK_END] = header[at.SHIFTED], header[at.LAID]
     header[at.FOUND_TOP], header[at.FOUND_END] = header[at.FOUND], end - 1  # the last word takes what does not fit
-    m[list(header)] = list(header.values())
+    for field, value in header.items():
+        m[field] = value
     return m
 
 
 def enlarged(old: Array, size: int, mask_words: int) -> Array:
     """Return a larger machine in which every state keeps its address."""
-    used = size // GROWTH - int(old[at.HEAP_END] - old[at.HEAP_TOP])
+    used = size // GROWTH + _WHOLE_MASKS * mask_words - int(old[at.HEAP_END] - old[at.HEAP_TOP])
     m = new_machine(old[: old[at.HEAP_TOP]], size, mask_words, used)
     kernels().rehash(m, old)
     return m

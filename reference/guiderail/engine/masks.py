@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from . import layout as at
 from .closure import frame_of, open_state
+from .cuts import cut_exits, cut_inside, fork_of, slice_mask
 from .layout import Words
 from .records import copy_words, fill_words, intern, intern_items, put_item
 from .states import best_run, lone_state, read_token, run_note, run_reach, step
-from .walk import allow, only_loops, starts_slice, walk
+from .walk import OTHERS_ONLY, allow, forbid, only_loops, starts_slice, walk
 
 # Which items of a closure can start a character of a slice, beside 0 for none.
 ONE_RUN = 1  # one, which reads them all
@@ -20,10 +21,15 @@ def lay_slice(v: Words, mask: Words, piece: int, reach: int) -> int:
     words = v[at.WORDS]
     if piece == 0:
         return fill_words(mask, 0, words, 0)
-    source = v[piece + at.SLICE_MASKS] + words * min(reach, at.SHORT + 1)
+    source = v[piece + at.SLICE_CUTS + at.CUT_INSIDE]
+    if reach <= at.SHORT:
+        shorter = v[at.SHORTER] + words * reach
+        for index in range(words):
+            mask[index] = v[source + index] & v[shorter + index]
+        return 0
     copy_words(mask, 0, v, source, words)
-    entry = v[piece + at.SLICE_LONG]
-    while reach > at.SHORT and v[entry] > reach:
+    entry = source + words
+    while v[entry] > reach:
         token = v[entry + 1]
         mask[token >> 5] &= ~v[at.BITS + (token & 31)]
         entry += 2
@@ -32,7 +38,7 @@ def lay_slice(v: Words, mask: Words, piece: int, reach: int) -> int:
 
 def lay_leavers(m: Words, v: Words, mask: Words, leavers: int) -> int:
     """Set the bits of a list of leavers."""
-    for place in range(leavers + 1, leavers + 1 + m[leavers]):
+    for place in range(leavers + 2, leavers + 2 + m[leavers]):
         mask[m[place] >> 5] |= v[at.BITS + (m[place] & 31)]
     return 0
 
@@ -95,35 +101,47 @@ def loop_after(m: Words, v: Words, state: int, node: int, frame: int, rule: int)
     return min(state, 0)
 
 
-def walk_cut(m: Words, v: Words, mask: Words, state: int, cut: int, loop: int, entering: int) -> int:
-    """Walk the tokens of a cut that are outside its slice, when the leavers of `loop`, if any, are allowed."""
+def walk_cut(m: Words, v: Words, mask: Words, state: int, node: int, piece: int, loop: int, entering: int) -> int:
+    """Walk the tokens below a fork's node that are outside a slice, when the leavers of `loop`, if any, are allowed."""
     if loop != 0 and entering != OTHERS:
-        after = step(m, v, state, v[m[loop + at.LOOPS_IN] + at.SLICE_SAMPLE])
+        after = step(m, v, state, v[piece + at.SLICE_SAMPLE])
         if after < 0:
             return after
         if only_loops(m, after, loop):  # and so it is after any other character of the slice
-            return walk(m, v, mask, state, v[cut + at.CUT_OTHERS], 0)
-    return walk(m, v, mask, state, v[cut + at.CUT_TRIE], loop)
+            loop = OTHERS_ONLY
+    return walk(m, v, mask, state, node, piece, loop)
+
+
+def token_bytes(v: Words, token: int) -> int:
+    """Return the length of a token."""
+    return int(v[v[at.OFFSETS] + token + 1] - v[v[at.OFFSETS] + token])
 
 
 def leavers_of(m: Words, v: Words, mask: Words, loop: int, piece: int) -> int:
     """Return a loop's list of leavers, or 0 if they are too many to list. `mask` is scratch space."""
     if m[loop + at.LEAVERS] == 0:
+        exits = cut_exits(m, v, piece, piece + at.SLICE_CUTS, loop)
+        if exits <= 0:
+            return exits
         m[at.FOUND_TOP] = m[at.FOUND]
-        failure = walk(m, v, mask, loop, v[v[piece + at.SLICE_ROOT] + at.CUT_EXITS], 0)
+        failure = walk(m, v, mask, loop, exits, 0, 0)
         leavers, count = m[at.HEAP_TOP], m[at.FOUND_TOP] - m[at.FOUND]
-        if failure < 0 or leavers + 1 + count > m[at.HEAP_END]:
+        if failure < 0 or leavers + 2 + count > m[at.HEAP_END]:
             return failure if failure < 0 else at.MACHINE_FULL
         m[loop + at.LEAVERS] = at.NONE
         if m[at.FOUND_TOP] < m[at.FOUND_END]:
-            m[leavers], m[at.HEAP_TOP], m[loop + at.LEAVERS] = count, leavers + 1 + count, leavers
-            copy_words(m, leavers + 1, m, m[at.FOUND], count)
+            m[leavers], m[leavers + 1], m[at.HEAP_TOP], m[loop + at.LEAVERS] = count, 0, leavers + 2 + count, leavers
+            copy_words(m, leavers + 2, m, m[at.FOUND], count)
     return int(max(m[loop + at.LEAVERS], 0))
 
 
 def take_cut(m: Words, v: Words, mask: Words, state: int, cut: int) -> int:
     """Allow the tokens below a cut's node that `state`, the state at that node, can read."""
-    entering = entering_slice(m, v, state, m[state + at.RUN])
+    piece = m[state + at.RUN]
+    node, inside = v[fork_of(v, piece, cut) + at.FORK_NODE], cut_inside(m, v, piece, cut)
+    if inside <= 0:
+        return inside if inside < 0 else walk(m, v, mask, state, node, 0, 0)
+    entering = entering_slice(m, v, state, piece)
     if entering < 0:
         return entering
     lay_cut(v, mask, cut)
@@ -137,26 +155,30 @@ def take_cut(m: Words, v: Words, mask: Words, state: int, cut: int) -> int:
     if frame >= 0:
         may_end = m[run_note(m, item) + at.RUN_MIN] <= m[item + at.COUNTER] + 1
         loop = loop_after(m, v, state, m[item], frame, m[item + at.RULE]) if may_end else 0
-    failure = walk(m, v, mask, loop, v[cut + at.CUT_EXITS], 0) if loop > 0 else loop
-    return failure if failure < 0 else walk_cut(m, v, mask, state, cut, loop, entering)
+    exits = cut_exits(m, v, piece, cut, loop) if loop > 0 else loop
+    failure = walk(m, v, mask, loop, exits, 0, 0) if exits > 0 else exits
+    return failure if failure < 0 else walk_cut(m, v, mask, state, node, piece, loop if exits else 0, entering)
 
 
 def try_leavers(m: Words, v: Words, mask: Words, state: int, leavers: int, safe: int) -> int:
-    """Allow the leavers of at most `safe` bytes, and decide the others one by one."""
-    for place in range(leavers + 1, leavers + 1 + m[leavers]):
-        token, after = m[place], 1
-        if v[v[at.OFFSETS] + token + 1] - v[v[at.OFFSETS] + token] > safe:
-            after = read_token(m, v, state, token)
+    """Decide one by one the leavers of over `safe` bytes, which are all allowed so far."""
+    if 0 < m[leavers + 1] <= safe:
+        return 0
+    longest = 0
+    for place in range(leavers + 2, leavers + 2 + m[leavers]):
+        length = token_bytes(v, m[place])
+        after, longest = read_token(m, v, state, m[place]) if length > safe else 1, max(longest, length)
         if after < 0:
             return after
-        if after != 0:
-            allow(m, v, mask, token)
+        if after == 0:
+            forbid(m, v, mask, m[place])
+    m[leavers + 1] = longest
     return 0
 
 
 def try_long_tokens(m: Words, v: Words, mask: Words, state: int, piece: int, reach: int) -> int:
     """Decide one by one the few tokens of a slice that are longer than `reach`."""
-    entry = v[piece + at.SLICE_LONG]
+    entry = v[piece + at.SLICE_CUTS + at.CUT_INSIDE] + v[at.WORDS]
     while v[entry] > reach:
         after = read_token(m, v, state, v[entry + 1])
         if after < 0:
@@ -207,29 +229,27 @@ def compute_mask(m: Words, v: Words, mask: Words, state: int) -> int:
             return entering
         if reach < v[piece + at.SLICE_LONGEST]:
             outrun = may_outrun(m, v, piece, frame, rule) if entering == ONE_RUN and m[note + at.RUN_MIN] >= 0 else 1
-        if outrun > 0 and reach < at.SHORT:
+        inside = outrun if outrun < 0 else 0 if outrun > 0 and reach < at.SHORT else slice_mask(m, v, piece)
+        if inside == 0:
             piece, reach = 0, 0
-        elif outrun >= 0:
+        elif inside > 0:
             loop = loop_after(m, v, state, node, frame, rule)
             leavers = leavers_of(m, v, mask, loop, piece) if loop > 0 else loop
-        if outrun < 0 or leavers < 0:
-            return min(outrun, leavers)
+        if inside < 0 or leavers < 0:
+            return min(inside, leavers)
         if m[note + at.RUN_MIN] >= 0:
             safe = m[note + at.RUN_MAX] - counter if counter + 1 >= m[note + at.RUN_MIN] else 0
     lay_slice(v, mask, piece, reach)
     m[at.FOUND_TOP] = m[at.FOUND]
     if leavers == 0:
         loop = 0
-    elif safe >= v[at.LONGEST]:
-        lay_leavers(m, v, mask, leavers)
     else:
-        failure, leavers = try_leavers(m, v, mask, state, leavers, safe), 0
+        lay_leavers(m, v, mask, leavers)
+        failure = try_leavers(m, v, mask, state, leavers, safe) if safe < v[at.LONGEST] else 0
     if failure == 0 and piece != 0 and outrun != 0:
         failure = try_long_tokens(m, v, mask, state, piece, reach)
-    if failure == 0 and piece != 0:
-        failure = walk_cut(m, v, mask, state, v[piece + at.SLICE_ROOT], loop, entering)
-    elif failure == 0:
-        failure = walk(m, v, mask, state, v[at.TRIE], 0)
+    if failure == 0:
+        failure = walk_cut(m, v, mask, state, v[at.TRIE], piece, loop, entering)
     while failure == 0 and m[at.DEFERRED] < m[at.STACK_END]:
         m[at.DEFERRED] += 2
         failure = take_cut(m, v, mask, m[m[at.DEFERRED] - 1], m[m[at.DEFERRED] - 2])
@@ -286,6 +306,6 @@ def state_mask(m: Words, v: Words, mask: Words, state: int) -> int:
 
 
 KERNELS = (
-    *(lay_slice, lay_leavers, lay_cut, entering_slice, may_outrun, loop_after, walk_cut, leavers_of, take_cut),
-    *(try_leavers, try_long_tokens, keep_mask, compute_mask, plain_counter, twin, state_mask),
+    *(lay_slice, lay_leavers, lay_cut, entering_slice, may_outrun, loop_after, walk_cut, token_bytes, leavers_of),
+    *(take_cut, try_leavers, try_long_tokens, keep_mask, compute_mask, plain_counter, twin, state_mask),
 )

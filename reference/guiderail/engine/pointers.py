@@ -10,7 +10,7 @@ from typing import Any
 
 import numba
 from numba.core.typeconv.castgraph import Conversion
-from numba.extending import lower_cast, models, register_model
+from numba.extending import intrinsic, lower_cast, models, register_model
 
 
 class Pointer(numba.types.CPointer):
@@ -30,3 +30,14 @@ register_model(Pointer)(models.PointerModel)
 @lower_cast(numba.types.Array, Pointer)  # type: ignore[no-untyped-call]
 def _start_of(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
     return context.make_array(source)(context, builder, value).data
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def fence(typing_context: Any) -> Any:
+    """Stand in for `cuts.fence`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.fence("release")
+        return context.get_constant(numba.int64, 0)
+
+    return numba.int64(), generate

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate
 from json.encoder import encode_basestring
 from math import lcm
+from struct import Struct
+from typing import Any
 
 import numpy as np
 
 from ..limits import MAX_PROGRAM_WORDS, UNBOUNDED, ConstraintError, check_time
 from ..syntax import charset
 from ..syntax.charset import CharSet
+from ..syntax.dfa import Dfa
 from ..syntax.expr import (
     EMPTY,
     Alt,
@@ -26,6 +30,7 @@ from ..syntax.expr import (
     Graph,
     JsonValue,
     Multiples,
+    OneOf,
     OtherKey,
     Plan,
     Repeat,
@@ -40,10 +45,14 @@ from .decoders import decoder, unescaped
 from .jit import Array, kernels
 from .listing import listing
 
-_MAX_SLICES = 20
+_MAX_SLICES = 256
 _UNROLLED = 3
+_UNBRANCHED = 5
+"""Up to this many texts are quicker to assemble one by one."""
+_LAST_COUNT = UNBOUNDED - 1
+_pack_node = Struct("4i").pack
 _DIGITS = (ord("0"), ord("9") + 1)
-_LOWERCASE = (ord("a"), ord("z") + 1)
+_CASES = ((ord("a"), ord("z") + 1), (ord("A"), ord("Z") + 1))
 
 
 @dataclass(frozen=True)
@@ -69,8 +78,9 @@ def assemble(root: Expr, key_check: int = at.KEYS_FIXED, common: tuple[Rule, ...
     assembler.finish_rules()
     assembler.finish_json_values(first)
     code, data_start = assembler.join()
+    texts_start = len(code) - len(assembler.texts)
     code[at.ENTRY], code[at.KEY_CHECK] = entry, key_check
-    kernels().link(code, data_start, np.zeros(6 * (code[at.FLOORS] // at.NODE_SIZE), np.int32))
+    kernels().link(code, data_start, texts_start, np.zeros(6 * (code[at.FLOORS] // at.NODE_SIZE), np.int32))
     for (rule, _), start in assembler.entries.items():
         if rule.if_empty and code[start] == at.DEAD:
             raise ConstraintError(rule.if_empty)
@@ -91,7 +101,7 @@ def _prelude(rules: tuple[Rule, ...]) -> _Assembler:
 @lru_cache(maxsize=512)
 def _slice_for(chars: CharSet, spelling: Spelling) -> CharSet:
     """Return the slice for a run of `chars`. Only most letters, or the digits, cover enough tokens to get one."""
-    wordy = charset.size(charset.intersect(chars, _LOWERCASE)) > 13
+    wordy = any(charset.size(charset.intersect(chars, case)) > 13 for case in _CASES)
     return unescaped(chars, spelling) if wordy or charset.intersect(chars, _DIGITS) == _DIGITS else charset.NONE
 
 
@@ -105,12 +115,27 @@ def _roll(plan: Plan, named: int) -> list[int]:
     return [named, room, plan.least, plan.others, *bits]
 
 
+def _reads_whole(chars: CharSet, run: CharSet) -> bool:
+    """Tell whether a node that reads `chars` has all of a run, and no other character that may start as one does."""
+    return charset.intersect(chars, run) == run and charset.split(run, 128)[1] in ((), charset.split(chars, 128)[1])
+
+
+def _encoded(text: str, spelling: Spelling) -> bytes | None:
+    """Return the bytes of a text, or None if it has a lone surrogate, which no output holds."""
+    try:
+        return (text if spelling is Spelling.UTF8 else encode_basestring(text)[1:-1]).encode()
+    except UnicodeEncodeError:
+        return None
+
+
 def _reads_something(expr: Expr) -> bool:
     """Tell, without following rules, that `expr` can't match the empty string."""
     if isinstance(expr, Seq):
         return any(map(_reads_something, expr.parts))
     if isinstance(expr, Alt):
         return all(map(_reads_something, expr.options))
+    if isinstance(expr, OneOf):
+        return all(expr.texts)
     return isinstance(expr, (Chars, OtherKey)) or (isinstance(expr, Text) and expr.text != "")
 
 
@@ -118,8 +143,9 @@ class _Assembler:
     """Emits nodes back to front: each method takes the node that follows and returns the node to start at."""
 
     def __init__(self) -> None:
-        self.nodes = [0] * at.PROGRAM + [at.RETURN, 0, 0, 0] + [at.DEAD, 0, 0, 0] + [at.ACCEPT, 0, 0, 0]
+        self.nodes = array("i", [0] * at.PROGRAM + [at.RETURN, 0, 0, 0] + [at.DEAD, 0, 0, 0] + [at.ACCEPT, 0, 0, 0])
         self.data = array("i", [0])
+        self.texts = bytearray()
         self.entries: dict[tuple[Rule, Spelling], int] = {}
         self.slices: dict[CharSet, int] = {}
         self.notes: list[tuple[int, int]] = []
@@ -127,24 +153,26 @@ class _Assembler:
         self._json_calls: list[tuple[int, Rule]] = []
         self._stored: dict[object, int] = {}
         self._rules: dict[Expr, Rule] = {}
+        self._countdowns: dict[Dfa, Rule] = {}
         self._floors: list[tuple[int, int, int]] = []  # a first node, an end, and their value in FLOORS
         self._endless: dict[int, CharSet] = {}  # nodes that can read every string of these characters
 
     def copy(self) -> _Assembler:
-        twin = copy(self)
-        vars(twin).update({name: copy(value) for name, value in vars(self).items()})
+        twin = _Assembler.__new__(_Assembler)
+        for name, value in vars(self).items():
+            setattr(twin, name, copy(value))
         return twin
 
     def node(self, operation: int, a: int = 0, b: int = 0, after: int = 0) -> int:
         address = len(self.nodes)
         if address & 0xFFF == 0:
             self._check_size()
-        self.nodes += (operation, a, b, after)
+        self.nodes.frombytes(_pack_node(operation, a, b, after))
         return address
 
     def _check_size(self) -> None:
         check_time()
-        if len(self.nodes) + len(self.data) > MAX_PROGRAM_WORDS:
+        if len(self.nodes) + len(self.data) + len(self.texts) > MAX_PROGRAM_WORDS:
             raise ConstraintError(f"the constraint is too large: it compiles to over {MAX_PROGRAM_WORDS:,} words")
 
     def finish_rules(self) -> None:
@@ -165,8 +193,8 @@ class _Assembler:
         self._check_size()
         end, count = len(self.nodes), len(self.nodes) // at.NODE_SIZE
         data_start = end + count
-        code = np.empty(data_start + len(self.data), np.int32)
-        code[:end], code[end:data_start], code[data_start:] = self.nodes, UNBOUNDED, self.data
+        parts = self.nodes, np.full(count, UNBOUNDED, np.int32), self.data, np.frombuffer(self.texts, np.uint8)
+        code = np.concatenate(parts, dtype=np.int32)
         code[at.FLOORS] = end
         for first, last, floor in self._floors:
             code[end + first // at.NODE_SIZE : end + last // at.NODE_SIZE] = floor
@@ -202,63 +230,62 @@ class _Assembler:
         return self.entries[key] if after == at.RETURN_NODE else self.node(at.CALL, self.entries[key], kind, after)
 
     def emit(self, expr: Expr, spelling: Spelling, after: int) -> int:
-        if isinstance(expr, Rule):
-            return self.call(expr, spelling, after)
-        if isinstance(expr, Text):
-            return self._text(expr.text, spelling, after)
-        if isinstance(expr, Seq):
-            check_time()
-            for part in reversed(expr.parts):
-                after = self.emit(part, spelling, after)
-            return after
-        if isinstance(expr, Alt):
-            return self._fork([self.emit(option, spelling, after) for option in expr.options])
-        if isinstance(expr, Chars):
-            return self._char(expr.chars, spelling, after)
-        if isinstance(expr, Repeat):
-            return self._repeat(expr, spelling, after)
-        if isinstance(expr, Spelled):
-            return self.emit(expr.body, expr.spelling, after)
-        if isinstance(expr, Graph):
-            return self._graph(expr, spelling, after)
-        if isinstance(expr, Automaton):
-            return self._automaton(expr, spelling, after)
-        if isinstance(expr, OtherKey):
-            return self._other_key(expr, after)
-        if isinstance(expr, JsonValue):  # never a jump, which would keep the caller's rule
-            self._json_calls.append((len(self.nodes), expr.rule))
-            return self.node(at.CALL, 0, at.CALL_PLAIN, after)
-        if isinstance(expr, AnyOrder):
-            return self._any_order(expr, spelling, after)
-        if isinstance(expr, Multiples):
-            return self._multiples(expr, spelling, after)
-        if isinstance(expr, Distinct):
-            self.nodes[at.ITEM_CHECK] = 1
-            return self.node(at.DISTINCT, 0, 0, after)
-        raise TypeError(f"{type(expr).__name__} must be resolved before assembly")
+        return _EMITTERS[type(expr)](self, expr, spelling, after)
+
+    def _sequence(self, expr: Seq, spelling: Spelling, after: int) -> int:
+        check_time()
+        for part in reversed(expr.parts):
+            after = _EMITTERS[type(part)](self, part, spelling, after)
+        return after
+
+    def _options(self, expr: Alt, spelling: Spelling, after: int) -> int:
+        return self._fork([_EMITTERS[type(option)](self, option, spelling, after) for option in expr.options])
+
+    def _json_value(self, expr: JsonValue, spelling: Spelling, after: int) -> int:
+        self._json_calls.append((len(self.nodes), expr.rule))
+        return self.node(at.CALL, 0, at.CALL_PLAIN, after)  # never a jump, which would keep the caller's rule
+
+    def _distinct(self, expr: Distinct, spelling: Spelling, after: int) -> int:
+        self.nodes[at.ITEM_CHECK] = 1
+        return self.node(at.DISTINCT, 0, 0, after)
 
     def _text(self, text: str, spelling: Spelling, after: int) -> int:
-        if not text:
-            return after
-        try:
-            raw = (text if spelling is Spelling.UTF8 else encode_basestring(text)[1:-1]).encode()
-        except UnicodeEncodeError:  # a lone surrogate, which no output holds
-            return at.DEAD_NODE
-        if raw not in self._stored:
-            self._stored[raw] = self._store(raw)
-        return self.node(at.TEXT, self._stored[raw], len(raw), after)
+        raw = _encoded(text, spelling)
+        if not raw:
+            return at.DEAD_NODE if text else after
+        place = self._stored.setdefault(raw, len(self.texts))
+        if place == len(self.texts):
+            self.texts += raw
+        return self.node(at.TEXT, place, len(raw), after)
+
+    def _one_of(self, texts: Sequence[str], spelling: Spelling, after: int) -> int:
+        if len(texts) > _UNBRANCHED and spelling is Spelling.UTF8 and _encoded("".join(texts), spelling):
+            words = sorted(set(map(str.encode, texts)))
+            if len(words) > 1:
+                return self._branched(words, after)
+        return self._fork([self._text(text, spelling, after) for text in texts])
+
+    def _branched(self, words: list[bytes], after: int) -> int:
+        joined, address, stored = b"".join(words), len(self.nodes), len(self.texts)
+        self.texts += joined
+        self._check_size()
+        text = np.frombuffer(joined, np.uint8).astype(np.int32)
+        starts = np.fromiter(accumulate(map(len, words), initial=0), np.int32, len(words) + 1)
+        nodes = np.empty(3 * at.NODE_SIZE * len(words), np.int32)
+        self.nodes.frombytes(nodes[: kernels().branch_words(nodes, text, starts, address, stored, after)].tobytes())
+        return address
 
     def _char(self, chars: CharSet, spelling: Spelling, after: int, note: int = 0) -> int:
         if not chars:
             return at.DEAD_NODE
-        key = (chars, spelling)
-        if key not in self._stored:
-            self._stored[key] = self._store(decoder(chars, spelling))
+        place = self._stored.get((chars, spelling))
+        if place is None:
+            place = self._stored[chars, spelling] = self._store(decoder(chars, spelling))
             self._check_size()
         if not note and after in self._endless and _slice_for(chars, spelling):  # such as a name's first letter
             run = self._endless[len(self.nodes)] = charset.intersect(chars, self._endless[after])
-            note = self._note(run, spelling)
-        return self.node(at.CHAR, self._stored[key], note, after)
+            note = self._note(run, spelling, whole=_reads_whole(chars, run))
+        return self.node(at.CHAR, place, note, after)
 
     def _note(
         self, chars: CharSet, spelling: Spelling, least: int = -1, most: int = UNBOUNDED, whole: bool = True
@@ -337,16 +364,23 @@ class _Assembler:
         if expr.least == 0 and expr.most == UNBOUNDED:
             states = [self._placeholder() for _ in dfa.edges]
             for state, edges, final, run in zip(states, dfa.edges, dfa.final, dfa.endless_runs):
-                split = all(charset.intersect(run, chars) != run for chars, _ in edges)
+                split = bool(run) and not any(_reads_whole(chars, run) for chars, _ in edges)
                 note = self._note(run, spelling, whole=not split) if run else 0
                 targets = [
-                    self._char(chars, spelling, states[to], note if split or charset.intersect(run, chars) else 0)
+                    self._char(
+                        chars, spelling, states[to], note if split or (run and charset.intersect(run, chars)) else 0
+                    )
                     for chars, to in edges
                 ]
                 self._redirect(state, self._fork([*targets, after] if final else targets))
             return states[0] if states else at.DEAD_NODE
         if after != at.RETURN_NODE:
             return self.call(self._rule_for(expr), spelling, after)
+        if expr.least == 0 and expr.most < _LAST_COUNT:  # every upper bound shares one copy, and starts nearer its end
+            if dfa.distances().get(0, UNBOUNDED) > expr.most:
+                return at.DEAD_NODE
+            shared = self._countdowns.setdefault(dfa, Rule(Automaton(dfa, 0, _LAST_COUNT)))
+            return self.node(at.START, _LAST_COUNT - expr.most, 0, self.call(shared, spelling, after))
         lengths = dfa.viable_lengths(expr.least, expr.most)
         if not lengths or not any(low == 0 for low, _ in lengths[0]):
             return at.DEAD_NODE
@@ -399,9 +433,34 @@ class _Assembler:
             starts.append(self.node(at.PROVIDED, self.emit(plan.witness, spelling, at.ACCEPT_NODE), 0, roll))
         return self._fork(starts)
 
-    def _other_key(self, expr: OtherKey, after: int) -> int:
+    def _other_key(self, expr: OtherKey, spelling: Spelling, after: int) -> int:
         veto = self.node(at.VETO)
-        vetoes = [self._text(name + expr.end, Spelling.UTF8, veto) for name in expr.taken]
+        names = [name + expr.end for name in expr.taken]
+        if any(
+            expr.end in name for name in expr.taken
+        ):  # a VETO must follow a text directly, so none may start another
+            vetoes = self._fork([self._text(name, Spelling.UTF8, veto) for name in names])
+        else:
+            vetoes = self._one_of(names, Spelling.UTF8, veto)
         end = self._text(expr.end, Spelling.UTF8, self.node(at.UNLESS, veto, 0, after))
         anything = self.emit(expr.body, Spelling.UTF8, end)
-        return self.node(at.ESCORT, self._fork(vetoes), 0, anything)
+        return self.node(at.ESCORT, vetoes, 0, anything)
+
+
+_EMITTERS: dict[type, Callable[[_Assembler, Any, Spelling, int], int]] = {
+    Rule: _Assembler.call,
+    Text: lambda self, expr, spelling, after: self._text(expr.text, spelling, after),
+    OneOf: lambda self, expr, spelling, after: self._one_of(expr.texts, spelling, after),
+    Chars: lambda self, expr, spelling, after: self._char(expr.chars, spelling, after),
+    Spelled: lambda self, expr, spelling, after: self.emit(expr.body, expr.spelling, after),
+    Seq: _Assembler._sequence,
+    Alt: _Assembler._options,
+    Repeat: _Assembler._repeat,
+    Graph: _Assembler._graph,
+    Automaton: _Assembler._automaton,
+    OtherKey: _Assembler._other_key,
+    JsonValue: _Assembler._json_value,
+    AnyOrder: _Assembler._any_order,
+    Multiples: _Assembler._multiples,
+    Distinct: _Assembler._distinct,
+}

@@ -6,7 +6,7 @@ from . import json_text as text
 from . import layout as at
 from .json_text import follow_item, follow_keys, has_room, items_in_doubt, key_in_doubt, mark, start_watch, undo
 from .layout import Words
-from .states import make_row, shift, step
+from .states import row_of, shift, step
 from .walk import children_end, first_child, forbid_from
 
 
@@ -61,7 +61,7 @@ def can_go_on(m: Words, v: Words, k: Words) -> int:
     k[at.TRIED] = 0
     while verdict == 0 and (depth > 0 or k[at.TRIED] < 512):
         state, tried = k[at.STATE], k[at.TRIED]
-        row = m[state + at.ROW] if m[state + at.ROW] else make_row(m, v, state)
+        row = row_of(m, v, state)
         low = max(m[state + at.LOW], 0 if k[at.MODE] >= text.IN_VALUE else text.SPACE + 1)
         byte, lap = max(tried & 255, low), tried & ~255
         while row > 0 and byte <= m[state + at.HIGH] and m[row + byte] == 0:

@@ -169,6 +169,11 @@ def make_row(m: Words, v: Words, state: int) -> int:
     return int(row)
 
 
+def row_of(m: Words, v: Words, state: int) -> int:
+    """Return a state's row, which is made if it has none."""
+    return int(m[state + at.ROW]) if m[state + at.ROW] != 0 else make_row(m, v, state)
+
+
 def step(m: Words, v: Words, state: int, byte: int) -> int:
     """Return the state after `byte`, or 0. A state gets a row only when it is asked about a second byte."""
     m[at.STEPS] -= 1
@@ -197,4 +202,7 @@ def read_token(m: Words, v: Words, state: int, token: int) -> int:
     return state
 
 
-KERNELS = (lone_state, settled, start, apply_vetoes, shift, run_note, run_reach, best_run, make_row, step, read_token)
+KERNELS = (
+    *(lone_state, settled, start, apply_vetoes, shift, run_note, run_reach, best_run),
+    *(make_row, row_of, step, read_token),
+)

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from . import layout as at
 from .layout import Words
-from .states import lone_state, make_row, shift, step
+from .states import lone_state, row_of, shift, step
+
+OTHERS_ONLY = -1
+"""In place of a loop: the tokens that start in the slice are all decided."""
 
 
 def first_child(v: Words, node: int, byte: int) -> int:
@@ -33,6 +36,13 @@ def allow(m: Words, v: Words, mask: Words, token: int) -> int:
     return 0
 
 
+def forbid(m: Words, v: Words, mask: Words, token: int) -> int:
+    """Clear a token's bit, and list it in FOUND if there is room."""
+    allow(m, v, mask, token)
+    mask[token >> 5] ^= v[at.BITS + (token & 31)]
+    return 0
+
+
 def allow_below(m: Words, v: Words, mask: Words, node: int) -> int:
     """Allow every token below a trie node. Tries are breadth first, so on each level they are adjacent."""
     first, end = v[node + at.CHILD], children_end(v, node)
@@ -57,8 +67,7 @@ def forbid_from(m: Words, v: Words, mask: Words, node: int) -> int:
         for place in range(first + at.TOKEN, end, at.TRIE_NODE):
             token = v[place]
             if token >= 0 and mask[token >> 5] & v[at.BITS + (token & 31)]:
-                allow(m, v, mask, token)
-                mask[token >> 5] ^= v[at.BITS + (token & 31)]
+                forbid(m, v, mask, token)
         m[at.STEPS] -= (end - first) // at.TRIE_NODE
         first, end = v[first + at.CHILD], children_end(v, end - at.TRIE_NODE)
     return 0
@@ -110,37 +119,52 @@ def keeps_count(m: Words, state: int) -> int:
     return 0
 
 
+def defer_cut(m: Words, v: Words, node: int, state: int, reach: int) -> int:
+    """Leave the tokens below a fork to its cut and return 1, if that pays and the state's run is long enough."""
+    piece = m[state + at.RUN]
+    fork, cut = v[at.FORKS], piece + at.SLICE_CUTS
+    while v[fork + at.FORK_NODE] != node:
+        fork, cut = fork + at.FORK_SIZE, cut + at.CUT_SIZE
+    tokens, longest = 0, 0
+    for first in range(at.CLASSES):
+        if v[piece + at.SLICE_EXCLUDED] >> first & 1 == 0:
+            groups = fork + at.FORK_GROUPS + first
+            tokens += v[v[groups + 1] + at.GROUP_TOKENS] - v[v[groups] + at.GROUP_TOKENS]
+            longest = max(longest, v[fork + at.FORK_LONGEST + first])
+    if tokens < at.FORK_TOKENS or reach < longest:
+        return 0
+    m[at.DEFERRED] -= 2
+    m[m[at.DEFERRED]], m[m[at.DEFERRED] + 1] = cut, state
+    return 1
+
+
 def take_shortcut(m: Words, v: Words, mask: Words, node: int, state: int, left: int) -> int:
     """Deal with all below a node of the main trie by the run of `state`, and return 1; or return 0 if that can't be."""
-    piece, reach, below = m[state + at.RUN], m[state + at.REACH], v[node + at.CHILD]
+    reach, below = m[state + at.REACH], v[node + at.BELOW_NODE]
     if left != 0:  # the run may be that loop's, or a shorter one that follows it
         reach = min(reach, left)
-    if left == 0 and v[node] >> 8 >= at.CUT_CHILDREN:
-        cuts = v[piece + at.SLICE_CUTS]
-        for cut in range(cuts + 1, cuts + 1 + at.CUT_SIZE * v[cuts], at.CUT_SIZE):
-            if v[cut + at.CUT_NODE] == below and reach >= v[cut + at.CUT_LONGEST]:
-                m[at.DEFERRED] -= 2
-                m[m[at.DEFERRED]], m[m[at.DEFERRED] + 1] = cut, state
-                return 1
-    index = (below - v[at.TRIE]) // at.TRIE_NODE
-    if reach < v[at.LONGEST] or v[v[piece + at.SLICE_MIXED] + (index >> 5)] & v[at.BITS + (index & 31)]:
+    if left == 0 and below & at.FORKED and defer_cut(m, v, node, state, reach):
+        return 1
+    height = below >> at.HEIGHT
+    if below & v[m[state + at.RUN] + at.SLICE_FOREIGN] or reach < (height if height < at.TALL else v[at.LONGEST]):
         return 0
     allow_below(m, v, mask, node)
     return 1
 
 
-def walk(m: Words, v: Words, mask: Words, state: int, root: int, loop: int) -> int:
+def walk(m: Words, v: Words, mask: Words, state: int, root: int, piece: int, loop: int) -> int:
     """Allow each token under `root` that `state` can read.
 
-    With a `loop`, `root` is a cut's trie and the loop's leavers are already allowed. Then the walk follows only what
-    `state` can do beside looping, and decides afresh the tokens that leave the slice on such a path.
+    With a `piece`, the tokens inside that slice are already decided, and with a `loop` its leavers are allowed too.
+    Then the walk follows only what `state` can do beside looping, and decides afresh the tokens that leave the slice on
+    such a path.
 
     The stack holds (node, state, rounds left). A node is negative while its path is still within that slice. Rounds
     left, if not 0, say that the walk keeps a loop's count itself, which saves a state for each blank of an indent.
     """
-    piece = m[loop + at.LOOPS_IN] if loop else 0
+    foreign = v[piece + at.SLICE_FOREIGN] if piece and loop != OTHERS_ONLY else 0
     bottom = m[at.STACK]
-    m[bottom], m[bottom + 1], m[bottom + 2] = -root if loop else root, state, 0
+    m[bottom], m[bottom + 1], m[bottom + 2] = -root if piece else root, state, 0
     top = bottom + 3
     while top > bottom:
         top -= 3
@@ -148,23 +172,21 @@ def walk(m: Words, v: Words, mask: Words, state: int, root: int, loop: int) -> i
         children = v[node] >> 8
         if top + 3 * children + 2 > m[at.DEFERRED]:
             return at.MACHINE_FULL
-        if left == 0 and m[state + at.ROW] == 0 and not within and children < at.CUT_CHILDREN:
+        exact = within and loop > 0 and node != root  # then even what the state can't read may have to be cleared
+        if left == 0 and m[state + at.ROW] == 0 and not (within and loop > 0) and children < at.FORK_CHILDREN:
             model = uncounted(m, state)
             if model < 0:
                 return model
             if model != 0:
                 item = state + at.STATE_SIZE
                 state, left = model, m[m[m[item] + at.B] + 1] - m[item + at.COUNTER]
-        row = m[state + at.ROW]
-        if row == 0:
-            row = make_row(m, v, state)
-            if row < 0:
-                return row
-        has_run = m[state + at.RUN] != 0 and node != root and v[node + at.CHILD] < v[at.TRIE_END]
+        row = row_of(m, v, state)
+        if row < 0:
+            return row
+        has_run = m[state + at.RUN] != 0 and not within and node != root and node < v[at.TRIE_END]
         if has_run and take_shortcut(m, v, mask, node, state, left):
             continue
         low, high = m[state + at.LOW], m[state + at.HIGH]
-        exact = within and node != root  # then even what the state can't read may have to be cleared
         child = first = first_child(v, node, low) if children > 8 and not exact else v[node + at.CHILD]
         end = children_end(v, node)
         while child < end:
@@ -172,8 +194,10 @@ def walk(m: Words, v: Words, mask: Words, state: int, root: int, loop: int) -> i
             byte = label & 255
             if byte > high and not exact:
                 break
+            stays = within and starts_slice(v, piece, byte, byte) != 0
+            decided = stays and (v[child + at.BELOW_NODE] | v[at.CLASS_OF + byte]) & foreign == 0
             target = m[row + byte] if low <= byte <= high else 0
-            if target != 0 or within:
+            if (target != 0 or (within and loop > 0)) and not decided:
                 # A leaf needs to know only that its byte is viable, which saves building most states.
                 if target < 0 and (label > 255 or target == at.DOUBTFUL):
                     target = shift(m, state, byte, 0)
@@ -185,17 +209,18 @@ def walk(m: Words, v: Words, mask: Words, state: int, root: int, loop: int) -> i
                     target = target if target < 0 else step(m, v, target, byte)
                     if target < 0:
                         return target
-                stays = within and starts_slice(v, piece, byte, byte) != 0
-                if stays and target > 0 and only_loops(m, target, loop):
+                if stays and loop > 0 and target > 0 and only_loops(m, target, loop):
                     target = 0
-                elif (stays and target == 0) or (exact and not stays):
+                elif (stays and loop > 0 and target == 0) or (exact and not stays):
                     forbid_from(m, v, mask, child)
                 token = v[child + at.TOKEN] if target != 0 else -1
-                if token >= 0:
+                if token >= 0 and not (stays and mask[token >> 5] & v[at.BITS + (token & 31)]):
                     allow(m, v, mask, token)
                 elif token < -1:
-                    for place in range(1 - token, 1 - token + v[-token]):
-                        allow(m, v, mask, v[place])
+                    entry = -token
+                    while entry != 0:
+                        allow(m, v, mask, v[entry])
+                        entry = v[entry + at.ENTRY_NEXT]
                 if target != 0 and label > 255:
                     m[top], m[top + 1], m[top + 2] = -child if stays else child, target, rounds
                     top += 3
@@ -207,6 +232,6 @@ def walk(m: Words, v: Words, mask: Words, state: int, root: int, loop: int) -> i
 
 
 KERNELS = (
-    *(first_child, children_end, allow, allow_below, forbid_from, starts_slice, only_loops),
-    *(uncounted, counted, keeps_count, take_shortcut, walk),
+    *(first_child, children_end, allow, forbid, allow_below, forbid_from, starts_slice, only_loops),
+    *(uncounted, counted, keeps_count, defer_cut, take_shortcut, walk),
 )

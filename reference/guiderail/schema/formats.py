@@ -101,6 +101,7 @@ _FORMATS = {
     "relative-json-pointer": (f"(?:0|[1-9][0-9]*)(?:#|{_POINTER})", rf"\d{_ANY}"),
 }
 
+NAMES = tuple(_FORMATS)
 MAX_LENGTHS = {"hostname": 253}
 
 

@@ -9,6 +9,7 @@ from json.encoder import encode_basestring
 from ..limits import UNBOUNDED, ConstraintError, check_time
 from ..syntax import charset
 from ..syntax import dfa as automata
+from ..syntax.charset import CharSet
 from ..syntax.dfa import Dfa
 from ..syntax.expr import (
     ANY_CHAR,
@@ -16,12 +17,12 @@ from ..syntax.expr import (
     Automaton,
     Chars,
     Expr,
+    OneOf,
     Repeat,
     Rule,
     Spelled,
     Spelling,
     Text,
-    alt,
     repeat,
     seq,
 )
@@ -46,7 +47,16 @@ def is_writable(value: str) -> bool:
 
 def listed(shape: Strings) -> list[str]:
     """Return the strings of a shape that has `only`."""
-    return [value for value in shape.only or () if shape.admits(value) and is_writable(value)]
+    values = shape.only or ()
+    if shape == Strings(only=values) and is_writable("".join(values)):
+        return list(values)
+    return [value for value in values if shape.admits(value) and is_writable(value)]
+
+
+def _spelt_list(shape: Strings, markers: Markers) -> list[str]:
+    values = listed(shape)
+    together = " ".join(values)  # most lists need no escape, which one look at them all shows
+    return values if spelt(together, markers) == together else [spelt(value, markers) for value in values]
 
 
 _excluded = lru_cache(maxsize=4)(automata.of_strings)
@@ -111,12 +121,20 @@ def characters(shape: Strings) -> Expr:
     return Automaton(language(shape), shape.least, shape.most)
 
 
+@lru_cache(maxsize=64)
+def _loop(chars: CharSet) -> Dfa:
+    return Dfa([[(chars, 0)]], [True])
+
+
 def counted_language(shape: Strings) -> tuple[Dfa, int, int]:
     """Return the automaton of a shape's strings and the bounds on their length. A long run is counted, not unrolled."""
     if run := as_run(shape):
         assert isinstance(run.body, Chars)
-        return Dfa([[(run.body.chars, 0)]], [True]), run.least, run.most
+        return _loop(run.body.chars), run.least, run.most
     return language(shape), shape.least, shape.most
+
+
+_kept_out = lru_cache(maxsize=64)(Markers.kept_out_of)
 
 
 @lru_cache(maxsize=256)
@@ -125,13 +143,13 @@ def _unmarked(shape: Strings, spelling: Spelling, markers: Markers) -> Rule:
         return Rule(Spelled(text, spelling))
     dfa, least, most = counted_language(shape)
     escapes = Escapes.AT_THE_END if spelling is Spelling.JSON_KEY else Escapes.ANYWHERE
-    return Rule(Spelled(Automaton(markers.kept_out_of(dfa, escapes), least, most), spelling))
+    return Rule(Spelled(Automaton(_kept_out(markers, dfa, escapes), least, most), spelling))
 
 
 def inside_quotes(shape: Strings, canonical: bool, markers: Markers) -> Expr:
     """Return the expression of a shape's strings as JSON spells them. `canonical`: with one spelling for each."""
     if shape.only is not None:
-        return alt(*(Text(spelt(value, markers)) for value in listed(shape)))
+        return OneOf(_spelt_list(shape, markers))
     spelling = Spelling.JSON_KEY if canonical else Spelling.JSON_PATTERN if shape.patterns else Spelling.JSON
     wanted = (pattern.narrow.expr for pattern, matches in shape.patterns if matches)
     if markers.words and all(map(markers.may_occur_in, wanted)):
@@ -142,5 +160,5 @@ def inside_quotes(shape: Strings, canonical: bool, markers: Markers) -> Expr:
 def string_texts(shape: Strings, canonical: bool, markers: Markers) -> Expr:
     """Return the expression of a shape's strings as JSON."""
     if shape.only is not None:
-        return alt(*(Text(f'"{spelt(value, markers)}"') for value in listed(shape)))
+        return OneOf([f'"{text}"' for text in _spelt_list(shape, markers)])
     return seq(QUOTE, inside_quotes(shape, canonical, markers), QUOTE)

@@ -16,6 +16,7 @@ from ..constraint import TAG_KINDS, Constraint
 from ..engine.tokens import SLICE_WORDS
 from ..guide import Guide
 from ..limits import ConstraintError
+from ..preparing import prepare
 from ..vocabulary import Vocabulary
 from . import release
 
@@ -137,6 +138,4 @@ def check(constraint: Constraint, vocabulary: Vocabulary | None = None) -> None:
 
 def warm_up(vocabulary: Vocabulary | None = None) -> None:
     """Pay at start-up for the kernels, the tries and the tables that every request would wait for."""
-    vocabulary = vocabulary or _bytes_only()
-    for constraint in (Constraint.json_schema({}), Constraint.grammar(r"start: /\w\d\s/")):
-        Guide(constraint, vocabulary, timed=False).matcher().fill_mask(vocabulary.new_mask())
+    prepare(vocabulary or _bytes_only())

@@ -44,12 +44,16 @@ def from_spans(runs: Iterable[tuple[int, int]]) -> CharSet:
 
 def of(text: str) -> CharSet:
     """Return the set of the characters in `text`."""
+    if len(text) == 1:
+        return between(ord(text), ord(text))
     return intersect(from_spans((ord(char), ord(char) + 1) for char in text), ANY)
 
 
 def between(first: int, last: int) -> CharSet:
     """Return the characters from one code point to another, inclusive."""
-    return _clip(ANY, first, last + 1) if first <= last else NONE
+    if first > last:
+        return NONE
+    return (first, last + 1) if last < ANY[1] else _clip(ANY, first, last + 1)
 
 
 def contains(chars: CharSet, code_point: int) -> bool:
@@ -64,24 +68,46 @@ def size(chars: CharSet) -> int:
 
 def union(*sets: CharSet) -> CharSet:
     """Return the characters in any of the sets."""
-    return sets[0] if len(sets) == 1 else from_spans(run for chars in sets for run in spans(chars))
+    if len(sets) < 2:
+        return sets[0] if sets else NONE
+    largest = max(sets, key=len)
+    edges = list(largest)
+    for chars in sets:
+        for index in range(0, 0 if chars is largest else len(chars), 2):
+            first, last = bisect_left(edges, chars[index]), bisect_right(edges, chars[index + 1])
+            edges[first:last] = chars[index + first % 2 : index + 2 - last % 2]
+    return tuple(edges)
 
 
 def _clip(chars: CharSet, low: int, end: int) -> CharSet:
     first, last = bisect_right(chars, low), bisect_left(chars, end)
-    return (low,) * (first % 2) + chars[first:last] + (end,) * (last % 2)
+    inner = (low, *chars[first:last]) if first % 2 else chars[first:last]
+    return (*inner, end) if last % 2 else inner
+
+
+def split(chars: CharSet, edge: int) -> tuple[CharSet, CharSet]:
+    """Return the members below a code point, and the others."""
+    if not chars or chars[-1] <= edge:
+        return chars, NONE
+    return _clip(chars, 0, edge), _clip(chars, edge, chars[-1])
 
 
 def intersect(left: CharSet, right: CharSet) -> CharSet:
     """Return the characters in both sets."""
     if len(left) < len(right):
         left, right = right, left
-    return tuple(edge for low, end in spans(right) for edge in _clip(left, low, end))
+    if left == right:
+        return left
+    edges: list[int] = []
+    for index in range(0, len(right), 2):
+        edges += _clip(left, right[index], right[index + 1])
+    return tuple(edges)
 
 
 def complement(chars: CharSet) -> CharSet:
     """Return the characters of ANY that are not in the set."""
-    return intersect(from_spans(spans((0, *chars, ANY[-1]))), ANY)
+    outside = chars[1:] if chars and chars[0] == 0 else (0, *chars)
+    return _clip(outside, *ANY[:2]) + _clip(outside, *ANY[2:])
 
 
 def subtract(left: CharSet, right: CharSet) -> CharSet:
@@ -91,7 +117,7 @@ def subtract(left: CharSet, right: CharSet) -> CharSet:
 
 def window(chars: CharSet, low: int, width: int) -> CharSet:
     """Return the members in a block of `width` numbers, counted from the block's start."""
-    return tuple(edge - low for edge in _clip(chars, low, low + width))
+    return tuple([edge - low for edge in _clip(chars, low, low + width)])
 
 
 def partition(sets: Iterable[CharSet]) -> list[CharSet]:

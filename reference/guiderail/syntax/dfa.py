@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 from itertools import starmap
 from typing import TypeVar
 
@@ -66,7 +66,11 @@ class Dfa:
         loops = {chars for state, edges in enumerate(self.edges) for chars, target in edges if target == state}
         runs = [charset.NONE] * len(self.edges)
         sources = self._sources()
-        for run in sorted(loops, key=charset.size)[-3:]:
+        largest = sorted(loops, key=charset.size)[-3:]
+        # In text that must avoid a word, the start of that word has no loop's whole set, but has most of it.
+        readable = (charset.union(*[chars for chars, _ in edges]) for edges in self.edges)
+        everywhere = reduce(charset.intersect, readable, largest[-1]) if largest else charset.NONE
+        for run in [everywhere, *largest] if everywhere and everywhere not in largest else largest:
             check_time()
             overlap = {chars: charset.size(charset.intersect(chars, run)) for e in self.edges for chars, _ in e}
             safe = set(range(len(self.edges)))

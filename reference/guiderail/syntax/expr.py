@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import TYPE_CHECKING, NamedTuple
@@ -21,6 +22,8 @@ class Spelling(Enum):
     JSON_PATTERN = "the same, but printable ASCII is never written by number"
     JSON_KEY = "in the one way that json.dumps(ensure_ascii=False) writes it"
 
+    __hash__ = object.__hash__  # an Enum's own is written in Python, and this is hashed for every node
+
 
 class Expr:
     """A set of strings."""
@@ -31,6 +34,13 @@ class Text(Expr):
     """Exactly this text."""
 
     text: str
+
+
+@dataclass(eq=False)
+class OneOf(Expr):
+    """Any one of some texts. For many, it is far quicker than an Alt to assemble and to run."""
+
+    texts: Sequence[str]
 
 
 @dataclass(eq=False)
@@ -179,9 +189,18 @@ ANY_CHAR = Chars(ANY)
 ANYTHING = Repeat(ANY_CHAR, 0, UNBOUNDED)
 
 
+def parts_of(expr: Expr) -> tuple[Expr, ...]:
+    """Return what a Seq, an Alt or a Repeat is made of. Anything else has no parts."""
+    if isinstance(expr, Seq):
+        return expr.parts
+    if isinstance(expr, Alt):
+        return expr.options
+    return (expr.body,) if isinstance(expr, Repeat) else ()
+
+
 def seq(*parts: Expr) -> Expr:
     """Return a Seq, or its only part."""
-    kept = tuple(part for part in parts if part is not EMPTY)
+    kept = tuple([part for part in parts if part is not EMPTY]) if EMPTY in parts else parts
     return EMPTY if not kept else kept[0] if len(kept) == 1 else Seq(kept)
 
 

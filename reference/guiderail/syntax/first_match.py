@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from ..limits import ConstraintError, check_time
@@ -60,6 +61,7 @@ class _OrderedNfa(Nfa):
         return tuple(moved)
 
 
+@lru_cache(maxsize=16)
 def first_matches(pattern: str) -> Dfa:
     """Return the automaton of the texts that `re.match(pattern, text)` matches to their end."""
     return _OrderedNfa(_Reader().read(pattern)).dfa()

@@ -9,7 +9,7 @@ from functools import lru_cache
 from . import charset
 from .charset import CharSet
 from .dfa import Dfa, explore
-from .expr import Alt, Chars, Expr, Repeat, Seq, Text
+from .expr import Alt, Chars, Expr, Repeat, Seq, Text, parts_of
 
 _BLANKS = " \t\r\n"
 
@@ -90,11 +90,8 @@ NO_MARKERS = markers_of(())
 
 
 def _alphabet(expr: Expr) -> CharSet:
-    if isinstance(expr, (Seq, Alt)):
-        parts = expr.parts if isinstance(expr, Seq) else expr.options
-        return charset.union(charset.NONE, *set(map(_alphabet, parts)))
-    if isinstance(expr, Repeat):
-        return _alphabet(expr.body)
+    if isinstance(expr, (Seq, Alt, Repeat)):
+        return charset.union(*set(map(_alphabet, parts_of(expr))))
     if isinstance(expr, Text):
         return charset.of(expr.text)
     return expr.chars if isinstance(expr, Chars) else charset.ANY

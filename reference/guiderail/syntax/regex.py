@@ -6,14 +6,30 @@ import importlib
 import re
 import sys
 import warnings
-from functools import cache
+from itertools import groupby, starmap
 from typing import Any
 
 from ..limits import UNBOUNDED, ConstraintError, check_nesting, check_source, check_time
 from . import charset, classes
 from .charset import CharSet
 from .determinize import Nfa
-from .expr import ANY_CHAR, ANYTHING, EMPTY, Alt, Anchor, Automaton, Chars, Expr, Look, Repeat, Seq, alt, repeat, seq
+from .expr import (
+    ANY_CHAR,
+    ANYTHING,
+    EMPTY,
+    Alt,
+    Anchor,
+    Automaton,
+    Chars,
+    Expr,
+    Look,
+    Seq,
+    Text,
+    alt,
+    parts_of,
+    repeat,
+    seq,
+)
 
 _parser: Any = importlib.import_module("re._parser" if sys.version_info >= (3, 11) else "sre_parse")
 
@@ -25,6 +41,20 @@ _REFUSED = {
 }
 _SHORTHANDS = {"DIGIT": "d", "SPACE": "s", "WORD": "w"}
 _NEWLINE = charset.of("\n")
+_PLAIN = frozenset(range(0x20, 0x7F)).difference(b'"\\/')
+"""The characters that are written one way only, even in JSON, and so can be joined into a Text."""
+_IGNORECASE, _ASCII, _UNICODE = int(re.I), int(re.A), int(re.U)  # arithmetic on an enum is slow
+
+
+def _shorthand_letter(category: Any) -> str:
+    letter = _SHORTHANDS[category.name.rpartition("_")[2]]
+    return letter.upper() if "_NOT_" in category.name else letter
+
+
+def _member_source(kind: str, value: Any) -> str:
+    if kind == "CATEGORY":
+        return "\\" + _shorthand_letter(value)
+    return "-".join(f"\\U{end:08x}" for end in (value if kind == "RANGE" else (value,)))
 
 
 class RegexReader:
@@ -44,22 +74,29 @@ class RegexReader:
                 tree = _parser.parse(pattern, flags)
         except (re.error, OverflowError, ValueError) as error:
             raise ConstraintError(f"malformed regex: {error}") from None
-        return self.sequence(tree, tree.state.flags)
+        return self.sequence(tree, int(tree.state.flags))
 
     def sequence(self, items: Any, flags: int) -> Expr:
         """Translate a list of the parser's (operation, argument) pairs."""
         self._depth += 1
         check_nesting(self._depth, "the regex")
-        parts = [self._item(str(operation), argument, flags) for operation, argument in items]
+        check_time()
+        parts: list[Expr] = []
+        plain = () if flags & _IGNORECASE else _PLAIN
+        for is_plain, group in groupby(items, lambda item: item[0] is _parser.LITERAL and item[1] in plain):
+            run = list(group)
+            if is_plain and len(run) > 1:
+                parts.append(Text("".join([chr(code) for _, code in run])))
+            else:
+                parts += [self._item(operation.name, argument, flags) for operation, argument in run]
         self._depth -= 1
         return seq(*parts)
 
     def _item(self, operation: str, argument: Any, flags: int) -> Expr:
-        check_time()
         if operation in ("LITERAL", "NOT_LITERAL"):
             return Chars(self._class([("LITERAL", argument)], operation == "NOT_LITERAL", flags))
         if operation == "IN":
-            members = [(str(kind), value) for kind, value in argument]
+            members = [(kind.name, value) for kind, value in argument]
             negated = members[0][0] == "NEGATE"
             return Chars(self._class(members[negated:], negated, flags))
         if operation == "ANY":
@@ -68,7 +105,7 @@ class RegexReader:
             return alt(*(self.sequence(option, flags) for option in argument[1]))
         if operation == "SUBPATTERN":
             _, added, removed, body = argument
-            return self.sequence(body, (flags & ~(re.A if added & re.U else 0) | added) & ~removed)
+            return self.sequence(body, (flags & ~(_ASCII if added & _UNICODE else 0) | added) & ~removed)
         if operation in ("MAX_REPEAT", "MIN_REPEAT"):
             least, most, body = argument
             self.saw_lazy |= operation == "MIN_REPEAT" and least != most
@@ -105,22 +142,18 @@ class RegexReader:
         return classes.shorthand(letter, bool(flags & re.A))
 
     def _class(self, members: list[tuple[str, Any]], negated: bool, flags: int) -> CharSet:
-        sets, source = [], []
+        sets = []
         for kind, value in members:
             if kind == "CATEGORY":
-                outside, letter = "_NOT_" in str(value), _SHORTHANDS[str(value).rpartition("_")[2]]
-                chars = self.shorthand(letter, flags, outside != negated)
-                sets.append(charset.complement(chars) if outside else chars)
-                source.append("\\" + (letter.upper() if outside else letter))
+                letter = _shorthand_letter(value)
+                chars = self.shorthand(letter.lower(), flags, letter.isupper() != negated)
+                sets.append(charset.complement(chars) if letter.isupper() else chars)
             else:
-                ends = value if kind == "RANGE" else (value,)
-                sets.append(charset.between(ends[0], ends[-1]))
-                source.append("-".join(f"\\U{end:08x}" for end in ends))
-        chars = charset.union(*sets)
-        if negated:
-            chars = charset.complement(chars)
-        if flags & re.I:
-            return classes.ignoring_case(chars, f"[{'^' * negated}{''.join(source)}]", bool(flags & re.A))
+                sets.append(charset.between(*value) if kind == "RANGE" else charset.between(value, value))
+        chars = charset.complement(charset.union(*sets)) if negated else charset.union(*sets)
+        if flags & _IGNORECASE:
+            source = f"[{'^' if negated else ''}{''.join(starmap(_member_source, members))}]"
+            return classes.ignoring_case(chars, source, bool(flags & re.A))
         return chars
 
     def _anchor(self, name: str, flags: int) -> Expr:
@@ -147,13 +180,15 @@ class RegexReader:
 def has_assertions(expr: Expr) -> bool:
     """Tell whether an expression must go through `Nfa` before assembly."""
 
-    @cache
-    def visit(each: Expr) -> bool:
-        if isinstance(each, (Seq, Alt)):
-            return any(map(visit, each.parts if isinstance(each, Seq) else each.options))
-        return visit(each.body) if isinstance(each, Repeat) else isinstance(each, (Look, Anchor))
-
-    return visit(expr)
+    todo, seen = [expr], {expr}
+    for each in todo:
+        if isinstance(each, (Look, Anchor)):
+            return True
+        for part in parts_of(each):
+            if part not in seen:
+                seen.add(part)
+                todo.append(part)
+    return False
 
 
 def _trim(expr: Expr, at_start: bool, padding: Expr) -> Expr:

@@ -11,7 +11,8 @@ _CALL = {"begin": "<a>", "schema": {}, "end": "</a>"}
 _JSON = '[{"a": "a", "b": 10}, "a"]'
 _SAMPLES = (
     (Constraint.json_schema({}), _JSON),
-    (Constraint.json_schema({"properties": {name: {"format": name} for name in formats.NAMES}}), ""),
+    *((Constraint.json_schema({"format": name}), "") for name in formats.NAMES),
+    (Constraint.json_schema({"anyOf": [{"format": name, "maxLength": 99} for name in ("uri", "email")]}), ""),
     (Constraint.structural_tag({"structures": [_CALL], "triggers": ["<a"]}), f"a <a>{_JSON}</a>"),
     (Constraint.regex(r"\w+-\d+-\S+ .+"), "a-1-a a"),
     (Constraint.grammar("start: ESCAPED_STRING /(?i:a)/\n%import common.ESCAPED_STRING"), '"a"a'),

@@ -188,3 +188,17 @@ def test_nesting_is_limited_where_the_manual_says():
 def test_refusals_name_the_keyword_and_its_place(schema, named):
     with pytest.raises(guiderail.ConstraintError, match=named):
         guiderail.json_schema(schema, BYTES)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_integer_bounds_hold_at_every_edge(seed):
+    random = Random(seed)
+    for _ in range(25):
+        low, high = sorted(random.choice([-1, 1, 1]) * random.randrange(10 ** random.randint(1, 7)) for _ in range(2))
+        bounds = dict(random.sample([("minimum", low), ("exclusiveMaximum", high + 0.5)], random.randint(1, 2)))
+        guide = guiderail.json_schema({"type": "integer", **bounds}, BYTES)
+        near = [edge + sign * 10**n for edge in (0, low, high) for sign in (-1, 0, 1) for n in range(9)]
+        for value in {number + step for number in near for step in (-1, 0, 1)}:
+            expected = bounds.get("minimum", value) <= value < bounds.get("exclusiveMaximum", value + 1)
+            assert accepts(guide, str(value)) == expected, (bounds, value)
+            assert not accepts(guide, f"0{value}")

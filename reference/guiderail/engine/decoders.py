@@ -50,6 +50,10 @@ class _State:
 
     def __init__(self, edges: dict[int, _State]) -> None:
         self.edges = edges
+        self.spans: list[tuple[int, int, _State]] = []
+        for byte in sorted(edges):
+            joins = self.spans and self.spans[-1][1] == byte - 1 and self.spans[-1][2] is edges[byte]
+            self.spans.append((self.spans.pop()[0] if joins else byte, byte, edges[byte]))
 
 
 _END = _State({})
@@ -116,25 +120,18 @@ def _longer_forms(wide: CharSet, escapable: CharSet, spelling: Spelling) -> tupl
     Most sets differ only in their ASCII. So the first state is given room for any of that, and the others are shared.
     """
     parts = [_spell(part, plan, 0) for plan, span in _UTF8.items() if (part := charset.intersect(wide, span))]
-    order = [_merge(parts if spelling is Spelling.UTF8 else parts + _escapes(escapable, spelling))]
-    offsets = {_END: 0}
-    rows, size = [], 0
-    queued = {_END}
-    for state in order:
-        row: list[tuple[int, int, _State]] = []
-        for byte, target in sorted(state.edges.items()):
-            if row and row[-1][1] == byte - 1 and row[-1][2] is target:
-                row[-1] = (row[-1][0], byte, target)
-            else:
-                row.append((byte, byte, target))
-            if target not in queued:
-                queued.add(target)
-                order.append(target)
-        offsets[state] = size
-        size += 1 + 3 * len(row) if rows else _FIRST_STATE
-        rows.append(row)
-    first, *others = [[(low, high, offsets[target]) for low, high, target in row] for row in rows]
-    return first, array("i", chain.from_iterable(map(_words, others)))
+    if spelling is not Spelling.UTF8 and (escapes := _escapes(escapable, spelling)):
+        parts.append(_merge(escapes))
+    first = [span for part in parts for span in part.spans]  # no two parts start with the same byte
+    rows, offsets, size = [first], {_END: 0}, _FIRST_STATE
+    for row in rows:
+        for _, _, target in row:
+            if target not in offsets:
+                offsets[target] = size
+                size += 1 + 3 * len(target.spans)
+                rows.append(target.spans)
+    spans, *others = [[(low, high, offsets[target]) for low, high, target in row] for row in rows]
+    return spans, array("i", [word for row in others for word in _words(row)])
 
 
 def _words(spans: list[_Span]) -> list[int]:

@@ -36,6 +36,7 @@ from ..syntax.expr import (
     Repeat,
     Rule,
     Seq,
+    SharedRules,
     Spelled,
     Spelling,
     Text,
@@ -67,10 +68,10 @@ class Program:
         return listing(self.code.tolist())
 
 
-def assemble(root: Expr, key_check: int = at.KEYS_FIXED, common: tuple[Rule, ...] = ()) -> Program:
+def assemble(root: Expr, key_check: int = at.KEYS_FIXED, common: SharedRules = ()) -> Program:
     """Return the program for `root`, with everything that leads to no complete output removed.
 
-    `common` are rules that many programs share, and that are assembled only once in a process.
+    The `common` rules are assembled only once in a process, for all programs whose groups start alike.
     """
     assembler = _prelude(common).copy()
     first = len(assembler.nodes)
@@ -89,10 +90,12 @@ def assemble(root: Expr, key_check: int = at.KEYS_FIXED, common: tuple[Rule, ...
     return Program(code, tuple(assembler.slices), tuple((data_start + note, i) for note, i in assembler.notes))
 
 
-@lru_cache(maxsize=32)
-def _prelude(rules: tuple[Rule, ...]) -> _Assembler:
-    assembler = _Assembler()
-    for rule in rules:
+@lru_cache(maxsize=96)
+def _prelude(groups: SharedRules) -> _Assembler:
+    if not groups:
+        return _Assembler()
+    assembler = _prelude(groups[:-1]).copy()
+    for rule in groups[-1]:
         assembler.call(rule, Spelling.UTF8, at.RETURN_NODE)
     assembler.finish_rules()
     return assembler
@@ -115,6 +118,7 @@ def _roll(plan: Plan, named: int) -> list[int]:
     return [named, room, plan.least, plan.others, *bits]
 
 
+@lru_cache(maxsize=1024)
 def _reads_whole(chars: CharSet, run: CharSet) -> bool:
     """Tell whether a node that reads `chars` has all of a run, and no other character that may start as one does."""
     return charset.intersect(chars, run) == run and charset.split(run, 128)[1] in ((), charset.split(chars, 128)[1])

@@ -16,6 +16,7 @@ from ..syntax.determinize import Nfa
 from ..syntax.dfa import Dfa, combine, explore
 from ..syntax.expr import EMPTY, NOTHING, Automaton, Expr, Multiples, Rule, Text, alt, seq
 from ..syntax.regex import read_regex
+from .ranges import alike_digits, whole_numbers
 from .scientific import POINT_ZEROS, SHIFTS, ZERO, ZEROS, of_shape, of_value
 from .shapes import Numbers
 
@@ -25,7 +26,7 @@ _MOST_ZEROS = 6
 """At the end of a fraction under `uniqueItems`, where the search for an item that is new must come to an end."""
 _FEW_ZEROS = Rule(read_regex(f"0{{0,{_MOST_ZEROS}}}"))
 _FEW_POINT_ZEROS = Rule(read_regex(rf"(?:\.0{{1,{_MOST_ZEROS}}})?"))
-_SYMBOLS = {symbol: charset.of(symbol) for symbol in "-.0123456789"}
+_SYMBOLS = {symbol: charset.of(symbol) for symbol in "-."}
 _MAX_SHIFTED = 32
 """Among more listed numbers than this, a mantissa has just one digit before its point."""
 _MAX_REMAINDERS = 500
@@ -45,12 +46,15 @@ class _Mark:
         # A number of the other sign is settled at once; -1 digits marks that.
         return (0, 0) if self._sign in ((-1, 0) if negative else (0, 1)) else (-1, 1)
 
+    def next_digit(self, state: tuple[int, int], in_fraction: bool) -> str:
+        return (self._fraction if in_fraction else self._whole)[state[0] : state[0] + 1] or "0"
+
     def digit(self, state: tuple[int, int], digit: str, in_fraction: bool) -> tuple[int, int]:
         read, order = state
         digits = self._fraction if in_fraction else self._whole
         if read < 0 or (read == len(digits) and not in_fraction):
             return -1, order if read < 0 else 1
-        other = digits[read : read + 1] or "0"
+        other = self.next_digit(state, in_fraction)
         order = order or (digit > other) - (digit < other)
         return (-1, order) if in_fraction and order else (min(read + 1, len(digits)), order)
 
@@ -119,11 +123,14 @@ class _Decimals:
         if now.phase == "zero":
             return
         in_fraction = now.phase in ("point", "fraction")
-        for digit in "0123456789":
+        for digit, alike in alike_digits(None if self._steps else self._next_digits(now, in_fraction)):
             phase = "fraction" if in_fraction else "zero" if digit == "0" and now.phase != "whole" else "whole"
             marks = tuple([mark.digit(state, digit, in_fraction) for mark, state in zip(self._marks, now.marks)])
             steps = tuple([step.digit(state, digit, in_fraction) for step, state in zip(self._steps, now.steps)])
-            yield _SYMBOLS[digit], _Reading(phase, now.negative, now.owes_digit and digit == "0", marks, steps)
+            yield alike, _Reading(phase, now.negative, now.owes_digit and digit == "0", marks, steps)
+
+    def _next_digits(self, now: _Reading, in_fraction: bool) -> str:
+        return "".join([mark.next_digit(state, in_fraction) for mark, state in zip(self._marks, now.marks)])
 
     def _is_final(self, now: _Reading) -> bool:
         if now.phase not in ("zero", "whole", "fraction") or now.owes_digit:
@@ -222,6 +229,20 @@ def _listed(values: Sequence[Decimal], integer: bool, canonical: bool) -> Expr:
     return alt(*options)
 
 
+def _has_short_bounds(shape: Numbers) -> bool:
+    values = (*(bound.value for bound in (shape.low, shape.high) if bound), *(step for step, _ in shape.steps))
+    return all(len(format(value, "f")) < 25 for value in values)
+
+
+def _integers(shape: Numbers) -> Expr:
+    """Return the integers within a shape's bounds."""
+    low, high = shape.low, shape.high
+    first = None if low is None else floor(low.value) + 1 if low.exclusive else ceil(low.value)
+    last = None if high is None else ceil(high.value) - 1 if high.exclusive else floor(high.value)
+    negative = whole_numbers(max(-(last or 0), 1), first and -first)
+    return alt(whole_numbers(max(first or 0, 0), last), *([] if negative is NOTHING else [seq(Text("-"), negative)]))
+
+
 def _unlisted(shape: Numbers, canonical: bool) -> Expr:
     if (few := _few_multiples(shape)) is not None:
         return _listed(few, shape.integer, canonical)
@@ -229,6 +250,8 @@ def _unlisted(shape: Numbers, canonical: bool) -> Expr:
         return _INTEGER if shape.integer else _NUMBER
     if endless := _endless_multiples(shape):
         plain = endless if shape.integer else seq(endless, _FEW_POINT_ZEROS if canonical else POINT_ZEROS)
+    elif shape.integer and not shape.steps and not shape.never and _has_short_bounds(shape):
+        plain = _integers(shape)
     else:
         plain = Automaton(combine([_plain(shape), _few_zeros(_MOST_ZEROS)]) if canonical else _plain(shape))
     if canonical:
@@ -244,6 +267,5 @@ def number_texts(shape: Numbers, canonical: bool) -> Expr:
     """Return the expression of a shape's numbers. `canonical`: with one spelling for each, but for final zeros."""
     if shape.only is not None:
         return _listed(shape.only, shape.integer, canonical)
-    values = (*(bound.value for bound in (shape.low, shape.high) if bound), *(step for step, _ in shape.steps))
-    small = all(len(format(value, "f")) < 25 for value in values) and all(_Step(s).modulus < 10 for s, _ in shape.steps)
+    small = _has_short_bounds(shape) and all(_Step(step).modulus < 10 for step, _ in shape.steps)
     return (_common_range if small and not shape.never else _unlisted)(shape, canonical)

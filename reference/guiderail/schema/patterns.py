@@ -11,13 +11,13 @@ import re
 from functools import cached_property
 from typing import Any
 
-from ..limits import ConstraintError, check_source, check_time
+from ..limits import UNBOUNDED, ConstraintError, check_source, check_time
 from ..syntax import charset, classes
 from ..syntax.charset import CharSet
 from ..syntax.determinize import Nfa
 from ..syntax.dfa import Dfa
-from ..syntax.expr import Anchor, Chars, Expr, Look, alt, seq
-from ..syntax.regex import RegexReader, anywhere
+from ..syntax.expr import Anchor, Chars, Expr, Look, alt, lengths, seq
+from ..syntax.regex import RegexReader, anywhere, has_assertions
 
 _ECMA_SPACE = charset.union(
     charset.of("\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff"), charset.between(0x2000, 0x200A)
@@ -25,6 +25,7 @@ _ECMA_SPACE = charset.union(
 _ECMA_DOT = charset.complement(charset.of("\n\r\u2028\u2029"))
 _PYTHON_ONLY_SPACE = charset.of("\x1c\x1d\x1e\x1f\x85")
 _ONE_WORD = re.compile(r"\^[\w -]+\$")
+_FOREIGN = re.compile(r"\\[pPuc]|\(\?<|\[\^?\]")
 _PIECE = re.compile(
     r"\\(?P<sign>[pP])\{(?P<category>[^}]{0,50})\}|\\u\{(?P<code>[0-9a-fA-F]{1,6})\}|\\c(?P<control>[A-Za-z])"
     r"|(?P<pair>\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})|\(\?<(?=[A-Za-z_])|\[\^?\]|\\.|.",
@@ -34,6 +35,8 @@ _PIECE = re.compile(
 
 def _in_python_syntax(pattern: str) -> str:
     """Rewrite the ECMA-262 notations that `re` lacks."""
+    if not _FOREIGN.search(pattern):
+        return pattern
     pieces, in_class = [], False
     for match in _PIECE.finditer(pattern):
         check_time()
@@ -102,6 +105,19 @@ class Reading:
         self.expr = anywhere(_Reader(wide).read(source))
 
     @cached_property
+    def has_assertions(self) -> bool:
+        """Whether only its automaton can be assembled."""
+        return has_assertions(self.expr)
+
+    @cached_property
+    def _lengths(self) -> tuple[int, int]:
+        return lengths(self.expr)
+
+    def lies_within(self, least: int, most: int) -> bool:
+        """Tell whether each of its strings is sure to have from `least` to `most` characters."""
+        return (least, most) == (0, UNBOUNDED) or (least <= self._lengths[0] and self._lengths[1] <= most)
+
+    @cached_property
     def nfa(self) -> Nfa:
         """The unrolled expression, which can test a string."""
         return Nfa(self.expr)
@@ -116,7 +132,7 @@ class Pattern:
     """A set of strings that is known from within and from without."""
 
     def __init__(self, label: str, narrow: str, wide: str, is_format: bool = False) -> None:
-        self.label, self.is_format = label, is_format
+        self.label, self.is_format, self.size = label, is_format, len(narrow)
         self.narrow = Reading(narrow, wide=False)
         self._wide_source = wide
         self.word = wide[1:-1] if _ONE_WORD.fullmatch(wide) else ""

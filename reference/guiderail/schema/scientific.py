@@ -8,14 +8,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from decimal import Decimal
-from functools import cache, lru_cache
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
 from ..syntax import charset
+from ..syntax.charset import CharSet
 from ..syntax.expr import EMPTY, NOTHING, Chars, Expr, Rule, Text, alt, seq
 from ..syntax.regex import read_regex
 from .punctuation import paths
+from .ranges import alike_digits, whole_numbers
 from .shapes import Bound, Numbers
 
 SHIFTS = (0, -1, 1, 2)
@@ -32,7 +34,7 @@ _MARK_DIGITS = 40
 """The digits that a mantissa may share with a bound."""
 _MAX_NEVER = 32
 """With more numbers than this in a negated `enum`, no exponent is written."""
-_DIGIT, _PLUS, _MINUS = read_regex("[0-9]"), Rule(read_regex(r"[eE]\+?0?0?")), Rule(read_regex("[eE]-0?0?"))
+_PLUS, _MINUS = Rule(read_regex(r"[eE]\+?0?0?")), Rule(read_regex("[eE]-0?0?"))
 
 
 class Digits(NamedTuple):
@@ -47,23 +49,11 @@ class Digits(NamedTuple):
         return cls("".join(map(str, value.as_tuple().digits)).strip("0"), value.adjusted())
 
 
-def _whole_numbers(low: int, high: int) -> Expr:
-    options = []
-    while low <= high:
-        free = max(n for n in range(3) if n == 0 or (low and low % 10**n == 0 and low + 10**n <= high + 1))
-        head, digit = divmod(low // 10**free, 10)
-        count = min(10 - digit, (high + 1 - low) // 10**free)
-        first = ord("0") + digit
-        options.append(seq(Text(str(head or "")), Chars((first, first + count)), *[_DIGIT] * free))
-        low += count * 10**free
-    return alt(*options)
-
-
 @lru_cache(maxsize=1024)
 def _exponents(first: int, last: int) -> Expr:
     """Return the exponents from `first` to `last`, each from its `e` on."""
     sides = ((_PLUS, max(first, 0), min(last, _MAX_EXPONENT)), (_MINUS, max(-last, 0), min(-first, _MAX_EXPONENT)))
-    options = [seq(sign, _whole_numbers(low, high)) for sign, low, high in sides if low <= high]
+    options = [seq(sign, whole_numbers(low, high)) for sign, low, high in sides if low <= high]
     return Rule(alt(*options)) if options else NOTHING
 
 
@@ -109,12 +99,13 @@ class _Mantissas:
             yield from ((seq(zeros, exponents), None) for exponents in self._ends(now))
         if now.read == self._most:
             return
-        targets: dict[_Reading, str] = {}
-        for digit in "0123456789"[now.read == 0 :]:
+        targets: dict[_Reading, CharSet] = {}
+        marks = None if self._steps else "".join([mark.text[now.read : now.read + 1] for mark in self._marks])
+        for digit, alike in alike_digits(marks)[now.read == 0 :]:
             after = self._after(now, digit)
-            targets[after] = targets.get(after, "") + digit
+            targets[after] = charset.union(targets[after], alike) if after in targets else alike
         before = EMPTY if now.read != now.shift + 1 else Text("." if now.read else "0.")
-        yield from ((seq(before, _one_of(digits)), after) for after, digits in targets.items())
+        yield from ((seq(before, Chars(digits)), after) for after, digits in targets.items())
 
     def _after(self, now: _Reading, digit: str) -> _Reading:
         read, orders = now.read + 1, []
@@ -148,11 +139,6 @@ class _Mantissas:
             if first <= min(gap - 1, last):
                 yield _exponents(first - now.shift, min(gap - 1, last) - now.shift)
             first = max(first, gap + 1)
-
-
-@cache
-def _one_of(digits: str) -> Expr:
-    return Chars(charset.of(digits))
 
 
 def _mirrored(bound: Bound | None) -> Bound | None:

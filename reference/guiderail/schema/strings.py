@@ -27,7 +27,6 @@ from ..syntax.expr import (
     seq,
 )
 from ..syntax.markers import Escapes, Markers
-from ..syntax.regex import has_assertions
 from .grammars import recursive_text
 from .shapes import Strings
 
@@ -115,9 +114,9 @@ def characters(shape: Strings) -> Expr:
     if run := as_run(shape):
         return run
     if not shape.never and [wanted for _, wanted in shape.patterns] == [True]:
-        expr = shape.patterns[0][0].narrow.expr
-        if (shape.least, shape.most) == (0, UNBOUNDED) and not has_assertions(expr):
-            return expr
+        reading = shape.patterns[0][0].narrow
+        if not reading.has_assertions and reading.lies_within(shape.least, shape.most):
+            return reading.expr
     return Automaton(language(shape), shape.least, shape.most)
 
 

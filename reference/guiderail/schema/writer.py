@@ -7,7 +7,7 @@ from typing import NamedTuple, Union
 
 from ..engine.layout import KEYS_FIXED, KEYS_OPEN
 from ..limits import ConstraintError, check_time
-from ..syntax.expr import NOTHING, Expr, Rule, Text, alt
+from ..syntax.expr import NOTHING, Expr, OneOf, Rule, SharedRules, alt
 from ..syntax.markers import NO_MARKERS, Markers
 from .algebra import Algebra
 from .any_order import AnyOrderWriter
@@ -32,6 +32,7 @@ class _Items(NamedTuple):
 
 
 _Written = Union[Literals, Numbers, Strings, _Items, Case]
+_MOST_SHARED_FORMATS = 3
 _FREE_CONTAINERS = frozenset((("array", _Items(Arrays())), ("object", Case(Objects()))))
 
 
@@ -58,9 +59,11 @@ class Writer:
         writer._inherited = (*self._rules.values(), marks.colon, *marks.before_key, *marks.object_end)
         return writer
 
-    def shared_rules(self) -> tuple[Rule, ...]:
+    def shared_rules(self) -> SharedRules:
         """Return the rules that other schemas have too."""
-        return (*self._inherited, *sorted(self._formats.values(), key=id))
+        largest_first = sorted(self._formats, key=lambda shape: (-shape.patterns[0][0].size, id(self._formats[shape])))
+        formats = [(self._formats[shape],) for shape in largest_first[:_MOST_SHARED_FORMATS]]
+        return (self._inherited, *formats)
 
     def canonical(self, extra_keys: ExtraKeys) -> Writer:
         """Return the writer for the items of an array under `uniqueItems`, which spells equal scalars alike."""
@@ -115,7 +118,7 @@ class Writer:
     def _texts(self, shape: _Written) -> Expr:
         check_time()
         if isinstance(shape, Literals):
-            return alt(*map(Text, shape.texts))
+            return OneOf(shape.texts)
         if isinstance(shape, Numbers):
             return Rule(number_texts(shape, self._is_canonical))
         if isinstance(shape, Strings):
@@ -143,7 +146,7 @@ def common_writer(indent: int | None, markers: Markers) -> Writer:
     return writer
 
 
-def read_schema(text: str, style: Style) -> tuple[Expr, int, tuple[Rule, ...]]:
+def read_schema(text: str, style: Style) -> tuple[Expr, int, SharedRules]:
     """Return the expression of a schema's instances, how to check their keys, and the rules that all schemas share."""
     terms = Terms()
     writer = common_writer(None if style.compact else MAX_INDENT, NO_MARKERS).successor(Algebra(terms), style)

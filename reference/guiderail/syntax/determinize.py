@@ -7,6 +7,7 @@ threads, run over the same characters. A lookbehind is one more set of threads, 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cache
 from typing import Any, NamedTuple, Optional
 
 from ..limits import MAX_DFA_STATES, UNBOUNDED, ConstraintError, check_time
@@ -18,7 +19,6 @@ from .expr import ANYTHING, Alt, Anchor, Chars, Expr, Look, Repeat, Seq, Text, o
 _Debt = tuple[bool, frozenset[Any]]  # whether the lookahead must match, and its threads
 Thread = tuple[int, frozenset[_Debt]]
 _Threads = frozenset[Thread]
-Symbol = Optional[int]  # a code point, or None for the end of the text
 
 _MAX_NODES = 5 * MAX_DFA_STATES
 MATCHED = 0
@@ -35,6 +35,32 @@ class Node(NamedTuple):
 
 
 _LAST = Node("end", [MATCHED])
+
+
+class _Character:
+    """A character of a text."""
+
+    def __init__(self, code_point: int) -> None:
+        self._code_point = code_point
+
+    def is_in(self, chars: CharSet) -> bool:
+        return charset.contains(chars, self._code_point)
+
+
+class _Block(_Character):
+    """One of the blocks that an expression's sets are made of. It notes which others would have moved alike so far."""
+
+    def __init__(self, bit: int, blocks_of: dict[int, int]) -> None:
+        self._bit, self._blocks_of = bit, blocks_of
+        self.alike = -1
+
+    def is_in(self, chars: CharSet) -> bool:
+        blocks = self._blocks_of[id(chars)]
+        self.alike &= blocks if blocks & self._bit else ~blocks
+        return blocks & self._bit != 0
+
+
+Symbol = Optional[_Character]  # None is the end of the text
 
 
 class Position(NamedTuple):
@@ -63,21 +89,32 @@ class Nfa:
         position = self._start
         for char in text:
             check_time()
-            position = self._move(position, ord(char))
+            position = self._move(position, _Character(ord(char)))
             if not position.threads:
                 return False
         return self._is_final(position)
 
     def dfa(self) -> Dfa:
         """Determinise."""
-        blocks = charset.partition({node.chars for node in self._nodes})
+        sets = {id(node.chars): node.chars for node in self._nodes}  # by identity, since a large set is slow to hash
+        blocks, blocks_of = charset.partition(set(sets.values())), {}
+        for key, chars in sets.items():
+            check_time()
+            blocks_of[key] = sum(1 << n for n, block in enumerate(blocks) if charset.contains(chars, block[0]))
+
+        @cache
+        def joined(bits: int) -> CharSet:
+            return charset.union(*(block for n, block in enumerate(blocks) if bits >> n & 1))
 
         def moves(position: Position) -> Iterable[tuple[CharSet, Position]]:
-            for block in blocks:
+            left = (1 << len(blocks)) - 1
+            while left:
                 check_time()
-                after = self._move(position, block[0])
+                block = _Block(left & -left, blocks_of)
+                after = self._move(position, block)
                 if after.threads:
-                    yield block, after
+                    yield joined(left & block.alike), after
+                left &= ~block.alike
 
         return explore(self._start, moves, self._is_final)
 
@@ -159,9 +196,6 @@ class Nfa:
         # Once a search has succeeded, following its other threads would only multiply the states.
         return after if after.isdisjoint(self._endless) else frozenset([min(self._endless)])
 
-    def _reads(self, node: Node, symbol: Symbol) -> bool:
-        return symbol is not None and charset.contains(node.chars, symbol)
-
     def _past(
         self, node: Node, debts: frozenset[_Debt], symbol: Symbol, at_start: bool, holds: list[bool]
     ) -> list[Thread]:
@@ -184,7 +218,7 @@ class Nfa:
             index, debts = todo.pop()
             node = self._nodes[index]
             if node.kind == "char":
-                if self._reads(node, symbol):
+                if symbol and symbol.is_in(node.chars):
                     moved.add((node.after[0], debts))
             elif node.kind == "matched":
                 moved.add((index, debts))
@@ -195,8 +229,8 @@ class Nfa:
                     if thread not in seen:
                         seen.add(thread)
                         todo.append(thread)
-        paid = ((index, self._pay(debts, symbol, at_start, holds) if debts else debts) for index, debts in moved)
-        return frozenset((index, debts) for index, debts in paid if debts is not None), ended
+        paid = [(index, self._pay(debts, symbol, at_start, holds) if debts else debts) for index, debts in moved]
+        return frozenset([(index, debts) for index, debts in paid if debts is not None]), ended
 
     def _pay(
         self, debts: frozenset[_Debt], symbol: Symbol, at_start: bool, holds: list[bool]

@@ -65,14 +65,17 @@ class Dfa:
         """For each state, a set whose every string it can read: the largest among the automaton's loops."""
         loops = {chars for state, edges in enumerate(self.edges) for chars, target in edges if target == state}
         runs = [charset.NONE] * len(self.edges)
+        if not loops:
+            return runs
+        sets = {chars for edges in self.edges for chars, _ in edges}
         sources = self._sources()
         largest = sorted(loops, key=charset.size)[-3:]
         # In text that must avoid a word, the start of that word has no loop's whole set, but has most of it.
-        readable = (charset.union(*[chars for chars, _ in edges]) for edges in self.edges)
-        everywhere = reduce(charset.intersect, readable, largest[-1]) if largest else charset.NONE
+        readable = {charset.union(*[chars for chars, _ in edges]) for edges in self.edges}
+        everywhere = reduce(charset.intersect, readable, largest[-1])
         for run in [everywhere, *largest] if everywhere and everywhere not in largest else largest:
             check_time()
-            overlap = {chars: charset.size(charset.intersect(chars, run)) for e in self.edges for chars, _ in e}
+            overlap = {chars: charset.size(charset.intersect(chars, run)) for chars in sets}
             safe = set(range(len(self.edges)))
             doubtful, whole = list(safe), charset.size(run)
             while doubtful:

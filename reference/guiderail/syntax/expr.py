@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
+from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..limits import UNBOUNDED, ConstraintError
@@ -182,6 +183,9 @@ class Anchor(Expr):
     """Whether an end may also lie before one last line feed, as Python's `$` does."""
 
 
+SharedRules = tuple[tuple[Rule, ...], ...]
+"""Groups of rules that many constraints have."""
+
 EMPTY = Seq(())
 DISTINCT = Distinct()
 NOTHING = Alt(())
@@ -196,6 +200,24 @@ def parts_of(expr: Expr) -> tuple[Expr, ...]:
     if isinstance(expr, Alt):
         return expr.options
     return (expr.body,) if isinstance(expr, Repeat) else ()
+
+
+def lengths(root: Expr) -> tuple[int, int]:
+    """Return bounds on the number of characters in an expression's strings. It does not look into rules."""
+
+    @cache
+    def visit(expr: Expr) -> tuple[int, int]:
+        if isinstance(expr, (Text, Chars)):
+            return (len(expr.text),) * 2 if isinstance(expr, Text) else (1, 1)
+        if not (parts := parts_of(expr)):
+            return (0, 0) if isinstance(expr, Seq) else (0, UNBOUNDED)
+        shortest, longest = zip(*map(visit, parts))
+        if isinstance(expr, Alt):
+            return min(shortest), max(longest)
+        least, most = (expr.least, expr.most) if isinstance(expr, Repeat) else (1, 1)
+        return min(sum(shortest) * least, UNBOUNDED), min(sum(longest) * most, UNBOUNDED)
+
+    return visit(root)
 
 
 def seq(*parts: Expr) -> Expr:

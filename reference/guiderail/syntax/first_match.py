@@ -49,7 +49,7 @@ class _OrderedNfa(Nfa):
             if index >= 0 and self._nodes[index].kind == "stop":
                 index = MATCHED if symbol is None else -1
             elif index >= 0:
-                if not self._reads(self._nodes[index], symbol):
+                if not (symbol and symbol.is_in(self._nodes[index].chars)):
                     continue
                 index = self._nodes[index].after[0]
             left = self._pay(debts, symbol, at_start, holds) if debts else FREE

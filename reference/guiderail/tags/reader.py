@@ -19,7 +19,7 @@ from ..schema.reader import Reader
 from ..schema.style import Style
 from ..schema.terms import Terms
 from ..schema.writer import Writer, common_writer
-from ..syntax.expr import EMPTY, Automaton, Expr, JsonValue, Rule, alt, optional, repeat, seq
+from ..syntax.expr import EMPTY, Automaton, Expr, JsonValue, Rule, SharedRules, alt, optional, repeat, seq
 from ..syntax.gbnf import read_gbnf
 from ..syntax.lark_grammar import read_lark
 from ..syntax.markers import markers_of
@@ -263,7 +263,7 @@ class _TagReader:
     _token_dispatch = _dispatch
 
 
-def read_tag(text: str, vocabulary: Vocabulary | None, style: Style) -> tuple[Expr, int, tuple[Rule, ...]]:
+def read_tag(text: str, vocabulary: Vocabulary | None, style: Style) -> tuple[Expr, int, SharedRules]:
     """Return the expression of a tag's texts, how to check its keys, and the rules that it shares with others."""
     try:
         root = _format(json.loads(text, parse_float=Decimal))

@@ -71,7 +71,7 @@ AB = [tag("<a", text("1"), ">"), tag("<b", text("2"), [">", "]"])]
         (node("grammar", grammar='start: "a" | "bc"', syntax="lark"), ["a", "bc"]),
         (node("tags_with_separator", tags=AB, separator=",", stop_after_first=True), ["", "<a1>", "<b2>", "<b2]"]),
         (node("triggered_tags", triggers=["<"], tags=AB[:1], at_least_one=True, stop_after_first=True), ["<a1>"]),
-        (schema(taking(a={"enum": [1, None]}), max_whitespace_cnt=0), ['{"a":1}', '{"a":1.0}', '{"a":null}']),
+        (schema(taking(a={"enum": [True, None]}), max_whitespace_cnt=0), ['{"a":true}', '{"a":null}']),
     ],
 )
 def test_the_masks_of_a_finite_tag(root, language):

@@ -72,7 +72,7 @@ class Keys:
         family: tuple[Arrays, ...] = self._family(term, rivals, "array")
         items = [item for shape in family for item in (*shape.prefix, shape.rest or TRUE)] if len(family) > 1 else []
         is_split = self._is_ordered and any(shape.tallies for shape in family)  # `contains` gives each item cases
-        return self._differing(items) + (_UNORDERED if is_split else ())
+        return self._rivals(self._differing(items), is_split)
 
     def _family(self, term: Term, rivals: Rivals, kind: str) -> tuple[Any, ...]:
         return tuple(dict.fromkeys(shape for each in (*rivals, term) for shape in self._algebra.cases(each, kind)))
@@ -82,6 +82,18 @@ class Keys:
         cases, distinct = self._algebra.cases, dict.fromkeys(terms)
         kept = [term for term in distinct if len(distinct) > 1 and (cases(term, "object") or cases(term, "array"))]
         return tuple(kept) if len(kept) > 1 else ()
+
+    def _rivals(self, differing: Rivals, is_unordered: bool) -> Rivals:
+        """Return only the rivals that bear on a value, since each set of them gives it rules of its own."""
+        if not (is_unordered or TRUE in differing):
+            return differing
+        inviting = list(filter(self._may_invite, differing)) if self._is_invited else []
+        return (*(inviting if len(inviting) > 1 else ()), *(_UNORDERED if self._is_ordered else ()))
+
+    def _may_invite(self, term: Term) -> bool:
+        return any(shape.order or shape.invites for shape in self._algebra.cases(term, "object")) or any(
+            shape.prefix or shape.rest for shape in self._algebra.cases(term, "array")
+        )
 
     def _settle(self, family: Sequence[Objects]) -> list[Case]:
         cases = self._narrowed(family) if self._is_invited else [Case(shape) for shape in family]
@@ -163,11 +175,10 @@ class Keys:
             rivals: dict[str, Rivals] = {}
             for name in dict.fromkeys(name for index in group for name in values[index]):
                 near = (values[index].get(name, FALSE) for index in group)
-                rivals[name] = self._differing(near) if name in differing else ()
                 # The cases of another group are out of the way only once the tag has been written.
                 is_early = name in differing and len(groups) > 1 and tag not in waiting.get(name, ())
-                if is_split or name in loose or (is_early and self._is_ordered):
-                    rivals[name] += _UNORDERED
+                is_unordered = is_split or name in loose or is_early
+                rivals[name] = self._rivals(self._differing(near) if name in differing else (), is_unordered)
             for index in group:
                 found[index] = cases[index]._replace(
                     waiting=frozenset(filter(waiting.__contains__, values[index])),

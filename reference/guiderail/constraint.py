@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from .engine.jit import kernels
 from .engine.program import Program, assemble
 from .limits import MAX_SCHEMA_CHARS, ConstraintError, check_source, compiling
 from .schema.document import schema_text
@@ -90,13 +89,12 @@ class Constraint:
             source = schema_text(tag.model_dump(by_alias=True) if hasattr(tag, "model_dump") else tag)
         return cls(Style(compact, key_order, extra_keys).prefix() + "structural-tag", source)
 
-    def program(self, *, timed: bool = True, vocabulary: Vocabulary | None = None) -> Program:
-        """Compile. `timed=False` lifts the CPU limit, for a constraint that another process has already accepted.
+    def program(self, *, limited: bool = True, vocabulary: Vocabulary | None = None) -> Program:
+        """Compile. `limited=False` lifts the limit on steps, for a constraint that another process has accepted.
 
         Only a structural tag needs the vocabulary, for the tokens that it names.
         """
-        kernels()  # loading them is not the constraint's time
-        with compiling(timed):
+        with compiling(limited):
             if self.kind in JSON_KINDS:
                 return assemble(*read_schema(schema_text(self.source), JSON_KINDS[self.kind]))
             if self.kind in TAG_KINDS:

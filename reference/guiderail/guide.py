@@ -56,10 +56,10 @@ class _Cache:
 class Guide:
     """A constraint compiled for a vocabulary. Its matchers share its cache, and may run on different threads."""
 
-    def __init__(self, constraint: Constraint, vocabulary: Vocabulary, *, timed: bool = True) -> None:
+    def __init__(self, constraint: Constraint, vocabulary: Vocabulary, *, limited: bool = True) -> None:
         self.constraint = constraint
         self.vocabulary = vocabulary
-        program = constraint.program(timed=timed, vocabulary=vocabulary)
+        program = constraint.program(limited=limited, vocabulary=vocabulary)
         self._tokens, pieces = vocabulary.table.with_slices(program.slices)
         self._code = program.code
         for note, index in program.notes:
@@ -87,7 +87,7 @@ class Guide:
 
 
 def _restore_guide(constraint: Constraint, vocabulary: Vocabulary) -> Guide:
-    return Guide(constraint, vocabulary, timed=False)
+    return Guide(constraint, vocabulary, limited=False)
 
 
 class Matcher:

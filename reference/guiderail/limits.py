@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import inf
 
 MAX_SCHEMA_CHARS = 2_000_000
 MAX_SOURCE_CHARS = 100_000
@@ -14,7 +14,8 @@ MAX_DIGITS = 2_000
 MAX_DFA_STATES = 20_000
 MAX_CASES = 512
 MAX_PROGRAM_WORDS = 2_000_000
-COMPILE_SECONDS = 2.5
+MAX_COMPILE_STEPS = 3_000_000
+"""The work of compiling. Each loop counts its own, in steps that are sized to take about a microsecond."""
 MAX_STEPS = 10_000_000
 """The work of one mask or one token. A step is a parser item handled or a trie node visited."""
 
@@ -26,33 +27,30 @@ class ConstraintError(ValueError):
     """A constraint is malformed, unsupported or over a limit."""
 
 
-class _Clock(threading.local):
-    wall_deadline = float("inf")
-    cpu_deadline = float("inf")
+class _Allowance(threading.local):
+    steps: float = inf
 
 
-_clock = _Clock()
+_allowance = _Allowance()
 
 
-def check_time() -> None:
-    """Refuse the constraint that this thread is compiling if its CPU time is spent."""
-    # The wall clock is far cheaper to read, and never behind the thread's.
-    if time.monotonic() > _clock.wall_deadline and time.thread_time() > _clock.cpu_deadline:
-        raise ConstraintError(f"the constraint is too complex: compiling it takes over {COMPILE_SECONDS} s of CPU time")
+def spend(steps: int) -> None:
+    """Count work against the constraint that this thread is compiling, and refuse it if that is too much."""
+    _allowance.steps -= steps
+    if _allowance.steps < 0:
+        raise ConstraintError(f"the constraint is too complex: compiling it takes over {MAX_COMPILE_STEPS:,} steps")
 
 
 @contextmanager
-def compiling(timed: bool = True) -> Iterator[None]:
-    """Bound the CPU time and the recursion of one compilation."""
-    if timed:
-        _clock.wall_deadline = time.monotonic() + COMPILE_SECONDS
-        _clock.cpu_deadline = time.thread_time() + COMPILE_SECONDS
+def compiling(limited: bool = True) -> Iterator[None]:
+    """Bound the work and the recursion of one compilation."""
+    _allowance.steps = MAX_COMPILE_STEPS if limited else inf
     try:
         yield
     except RecursionError:
         raise ConstraintError("the constraint is nested too deeply") from None
     finally:
-        _clock.wall_deadline = _clock.cpu_deadline = float("inf")
+        _allowance.steps = inf
 
 
 def check_source(source: object, what: str) -> str:

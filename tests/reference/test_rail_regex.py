@@ -1,7 +1,10 @@
 """A regex means what `re.fullmatch` says."""
 
+import itertools
 import re
 import sys
+import time
+from bisect import bisect_left
 from random import Random
 
 import pytest
@@ -95,12 +98,21 @@ def test_refusals_name_the_cause(pattern, named):
         guiderail.regex(pattern, BYTES)
 
 
-def test_compilation_stops_at_the_time_limit(monkeypatch):
-    monkeypatch.setattr(guiderail.limits, "COMPILE_SECONDS", 0.01)
-    with pytest.raises(guiderail.ConstraintError, match="too complex"):
-        guiderail.regex("(?=a)[ab]*a[ab]{40}", BYTES)
-    monkeypatch.undo()
-    assert accepts(guiderail.regex("a", BYTES), "a")
+def test_compilation_stops_at_the_same_step_however_slow_the_machine(monkeypatch):
+    def fits(steps):
+        monkeypatch.setattr(guiderail.limits, "MAX_COMPILE_STEPS", steps)
+        try:
+            guiderail.regex("(?=a)[ab]*a[ab]{6}", BYTES)
+        except guiderail.ConstraintError as error:
+            assert f"too complex: compiling it takes over {steps:,} steps" in str(error)
+            return False
+        return True
+
+    assert fits(10**6)
+    least = bisect_left(range(10**6), True, key=fits)
+    for clock in ("monotonic", "thread_time", "process_time"):
+        monkeypatch.setattr(time, clock, itertools.count(step=1000).__next__)
+    assert (fits(least), fits(least - 1), fits(least)) == (True, False, True)
 
 
 def test_choice():

@@ -50,7 +50,7 @@ def tagged(tag, required=()):
     ids=["negated", "tag required outside", "tags by pattern", "one key of many"],
 )
 def test_a_wide_union_of_objects_is_exact(schema, valid, invalid, key_order):
-    guide = guiderail.Guide(guiderail.Constraint.json_schema(schema, key_order=key_order), BYTES, timed=False)
+    guide = guiderail.Guide(guiderail.Constraint.json_schema(schema, key_order=key_order), BYTES, limited=False)
     assert [value for value in valid + invalid if accepts(guide, json.dumps(value))] == valid
 
 

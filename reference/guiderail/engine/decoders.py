@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import chain
 
+from ..limits import spend
 from ..syntax import charset
 from ..syntax.charset import CharSet
 from ..syntax.expr import Spelling
@@ -49,6 +50,7 @@ class _State:
     """A state of a decoder. One with no edges is the end of the character."""
 
     def __init__(self, edges: dict[int, _State]) -> None:
+        spend(4 + len(edges))
         self.edges = edges
         self.spans: list[tuple[int, int, _State]] = []
         for byte in sorted(edges):
@@ -130,6 +132,7 @@ def _longer_forms(wide: CharSet, escapable: CharSet, spelling: Spelling) -> tupl
                 offsets[target] = size
                 size += 1 + 3 * len(target.spans)
                 rows.append(target.spans)
+    spend(20 + size // 6)
     spans, *others = [[(low, high, offsets[target]) for low, high, target in row] for row in rows]
     return spans, array("i", [word for row in others for word in _words(row)])
 
@@ -146,6 +149,7 @@ def decoder(chars: CharSet, spelling: Spelling = Spelling.UTF8) -> Sequence[int]
     """
     narrow, wide = charset.split(unescaped(chars, spelling), 128)
     escapable = charset.NONE if spelling is Spelling.UTF8 else charset.intersect(chars, _ESCAPABLE[spelling])
+    spend(15)
     longer, rest = _longer_forms(wide, escapable, spelling)
     words = array("i", _words(sorted([*longer, *[(low, end - 1, 0) for low, end in charset.spans(narrow)]])))
     return words + array("i", bytes(4 * (_FIRST_STATE - len(words)))) + rest if rest else words

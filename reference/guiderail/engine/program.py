@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ..limits import MAX_PROGRAM_WORDS, UNBOUNDED, ConstraintError, check_time
+from ..limits import MAX_PROGRAM_WORDS, UNBOUNDED, ConstraintError, spend
 from ..syntax import charset
 from ..syntax.charset import CharSet
 from ..syntax.dfa import Dfa
@@ -169,13 +169,13 @@ class _Assembler:
 
     def node(self, operation: int, a: int = 0, b: int = 0, after: int = 0) -> int:
         address = len(self.nodes)
-        if address & 0xFFF == 0:
+        if address & 0xFF == 0:
+            spend(0x100 // at.NODE_SIZE * 2)
             self._check_size()
         self.nodes.frombytes(_pack_node(operation, a, b, after))
         return address
 
     def _check_size(self) -> None:
-        check_time()
         if len(self.nodes) + len(self.data) + len(self.texts) > MAX_PROGRAM_WORDS:
             raise ConstraintError(f"the constraint is too large: it compiles to over {MAX_PROGRAM_WORDS:,} words")
 
@@ -237,7 +237,7 @@ class _Assembler:
         return _EMITTERS[type(expr)](self, expr, spelling, after)
 
     def _sequence(self, expr: Seq, spelling: Spelling, after: int) -> int:
-        check_time()
+        spend(1 + len(expr.parts) // 2)
         for part in reversed(expr.parts):
             after = _EMITTERS[type(part)](self, part, spelling, after)
         return after
@@ -272,6 +272,7 @@ class _Assembler:
     def _branched(self, words: list[bytes], after: int) -> int:
         joined, address, stored = b"".join(words), len(self.nodes), len(self.texts)
         self.texts += joined
+        spend(len(words))
         self._check_size()
         text = np.frombuffer(joined, np.uint8).astype(np.int32)
         starts = np.fromiter(accumulate(map(len, words), initial=0), np.int32, len(words) + 1)

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from decimal import Decimal
 from typing import Any, TypeVar
 
-from ..limits import MAX_CASES, UNBOUNDED, ConstraintError
+from ..limits import MAX_CASES, UNBOUNDED, ConstraintError, spend
 from .keywords import tightest
 from .shapes import (
     EVERYTHING,
@@ -45,6 +45,11 @@ def _common(left: tuple[Item, ...] | None, right: tuple[Item, ...] | None) -> tu
     return tuple(filter(set(right).__contains__, left))
 
 
+def _size(shape: Shape) -> int:
+    """Return about how many steps it takes to copy and hash a shape."""
+    return sum([len(field) for field in shape if isinstance(field, (tuple, frozenset))]) // 4
+
+
 def item_term(shape: Arrays, index: int) -> Term:
     """Return the formula of an array's item."""
     return shape.prefix[index] if index < len(shape.prefix) else shape.rest or TRUE
@@ -72,6 +77,7 @@ class Algebra:
                 raise ConstraintError(f"`$ref` at {term.where}: the schema refers to itself without end")
             if key in self._too_many:
                 raise self._too_many[key]
+            spend(3 + len(term.parts))
             self._open.add(term)
             try:
                 self._cases[key] = self._reduce(term, kind)
@@ -138,11 +144,13 @@ class Algebra:
         """Return the formula of a property's value. `in_doubt`: whether to apply a rule whose key test is disputed."""
         if not shape.every:
             return own
+        spend(1 + len(shape.every))
         verdicts = ((rule.values, self.holds(rule.keys, name)) for rule in shape.every)
         return self.terms.all_of(own, *(values for values, holds in verdicts if (in_doubt if holds is None else holds)))
 
     def meet(self, a: Any, b: Any) -> Shape | None:
         """Return the intersection of two shapes of one kind, or None if it is plainly empty."""
+        spend(4 + _size(a) + _size(b))
         if isinstance(a, Literals):
             texts = _common(a.texts, b.texts)
             return Literals(texts) if texts else None

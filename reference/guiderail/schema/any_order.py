@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..limits import MAX_CASES, UNBOUNDED, ConstraintError, check_time
+from ..limits import MAX_CASES, UNBOUNDED, ConstraintError, spend
 from ..syntax.expr import EMPTY, AnyOrder, Expr, Plan, repeat, seq
 from .objects import ObjectWriter
 from .punctuation import paths
@@ -91,7 +91,7 @@ class AnyOrderWriter(ObjectWriter):
 
     def _meeting(self, owed: tuple[_Member, ...], wish: Members, able: list[int]) -> Iterator[tuple[_Member, ...]]:
         """Yield the ways to meet one more wish: with a member that is owed already, or with a new one."""
-        check_time()
+        spend(5 + (len(owed) + 2) * (len(able) + len(owed)) // 4)
         taken = {member.position for member in owed}
         if wish.values is TRUE and not taken.isdisjoint(able):
             yield owed

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urljoin
 
-from ..limits import MAX_DIGITS, MAX_NESTING, MAX_SCHEMA_CHARS, ConstraintError, check_nesting, check_time
+from ..limits import MAX_DIGITS, MAX_NESTING, MAX_SCHEMA_CHARS, ConstraintError, check_nesting, spend
 
 _DRAFTS = {"draft-03": 3, "draft-04": 4, "draft-06": 6, "draft-07": 7, "2019-09": 2019, "2020-12": 2020}
 _MAPS = {"properties", "patternProperties", "definitions", "$defs", "dependencies", "dependentSchemas"}
@@ -49,7 +49,7 @@ class Place(NamedTuple):
     def entered(self) -> Place:
         """Apply the schema's own `$schema` and `$id`."""
         place = self
-        if not isinstance(self.value, dict) or _ENTERING.isdisjoint(self.value):
+        if not isinstance(self.value, dict) or self.value.keys().isdisjoint(_ENTERING):
             return place
         if isinstance(dialect := self.value.get("$schema"), str):
             draft = next((number for name, number in _DRAFTS.items() if name in dialect), self.draft)
@@ -156,7 +156,7 @@ class Document:
         index = _Index({self.root.base: self.root}, {}, {})
         todo = [self.root]
         for place in todo:
-            check_time()
+            spend(3 + len(place.pointer) // 200)
             if not isinstance(place.value, dict):
                 continue
             index.resources.setdefault(place.base, place)

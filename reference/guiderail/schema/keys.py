@@ -6,10 +6,10 @@ all the cases that a value may turn out to be. A key that one case lets in, or l
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from ..limits import check_time
+from ..limits import spend
 from .algebra import Algebra
 from .shapes import FALSE, KINDS, TRUE, Arrays, Literals, Objects, Strings, Term
 from .style import Style
@@ -105,7 +105,7 @@ class Keys:
 
     def _values(self, shape: Objects) -> dict[str, Term]:
         """Return the formula of each key that a shape names and does not plainly forbid."""
-        check_time()
+        spend(3 + len(shape.properties))
         own = dict(shape.properties)
         found = {name: self._algebra.value_term(shape, name, own.get(name, TRUE), False) for name in names_of(shape)}
         return {name: term for name, term in found.items() if term is not FALSE}
@@ -127,6 +127,7 @@ class Keys:
         """Give each case that declares properties only the keys that some case names, or matches with a pattern."""
         names = {shape: names_of(shape) for shape in family if self._is_narrowed(shape)}
         offered = self._offered(family) if names and len(family) > 1 else {}
+        spend(len(names) * len(offered) // 50)
         if sum(len(offered.keys() - own) for own in names.values()) > MAX_BORROWED:
             groups = self._by_tag(family)[1]
             found = {
@@ -142,7 +143,7 @@ class Keys:
         """Return the keys that the cases name, each with the values that those which declare it take."""
         declared: dict[str, list[Term]] = {}
         for shape in family:
-            check_time()
+            spend(1 + len(shape.properties))
             own = dict(shape.properties)
             for name in shape.order:
                 declared.setdefault(name, []).append(own[name])
@@ -187,12 +188,12 @@ class Keys:
                 )
         return found
 
-    def _loose(self, cases: list[Case], names: Iterable[str]) -> set[str]:
+    def _loose(self, cases: list[Case], names: Collection[str]) -> set[str]:
         """Return those of the names that some case lets in without naming them."""
         algebra, found = self._algebra, set[str]()
         for case in cases:
             if case.others is not FALSE and not self._is_sealed(case.shape):
-                check_time()
+                spend(5 + len(names) // 25)
                 for name in set(names).difference(found, names_of(case.shape)):
                     is_forbidden = algebra.value_term(case.shape, name, TRUE, False) is FALSE
                     if not is_forbidden and algebra.holds(case.others, name) is not False:
@@ -210,7 +211,7 @@ class Keys:
             if chain not in chains:
                 chains[chain], earlier = {}, frozenset[str]()
                 for name in chain:
-                    check_time()
+                    spend(1 + len(earlier) // 50)
                     chains[chain][name], earlier = earlier, earlier | {name}
             before.append(chains[chain])
         found = {}
@@ -226,7 +227,7 @@ class Keys:
         shared = set(family[0].required).intersection(*(shape.required for shape in family))
         properties = [dict(shape.properties) for shape in family]
         for name in filter(shared.__contains__, names_of(family[0])):
-            check_time()
+            spend(3 * len(family))
             groups: dict[frozenset[object] | None, list[int]] = {}
             for index, own in enumerate(properties):
                 groups.setdefault(self._listed(own.get(name, TRUE)), []).append(index)

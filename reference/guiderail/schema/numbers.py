@@ -9,7 +9,7 @@ from functools import lru_cache
 from math import ceil, floor, gcd, lcm
 from typing import NamedTuple
 
-from ..limits import MAX_CASES, UNBOUNDED, ConstraintError, check_time
+from ..limits import MAX_CASES, UNBOUNDED, ConstraintError, spend
 from ..syntax import charset
 from ..syntax.charset import CharSet
 from ..syntax.determinize import Nfa
@@ -176,7 +176,7 @@ def _few_multiples(shape: Numbers) -> list[Decimal] | None:
         return None
     places, found = max(_Step(each).places for each, _ in shape.steps), []
     for times in range(first, last + 1):
-        check_time()
+        spend(10)
         found.append(Decimal(f"{int(times * step * 10**places)}e-{places}"))
     return list(filter(shape.admits, found))
 
@@ -216,7 +216,7 @@ def _listed(values: Sequence[Decimal], integer: bool, canonical: bool) -> Expr:
     options, shifts = [], SHIFTS if len(values) <= _MAX_SHIFTED else SHIFTS[:1]
     after_fraction, after_whole = (_FEW_ZEROS, _FEW_POINT_ZEROS) if canonical else (ZEROS, POINT_ZEROS)
     for value in values:
-        check_time()
+        spend(25)
         whole, _, fraction = format(value if value else value.copy_abs(), "f").partition(".")
         if fraction := fraction.rstrip("0"):
             options.append(seq(Text(f"{whole}.{fraction}"), after_fraction))

@@ -7,7 +7,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from ..engine.layout import KEYS_OPEN, KEYS_SCARCE
-from ..limits import MAX_CASES, UNBOUNDED, ConstraintError, check_time
+from ..limits import MAX_CASES, UNBOUNDED, ConstraintError, spend
 from ..syntax.expr import ANYTHING, EMPTY, Expr, Graph, OtherKey, Rule, Seq, Text, alt, seq
 from . import strings
 from .keys import Case, Rivals, names_of
@@ -40,6 +40,7 @@ class ObjectWriter:
         self._algebra, self._terms, self._marks = writer.algebra, writer.algebra.terms, writer.punctuation
         own = dict(shape.properties)
         self._names = names_of(shape)
+        spend(20 + 4 * len(self._names))
         self._rivals = dict(case.rivals)
         self._required = frozenset(shape.required)
         self._counts: dict[Term, int] = {}
@@ -108,7 +109,7 @@ class ObjectWriter:
         for each in self._classes:
             todo = [(each.keys, self._shape.some)]
             for keys, wishes in todo:
-                check_time()
+                spend(10)
                 if self._count(keys) == UNBOUNDED:
                     todo += ((self._terms.all_of(keys, wish.keys), wishes[i + 1 :]) for i, wish in enumerate(wishes))
                 elif self._count(keys) > MAX_LISTED_KEYS:
@@ -193,5 +194,5 @@ def _is_endless(shape: Strings) -> bool:
 def _subsets(wishes: list[Members]) -> Iterator[tuple[Members, ...]]:
     for size in range(len(wishes) + 1):
         for subset in combinations(wishes, size):
-            check_time()
+            spend(3 + len(wishes))
             yield subset

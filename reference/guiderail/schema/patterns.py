@@ -11,7 +11,7 @@ import re
 from functools import cached_property
 from typing import Any
 
-from ..limits import UNBOUNDED, ConstraintError, check_source, check_time
+from ..limits import UNBOUNDED, ConstraintError, check_source, spend
 from ..syntax import charset, classes
 from ..syntax.charset import CharSet
 from ..syntax.determinize import Nfa
@@ -39,7 +39,7 @@ def _in_python_syntax(pattern: str) -> str:
         return pattern
     pieces, in_class = [], False
     for match in _PIECE.finditer(pattern):
-        check_time()
+        spend(1)
         piece = match[0]
         if match["sign"]:
             chars = classes.general_category(match["category"])

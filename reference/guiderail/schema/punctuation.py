@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable
 from copy import copy
 from typing import TypeVar
 
-from ..limits import MAX_DFA_STATES, UNBOUNDED, ConstraintError, check_time
+from ..limits import MAX_DFA_STATES, UNBOUNDED, ConstraintError, spend
 from ..syntax import charset
 from ..syntax.expr import DISTINCT, EMPTY, NOTHING, Chars, Expr, Graph, Rule, Text, alt, optional, repeat, seq
 from ..syntax.markers import NO_MARKERS, Markers
@@ -75,7 +75,7 @@ def paths(start: State, moves: Callable[[State], Iterable[tuple[Expr, State | No
     for state in states:
         edges.append([])
         for expr, target in moves(state):
-            check_time()
+            spend(8)
             if target is not None and target not in numbers:
                 numbers[target] = len(states)
                 states.append(target)

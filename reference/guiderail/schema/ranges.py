@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from ..limits import UNBOUNDED
+from ..limits import UNBOUNDED, spend
 from ..syntax.charset import CharSet
 from ..syntax.expr import Chars, Expr, Text, alt, repeat, seq
 
@@ -28,6 +28,7 @@ def whole_numbers(low: int, high: int | None) -> Expr:
     """Return the numbers from `low`, which is 0 or more, up to `high` if there is one. None has a leading zero."""
     options = []
     while high is None or low <= high:
+        spend(10)
         text = str(low)
         free = len(text) - len(text.rstrip("0")) if low else 0
         longest = UNBOUNDED if high is None else len(str(high + 1)) - 2

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from ..limits import MAX_CASES, UNBOUNDED, ConstraintError, check_time
+from ..limits import MAX_CASES, UNBOUNDED, ConstraintError, spend
 from . import keywords
 from .document import RECURSIVE_ANCHOR, UNDECLARED, Document, Place
 from .keywords import get
@@ -86,7 +86,7 @@ class Reader:
             return self._types[name]
         key = (place.pointer, scope)
         if key not in self._read:
-            check_time()
+            spend(15 + len(place.pointer) // 200)
             scope = self._enter(place, scope)
             if place.draft <= 7 and "$ref" in place.value:  # these drafts ignore what stands beside it
                 self._read[key] = self._reference(place, "$ref", scope)

@@ -7,7 +7,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple, Union
 
-from ..limits import UNBOUNDED
+from ..limits import UNBOUNDED, spend
 from .patterns import Pattern
 
 SCALAR_KINDS = ("null", "boolean", "number", "string")
@@ -54,6 +54,7 @@ class Numbers(NamedTuple):
 
     def admits(self, value: Decimal) -> bool:
         """Test everything but `only`."""
+        spend(1 + 4 * len(self.steps))
         low, high = self.low, self.high
         return (
             (low is None or value > low.value or (value == low.value and not low.exclusive))

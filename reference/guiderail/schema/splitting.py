@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
-from ..limits import MAX_CASES, ConstraintError, check_time
+from ..limits import MAX_CASES, ConstraintError, spend
 from .shapes import EVERYTHING, TRUE, Objects, Shape, Term
 from .terms import Terms
 
@@ -38,7 +38,7 @@ def few(term: Term, shapes: Iterable[Shape | None], most: int = MAX_CASES) -> tu
     """Return the distinct shapes of a formula, unless they are over `most`."""
     kept: dict[Shape, None] = {}
     for shape in shapes:
-        check_time()
+        spend(1)
         if shape is not None:
             kept[shape] = None
         if len(kept) > most:
@@ -64,7 +64,7 @@ class Splitter:
         return few(self._whole, (piece for shape in shapes for piece in self._pieces(shape, term, wanted, negated)))
 
     def _pieces(self, shape: Shape, term: Term, wanted: bool, negated: bool) -> Sequence[Shape | None]:
-        check_time()
+        spend(3)
         if term.shapes is not None:
             return self._leaf(shape, self._algebra.cases(term, self._kind), wanted, negated)
         if term.operator == "not":

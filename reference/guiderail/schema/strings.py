@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from json.encoder import encode_basestring
 
-from ..limits import UNBOUNDED, ConstraintError, check_time
+from ..limits import UNBOUNDED, ConstraintError, spend
 from ..syntax import charset
 from ..syntax import dfa as automata
 from ..syntax.charset import CharSet
@@ -90,7 +90,7 @@ def every(shape: Strings) -> list[str]:
     dfa = automata.combine([language(shape), automata.of_lengths(shape.least, shape.most)])
     paths = [("", 0)] if dfa.edges else []
     for text, state in paths:
-        check_time()
+        spend(1 + sum(charset.size(chars) for chars, _ in dfa.edges[state]))
         for chars, target in dfa.edges[state]:
             paths += ((text + chr(code), target) for low, end in charset.spans(chars) for code in range(low, end))
     return [text for text, state in paths if dfa.final[state]]

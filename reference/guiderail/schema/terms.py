@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
-from ..limits import check_time
+from ..limits import spend
 from .shapes import FALSE, KINDS, TRUE, Arrays, Literals, Members, Numbers, Objects, Shape, Strings, Term
 
 
@@ -19,7 +19,7 @@ class Terms:
     def _intern(self, operator: str, parts: tuple[Term, ...]) -> Term:
         key = (operator, parts)
         if key not in self._known:
-            check_time()
+            spend(2 + len(parts) // 4)
             self._known[key] = Term(operator, parts, where=next((p.where for p in parts if p.where), ""))
         return self._known[key]
 
@@ -32,6 +32,7 @@ class Terms:
                 parts.update(dict.fromkeys(term.parts))
             else:
                 parts[term] = None
+        spend(1 + len(parts) // 8)
         if len(parts) <= 1:
             return next(iter(parts), unit)
         return self._intern(unit.operator, tuple(parts))
@@ -71,8 +72,8 @@ class Terms:
     def values(self, values: Iterable[Any], where: str) -> Term:
         """Return the formula of exactly these JSON values."""
         found: dict[str, list[Any]] = {kind: [] for kind in KINDS}
+        spend(15)
         for value in values:
-            check_time()
             if value is None or isinstance(value, bool):
                 found["null" if value is None else "boolean"].append(
                     {None: "null", True: "true", False: "false"}[value]

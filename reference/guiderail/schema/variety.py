@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from math import prod
 
-from ..limits import UNBOUNDED, check_time
+from ..limits import UNBOUNDED, spend
 from . import numbers, strings
 from .algebra import Algebra, item_term
 from .keys import is_closed
@@ -22,7 +22,7 @@ class Variety:
     def of(self, term: Term) -> int:
         """Return a lower bound for a formula."""
         if term not in self._known:
-            check_time()
+            spend(20)
             self._known[term] = total = 0  # for a formula within itself
             for kind in KINDS:
                 if total < self._enough:

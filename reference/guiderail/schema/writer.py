@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple, Union
 
 from ..engine.layout import KEYS_FIXED, KEYS_OPEN
-from ..limits import ConstraintError, check_time
+from ..limits import ConstraintError, spend
 from ..syntax.expr import NOTHING, Expr, OneOf, Rule, SharedRules, alt
 from ..syntax.markers import NO_MARKERS, Markers
 from .algebra import Algebra
@@ -116,7 +116,7 @@ class Writer:
         return found + [("object", case) for case in self.keys.objects(term, rivals)]
 
     def _texts(self, shape: _Written) -> Expr:
-        check_time()
+        spend(20)
         if isinstance(shape, Literals):
             return OneOf(shape.texts)
         if isinstance(shape, Numbers):

@@ -84,7 +84,7 @@ def _held() -> int:
 def guide_for(constraint: Constraint, vocabulary: Vocabulary) -> Guide:
     """Return the guide of a constraint that `check` has accepted, here or in another process."""
     key = (constraint, vocabulary)
-    guide = _guides.get(key) or Guide(constraint, vocabulary, timed=False)
+    guide = _guides.get(key) or Guide(constraint, vocabulary, limited=False)
     with _lock:
         _guides[key] = guide
         _guides.move_to_end(key)

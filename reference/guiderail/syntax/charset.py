@@ -5,8 +5,12 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 
+from ..limits import spend
+
 CharSet = tuple[int, ...]
 
+_FEW = 16
+"""Work on sets with no more edges than this is counted by the caller."""
 NONE: CharSet = ()
 ANY: CharSet = (0, 0xD800, 0xE000, 0x110000)
 """Every character that UTF-8 can write: surrogates are left out."""
@@ -72,6 +76,8 @@ def union(*sets: CharSet) -> CharSet:
         return sets[0] if sets else NONE
     largest = max(sets, key=len)
     edges = list(largest)
+    if (total := sum(map(len, sets))) > _FEW:
+        spend((total - len(largest)) // 4 + len(largest) // 50)
     for chars in sets:
         for index in range(0, 0 if chars is largest else len(chars), 2):
             first, last = bisect_left(edges, chars[index]), bisect_right(edges, chars[index + 1])
@@ -98,6 +104,8 @@ def intersect(left: CharSet, right: CharSet) -> CharSet:
         left, right = right, left
     if left == right:
         return left
+    if len(left) > _FEW:
+        spend(len(right) // 4 + len(left) // 50)
     edges: list[int] = []
     for index in range(0, len(right), 2):
         edges += _clip(left, right[index], right[index + 1])
@@ -106,6 +114,7 @@ def intersect(left: CharSet, right: CharSet) -> CharSet:
 
 def complement(chars: CharSet) -> CharSet:
     """Return the characters of ANY that are not in the set."""
+    spend(len(chars) // 50)
     outside = chars[1:] if chars and chars[0] == 0 else (0, *chars)
     return _clip(outside, *ANY[:2]) + _clip(outside, *ANY[2:])
 
@@ -124,6 +133,7 @@ def partition(sets: Iterable[CharSet]) -> list[CharSet]:
     """Split ANY into the fewest blocks such that each of `sets` is a union of blocks."""
     flips: dict[int, int] = {}
     for index, chars in enumerate((ANY, *sets)):
+        spend(len(chars) * (1 + index // 2000) // 2)
         for edge in chars:
             flips[edge] = flips.get(edge, 0) ^ (1 << index)
     blocks: dict[int, list[tuple[int, int]]] = {}

@@ -10,7 +10,7 @@ from itertools import groupby
 
 import numpy as np
 
-from ..limits import ConstraintError, check_time
+from ..limits import ConstraintError, spend
 from . import charset
 from .charset import CharSet
 
@@ -39,7 +39,7 @@ def _cased() -> tuple[str, CharSet]:
 @lru_cache(maxsize=1024)
 def ignoring_case(chars: CharSet, source: str, ascii_only: bool) -> CharSet:
     """Return what the one-character pattern `source` matches under IGNORECASE, given `chars`, its set without."""
-    check_time()
+    spend(600 + len(source) * 4)
     text, cased = _cased()
     if not charset.intersect(chars, cased):
         return chars

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any, NamedTuple, Optional
 
-from ..limits import MAX_DFA_STATES, UNBOUNDED, ConstraintError, check_time
+from ..limits import MAX_DFA_STATES, UNBOUNDED, ConstraintError, spend
 from . import charset
 from .charset import CharSet
 from .dfa import Dfa, explore
@@ -88,7 +88,7 @@ class Nfa:
         """Tell whether the whole text matches, in time linear in its length."""
         position = self._start
         for char in text:
-            check_time()
+            spend(2)
             position = self._move(position, _Character(ord(char)))
             if not position.threads:
                 return False
@@ -99,17 +99,18 @@ class Nfa:
         sets = {id(node.chars): node.chars for node in self._nodes}  # by identity, since a large set is slow to hash
         blocks, blocks_of = charset.partition(set(sets.values())), {}
         for key, chars in sets.items():
-            check_time()
+            spend(1 + len(blocks) // 4)
             blocks_of[key] = sum(1 << n for n, block in enumerate(blocks) if charset.contains(chars, block[0]))
 
         @cache
         def joined(bits: int) -> CharSet:
+            spend(len(blocks) // 8)
             return charset.union(*(block for n, block in enumerate(blocks) if bits >> n & 1))
 
         def moves(position: Position) -> Iterable[tuple[CharSet, Position]]:
             left = (1 << len(blocks)) - 1
             while left:
-                check_time()
+                spend(3)
                 block = _Block(left & -left, blocks_of)
                 after = self._move(position, block)
                 if after.threads:
@@ -132,7 +133,7 @@ class Nfa:
         return len(self._nodes) - 1
 
     def _build(self, expr: Expr, after: int) -> int:
-        check_time()
+        spend(2)
         if isinstance(expr, Chars):
             return self._add(Node("char", [after], expr.chars))
         if isinstance(expr, Alt):
@@ -202,7 +203,7 @@ class Nfa:
         """Return the threads after a fork or an assertion."""
         kind = node.kind
         if kind == "ahead":
-            check_time()
+            spend(1 + len(debts) // 8)
             debts = debts | {(node.positive, frozenset([(node.body, FREE)]))}
         elif kind != "fork":
             passes = at_start if kind == "start" else symbol is None if kind == "end" else holds[node.body]
@@ -229,6 +230,7 @@ class Nfa:
                     if thread not in seen:
                         seen.add(thread)
                         todo.append(thread)
+        spend(1 + len(seen) // 2)
         paid = [(index, self._pay(debts, symbol, at_start, holds) if debts else debts) for index, debts in moved]
         return frozenset([(index, debts) for index, debts in paid if debts is not None]), ended
 
@@ -236,7 +238,7 @@ class Nfa:
         self, debts: frozenset[_Debt], symbol: Symbol, at_start: bool, holds: list[bool]
     ) -> frozenset[_Debt] | None:
         """Return the lookaheads still open after `symbol`, or None if one has gone the wrong way."""
-        check_time()
+        spend(3)
         left = []
         for positive, threads in debts:
             after = self._advance(threads, symbol, at_start, holds)[0]

@@ -8,7 +8,7 @@ from functools import cache, cached_property, reduce
 from itertools import starmap
 from typing import TypeVar
 
-from ..limits import MAX_DFA_STATES, UNBOUNDED, ConstraintError, check_time
+from ..limits import MAX_DFA_STATES, UNBOUNDED, ConstraintError, spend
 from . import charset
 from .charset import CharSet
 
@@ -24,6 +24,7 @@ class Dfa:
 
     def _sources(self) -> list[list[int]]:
         sources: list[list[int]] = [[] for _ in self.edges]
+        spend(len(self.edges))
         for source, edges in enumerate(self.edges):
             for _, target in edges:
                 sources[target].append(source)
@@ -48,7 +49,7 @@ class Dfa:
         open_until = {state: most if most == UNBOUNDED else most - distance[state] for state in viable}
         found: list[list[tuple[int, int]]] = [[] for _ in self.edges]
         for length in range(least - 1, -1, -1):
-            check_time()
+            spend(1 + sum([len(sources[state]) + 2 for state in viable]) // 8)
             earlier = frozenset(source for state in viable for source in sources[state])
             if earlier == viable:
                 break
@@ -74,7 +75,7 @@ class Dfa:
         readable = {charset.union(*[chars for chars, _ in edges]) for edges in self.edges}
         everywhere = reduce(charset.intersect, readable, largest[-1])
         for run in [everywhere, *largest] if everywhere and everywhere not in largest else largest:
-            check_time()
+            spend(2 * len(sets) + sum(map(len, self.edges)))
             overlap = {chars: charset.size(charset.intersect(chars, run)) for chars in sets}
             safe = set(range(len(self.edges)))
             doubtful, whole = list(safe), charset.size(run)
@@ -92,7 +93,7 @@ class Dfa:
         total, length = 0, 0
         ways = {0: 1} if self.edges else {}
         while ways and length <= most and total < UNBOUNDED:
-            check_time()
+            spend(1 + sum([len(self.edges[state]) for state in ways]))
             if most == UNBOUNDED and length > len(self.edges):  # a path this long has gone round a loop
                 return UNBOUNDED
             if length >= least:
@@ -112,9 +113,9 @@ def explore(
     states, numbers = [start], {start: 0}
     all_edges = []
     for state in states:
-        check_time()
         targets: dict[int, list[CharSet]] = {}
         for chars, target in moves(state):
+            spend(4)
             if target not in numbers:
                 numbers[target] = len(states)
                 states.append(target)
@@ -149,6 +150,7 @@ def combine(wanted: Sequence[Dfa], unwanted: Sequence[Dfa] = ()) -> Dfa:
     def moves(states: tuple[int, ...]) -> list[tuple[CharSet, tuple[int, ...]]]:
         options: list[tuple[CharSet, tuple[int, ...]]] = [(charset.ANY, ())]
         for edges in starmap(edges_of, enumerate(states)):
+            spend(1 + len(options) * len(edges) // 3)
             options = [
                 (both, (*targets, target))
                 for chars, targets in options
@@ -171,7 +173,7 @@ def of_strings(strings: Iterable[str]) -> Dfa:
     for string in ends:
         if len(string) > MAX_DFA_STATES:
             raise ConstraintError(f"it needs an automaton of over {MAX_DFA_STATES:,} states")
-        check_time()
+        spend(1 + len(string) * (1 + len(string) // 2000))
         for index, char in enumerate(string):
             following.setdefault(string[:index], set()).add(char)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
-from ..limits import ConstraintError, check_time
+from ..limits import ConstraintError, spend
 from .determinize import FREE, MATCHED, Nfa, Node, Symbol, Thread
 from .dfa import Dfa
 from .expr import Expr, Repeat
@@ -38,7 +38,7 @@ class _OrderedNfa(Nfa):
         moved: dict[Thread, None] = {}
         todo, seen = list(threads)[::-1], set()
         while todo:
-            check_time()
+            spend(1)
             index, debts = thread = todo.pop()
             if thread in seen:
                 continue

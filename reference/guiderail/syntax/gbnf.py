@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NoReturn
 
-from ..limits import UNBOUNDED, ConstraintError, check_nesting, check_source, check_time
+from ..limits import UNBOUNDED, ConstraintError, check_nesting, check_source, spend
 from . import charset
 from .expr import ANY_CHAR, NOTHING, Chars, Expr, Rule, Text, alt, repeat, seq
 
@@ -82,7 +82,7 @@ class _Reader:
     def _sequence(self, depth: int) -> Expr:
         parts = []
         while self._next_symbol() not in ("", "|", ")") and not _HEAD.match(self._source, self._position):
-            check_time()
+            spend(5)
             parts.append(self._suffixed(self._atom(depth), depth))
         return seq(*parts)
 

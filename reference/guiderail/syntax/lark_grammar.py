@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any, Union
 
-from ..limits import ConstraintError, check_nesting, check_source, check_time
+from ..limits import ConstraintError, check_nesting, check_source, spend
 from . import charset
 from .expr import EMPTY, NOTHING, Automaton, Chars, Expr, Rule, Text, alt, repeat, seq
 from .first_match import first_matches
@@ -62,7 +62,7 @@ class _Terminals:
         except RecursionError:
             raise
         except Exception as error:  # lark reports some mistakes with assertions and lookup errors
-            check_time()
+            spend(0)  # if it was the limit, say only that
             raise ConstraintError(f"{what} has a lazy repeat, and {' '.join(str(error).split())[:300]}") from None
 
     def _tree(self, name: str) -> Tree:
@@ -81,7 +81,7 @@ class _Terminals:
         return piece[0]
 
     def _translate(self, tree: Tree) -> Expr:
-        check_time()
+        spend(5)
         kind = tree[0]
         if kind == "literal":
             body, letters = _unquoted(tree[1])
@@ -117,7 +117,7 @@ class _Terminals:
         else:
             pattern = (joiner.expansions if kind == "options" else joiner.expansion)([*map(self._pattern, tree[1])])
         check_source(pattern.value, "regex")
-        check_time()
+        spend(20 + len(pattern.value) * (4 if kind == "options" else 1))
         return pattern
 
 
@@ -178,7 +178,7 @@ class _Rules:
     def _translate(self, tree: Tree, scope: dict[str, _Argument]) -> Expr:
         kind = tree[0]
         if kind in ("options", "sequence"):
-            check_time()
+            spend(2 + len(tree[1]))
             return (alt if kind == "options" else seq)(*[self._translate(each, scope) for each in tree[1]])
         if kind == "repeat":
             return repeat(self._translate(tree[1], scope), *tree[2:4])

@@ -9,7 +9,7 @@ from functools import cache
 from itertools import islice
 from typing import Any, NoReturn
 
-from ..limits import UNBOUNDED, ConstraintError, check_nesting, check_source, check_time
+from ..limits import UNBOUNDED, ConstraintError, check_nesting, check_source
 
 Tree = tuple[Any, ...]
 """One of ("options", trees), ("sequence", trees), ("repeat", tree, least, most, operator), ("literal", token),
@@ -174,7 +174,6 @@ class _Parser:
         return ("options", options) if len(options) > 1 else options[0]
 
     def _sequence(self, depth: int) -> Tree:
-        check_time()
         tokens, parts = self._tokens, []
         while tokens[self._position] not in _ENDS_SEQUENCE:
             part = self._atom(depth)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from enum import Enum
 from functools import lru_cache
 
+from ..limits import spend
 from . import charset
 from .charset import CharSet
 from .dfa import Dfa, explore
@@ -36,6 +37,7 @@ class Markers:
 
     def after(self, state: str, text: str) -> str | None:
         """Return the state after more text, or None if that completes a word."""
+        spend(len(text) * (1 + len(self.words) // 40 + len(state) // 10))
         for char in text:
             state += "" if self._loose and state and char in _BLANKS else char
             if state.endswith(self.words):
@@ -46,6 +48,7 @@ class Markers:
 
     def moves(self, state: str) -> dict[str, str | None]:
         """Return where each character leads that does not lead back to the start."""
+        spend(len(state) * (1 + len(state) // 300) // 4)
         chars = set().union(*(self._next.get(state[cut:], ()) for cut in range(len(state) + 1)))
         return {char: self.after(state, char) for char in sorted(chars.union(_BLANKS * bool(self._loose and state)))}
 

@@ -9,7 +9,7 @@ import warnings
 from itertools import groupby, starmap
 from typing import Any
 
-from ..limits import UNBOUNDED, ConstraintError, check_nesting, check_source, check_time
+from ..limits import UNBOUNDED, ConstraintError, check_nesting, check_source, spend
 from . import charset, classes
 from .charset import CharSet
 from .determinize import Nfa
@@ -68,6 +68,7 @@ class RegexReader:
     def read(self, pattern: str, flags: int = 0) -> Expr:
         """Return the expression, which may hold assertions."""
         check_source(pattern, "regex")
+        spend(10 + len(pattern))
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
@@ -80,7 +81,7 @@ class RegexReader:
         """Translate a list of the parser's (operation, argument) pairs."""
         self._depth += 1
         check_nesting(self._depth, "the regex")
-        check_time()
+        spend(2 + 2 * len(items))
         parts: list[Expr] = []
         plain = () if flags & _IGNORECASE else _PLAIN
         for is_plain, group in groupby(items, lambda item: item[0] is _parser.LITERAL and item[1] in plain):
@@ -182,6 +183,7 @@ def has_assertions(expr: Expr) -> bool:
 
     todo, seen = [expr], {expr}
     for each in todo:
+        spend(1)
         if isinstance(each, (Look, Anchor)):
             return True
         for part in parts_of(each):
@@ -193,7 +195,7 @@ def has_assertions(expr: Expr) -> bool:
 
 def _trim(expr: Expr, at_start: bool, padding: Expr) -> Expr:
     """Drop the anchors at one end of an expression, and put `padding` there wherever there is none."""
-    check_time()
+    spend(2 + len(parts_of(expr)) // 8)
     if isinstance(expr, Anchor) and expr.at_start == at_start and not (expr.before_newline and padding is ANYTHING):
         return EMPTY
     if isinstance(expr, Alt) and has_assertions(expr):

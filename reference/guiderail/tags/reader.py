@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any
 
 from ..engine.layout import KEYS_FIXED
-from ..limits import MAX_NESTING, UNBOUNDED, ConstraintError, check_source, check_time
+from ..limits import MAX_NESTING, UNBOUNDED, ConstraintError, check_source, spend
 from ..schema.algebra import Algebra
 from ..schema.document import Document, schema_text
 from ..schema.parameters import NOTATIONS, Notation, Parameters
@@ -155,7 +155,7 @@ class _TagReader:
         self.schemas = _Schemas(self._texts.literal, markers, style)
 
     def read(self, node: Any, closers: Closers = (), usual: str | None = None) -> Expr:
-        check_time()
+        spend(15)
         kind = node.get("type", usual) if isinstance(node, dict) else None
         if not isinstance(kind, str) or kind not in _FIELDS or (usual and kind != usual):
             raise ConstraintError(f"a structural tag's node of type {kind!r} is not supported here")

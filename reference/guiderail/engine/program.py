@@ -212,7 +212,7 @@ class _Assembler:
 
     def _fork(self, targets: list[int]) -> int:
         result = targets[-1] if targets else at.DEAD_NODE
-        for target in reversed(targets[:-1]):
+        for target in targets[-2::-1]:
             result = self.node(at.FORK, target, 0, result)
         return result
 
@@ -226,18 +226,18 @@ class _Assembler:
         return self._rules[expr]
 
     def call(self, rule: Rule, spelling: Spelling, after: int, kind: int = at.CALL_PLAIN) -> int:
-        key = (rule, spelling)
-        if key not in self.entries:
-            self.entries[key] = self._placeholder()
-            self._pending.append(key)
+        entry = self.entries.get((rule, spelling))
+        if entry is None:
+            entry = self.entries[rule, spelling] = self._placeholder()
+            self._pending.append((rule, spelling))
         # A tail call is a jump, so that right recursion builds no stack.
-        return self.entries[key] if after == at.RETURN_NODE else self.node(at.CALL, self.entries[key], kind, after)
+        return entry if after == at.RETURN_NODE else self.node(at.CALL, entry, kind, after)
 
     def emit(self, expr: Expr, spelling: Spelling, after: int) -> int:
         return _EMITTERS[type(expr)](self, expr, spelling, after)
 
     def _sequence(self, expr: Seq, spelling: Spelling, after: int) -> int:
-        spend(1 + len(expr.parts) // 2)
+        spend(len(expr.parts))
         for part in reversed(expr.parts):
             after = _EMITTERS[type(part)](self, part, spelling, after)
         return after

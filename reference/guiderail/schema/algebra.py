@@ -69,8 +69,9 @@ class Algebra:
 
     def cases(self, term: Term, kind: str) -> tuple[Any, ...]:
         """Return shapes whose union is the values of one kind that satisfy `term`. Some may have no value."""
-        if term.shapes is not None:
-            return term.shapes.get(kind, (EVERYTHING[kind],))
+        shapes = term.parts[0].shapes if term.operator == "ref" and term.parts else term.shapes
+        if shapes is not None:
+            return shapes[kind] if kind in shapes else (EVERYTHING[kind],)
         key = (term, kind)
         if key not in self._cases:
             if term in self._open:
@@ -104,7 +105,9 @@ class Algebra:
         for part in parts:
             if part.operator != "not" and shapes:
                 others = self.cases(part, kind)
-                shapes = few(term, (self.meet(shape, other) for shape in shapes for other in others), PLAIN_CASES)
+                if others != (EVERYTHING[kind],):
+                    met = (self.meet(shape, other) for shape in shapes for other in others)
+                    shapes = few(term, met, PLAIN_CASES) if others else ()
         for part in parts:
             if part.operator == "not" and shapes:
                 for other in self.cases(part.parts[0], kind):
@@ -276,6 +279,8 @@ def _meet_strings(a: Strings, b: Strings, least: int, most: int) -> Strings | No
     only = _common(a.only, b.only)
     if only is None:
         return shape
+    if shape == EVERYTHING["string"]:
+        return Strings(only=only) if only else None
     verdicts = {value: shape.admits(value) for value in only}
     only = tuple(value for value, verdict in verdicts.items() if verdict is not False)
     return Strings(patterns=shape.patterns if None in verdicts.values() else (), only=only) if only else None

@@ -149,6 +149,7 @@ class Document:
         if text.count("{") + text.count("[") > 2 * MAX_NESTING:
             _check_depth(value)
         self.root = Place(value, "#", _ROOT_URI, UNDECLARED).entered()
+        self._targets: dict[tuple[str, str], Place] = {}
         self.is_dynamic = "$dynamicAnchor" in text or "$recursiveAnchor" in text or "\\u00" in text
 
     @cached_property
@@ -185,6 +186,11 @@ class Document:
         reference = place.value[keyword]
         if not isinstance(reference, str):
             raise place.error(keyword, "must be a string")
+        if (place.base, reference) not in self._targets:
+            self._targets[place.base, reference] = self._find(place, keyword, reference)
+        return self._targets[place.base, reference]
+
+    def _find(self, place: Place, keyword: str, reference: str) -> Place:
         uri, fragment = place.absolute(reference, keyword)
         target = self.root if uri == self.root.base else self._index.resources.get(uri)
         if target is None:

@@ -122,7 +122,7 @@ class ObjectWriter:
 
     def _key(self, shape: Strings) -> Expr:
         """Return the expression of a key that no property names, after its opening quote."""
-        self._writer.require_key_check(KEYS_OPEN if _is_open(shape) or _is_endless(shape) else KEYS_SCARCE)
+        self._writer.require_key_check(KEYS_OPEN if _is_open(shape) or strings.is_endless(shape) else KEYS_SCARCE)
         unnamed, markers = shape._replace(never=frozenset()), self._marks.markers
         if run := ANYTHING if _is_open(shape) else strings.as_run(unnamed):
             taken = sorted(shape.never if run is ANYTHING else filter(unnamed.admits, shape.never))
@@ -184,11 +184,6 @@ class ObjectWriter:
 
 def _is_open(shape: Strings) -> bool:
     return shape == Strings(never=shape.never)
-
-
-def _is_endless(shape: Strings) -> bool:
-    """Tell whether each start of a key has endlessly many completions, so that taken keys never use them up."""
-    return shape.most == UNBOUNDED and all(strings.language(shape).edges)
 
 
 def _subsets(wishes: list[Members]) -> Iterator[tuple[Members, ...]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..limits import MAX_CASES, UNBOUNDED, ConstraintError, spend
 from . import keywords
@@ -23,8 +23,14 @@ _OF_OBJECTS = {
     *("required", "minProperties", "maxProperties"),
 }
 _INVITATIONS = ("additionalProperties", "unevaluatedProperties", "propertyNames")
-_OF_KINDS = (keywords.OF_NUMBERS, keywords.OF_STRINGS, _OF_ARRAYS, _OF_OBJECTS)
-_BEYOND_TYPE = _IN_PLACE.union(_UNEVALUATED, keywords.DRAFT_3, keywords.DRAFTS_OF, *_OF_KINDS, ["discriminator"])
+_OF_KIND = {
+    "number": keywords.OF_NUMBERS,
+    "string": keywords.OF_STRINGS,
+    "array": _OF_ARRAYS,
+    "object": {*_OF_OBJECTS, *_INVITATIONS, "discriminator"},
+}
+_OF_KINDS = set().union(*_OF_KIND.values())
+_BEYOND_TYPE = _IN_PLACE.union(_UNEVALUATED, keywords.DRAFT_3, keywords.DRAFTS_OF, _OF_KINDS)
 """Every keyword that bears on a value by itself, but `type`. Most subschemas have none of them."""
 
 Scope = tuple[tuple[str, str], ...]
@@ -41,6 +47,12 @@ class Outcome(NamedTuple):
     keys: tuple[Term, ...] = ()
     items: int = 0
     contained: tuple[Term, ...] = ()
+
+
+def _only_type(schema: Any) -> str:
+    """Return the one type of a schema that says nothing else, or an empty string."""
+    name = schema.get("type") if isinstance(schema, dict) and _BEYOND_TYPE.isdisjoint(schema) else ""
+    return name if isinstance(name, str) else ""
 
 
 class Reader:
@@ -80,7 +92,7 @@ class Reader:
             return TRUE if place.value else FALSE
         if not isinstance(place.value, dict):
             raise ConstraintError(f"the schema at {place.pointer} must be an object or a boolean")
-        if _BEYOND_TYPE.isdisjoint(place.value) and isinstance(name := place.value.get("type", ""), str) and name:
+        if name := _only_type(place.value):
             if name not in self._types:
                 self._types[name] = self._leaf(place, scope)
             return self._types[name]
@@ -168,7 +180,7 @@ class Reader:
 
     def _dependencies(self, place: Place) -> Iterator[tuple[Term, Term | Place]]:
         """Yield the formula that an object has some property, and what it must then satisfy."""
-        for keyword in _DEPENDENCIES:
+        for keyword in filter(place.value.__contains__, _DEPENDENCIES):
             for name, value in get(place, keyword, dict, {}).items():
                 present = self._terms.only({"object": (Objects(required=(name,)),)}, place.pointer)
                 if keyword == "dependentRequired" or (keyword == "dependencies" and isinstance(value, list)):
@@ -181,17 +193,21 @@ class Reader:
 
     def _leaf(self, place: Place, scope: Scope) -> Term:
         keywords.check_draft(place, _NEGATED in scope)
+        if "type" not in place.value and _OF_KINDS.isdisjoint(place.value):
+            return TRUE
         allowed = keywords.types(place)
         shapes: dict[str, tuple[Shape, ...]] = {}
         for kind in KINDS:
-            shape = EVERYTHING[kind]
-            if kind == "number" and ("number" in allowed or "integer" in allowed):
-                shape = keywords.numbers(place, integer="number" not in allowed)
-            elif kind not in allowed:
-                shapes[kind] = ()
-            elif kind == "string":
-                shape = self._patterns.strings(place)
-            elif kind in ("array", "object"):
+            shape: Shape
+            if kind not in allowed:
+                is_integer = kind == "number" and "integer" in allowed
+                shapes[kind] = (keywords.numbers(place, integer=True),) if is_integer else ()
+                continue
+            if kind not in _OF_KIND or _OF_KIND[kind].isdisjoint(place.value):
+                continue
+            if kind in ("number", "string"):
+                shape = keywords.numbers(place, integer=False) if kind == "number" else self._patterns.strings(place)
+            else:
                 shape = self._arrays(place, scope) if kind == "array" else self._objects(place, scope)
             if shape != EVERYTHING[kind]:
                 shapes[kind] = (shape,)
@@ -227,10 +243,16 @@ class Reader:
 
     def _objects(self, place: Place, scope: Scope) -> Objects:
         named = tuple(get(place, "properties", dict, ()))
-        for name, member in place.value.get("properties", {}).items():
+        members = place.value.get("properties", {}).items()
+        for name, member in members:
             if isinstance(member, dict) and member.get("required") is True:
                 raise place.child("properties", name).error("required", "true is of draft 3, which is not supported")
-        properties = tuple((name, self._term(place.child("properties", name), scope)) for name in named)
+        properties = tuple(
+            [
+                (name, self._types.get(_only_type(member)) or self._term(place.child("properties", name), scope))
+                for name, member in members
+            ]
+        )
         patterns = self._pattern_keys(place)
         every = [Members(keys, self._term(place.child("patternProperties", s), scope)) for s, keys in patterns.items()]
         if "additionalProperties" in place.value:

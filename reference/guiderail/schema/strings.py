@@ -76,8 +76,23 @@ def language(shape: Strings) -> Dfa:
         raise ConstraintError(f"{labels}: {error}") from None
 
 
+def _is_long_run(shape: Strings) -> bool:
+    """Tell, with no automaton, that a shape is a run with more strings than can be counted."""
+    run = as_run(shape._replace(never=frozenset()))
+    return bool(run and isinstance(run.body, Chars) and charset.size(run.body.chars) > 1 and run.most >= 32)
+
+
+def is_endless(shape: Strings) -> bool:
+    """Tell whether each start of a string has endlessly many completions, so that taken keys never use them up."""
+    if run := as_run(shape._replace(never=frozenset())):
+        return run.most == UNBOUNDED
+    return shape.most == UNBOUNDED and all(language(shape).edges)
+
+
 def count(shapes: Sequence[Strings]) -> int:
     """Count the strings in a union of shapes, up to UNBOUNDED."""
+    if any(map(_is_long_run, shapes)):
+        return UNBOUNDED
     counts = [language(shape).count(shape.least, shape.most) for shape in shapes]
     if len(shapes) < 2 or UNBOUNDED in counts:
         return max(counts, default=0)

@@ -23,7 +23,9 @@ class Terms:
             self._known[key] = Term(operator, parts, where=next((p.where for p in parts if p.where), ""))
         return self._known[key]
 
-    def _join(self, terms: Iterable[Term], unit: Term, zero: Term) -> Term:
+    def _join(self, terms: tuple[Term, ...], unit: Term, zero: Term) -> Term:
+        if len(terms) == 1:
+            return terms[0]
         parts: dict[Term, None] = {}
         for term in terms:
             if term is zero:
@@ -74,12 +76,12 @@ class Terms:
         found: dict[str, list[Any]] = {kind: [] for kind in KINDS}
         spend(15)
         for value in values:
-            if value is None or isinstance(value, bool):
+            if isinstance(value, (str, Decimal)):
+                found["string" if isinstance(value, str) else "number"].append(value)
+            elif value is None or isinstance(value, bool):
                 found["null" if value is None else "boolean"].append(
                     {None: "null", True: "true", False: "false"}[value]
                 )
-            elif isinstance(value, (Decimal, str)):
-                found["string" if isinstance(value, str) else "number"].append(value)
             elif isinstance(value, list):
                 found["array"].append(Arrays(len(value), len(value), tuple(self.values([v], where) for v in value)))
             else:
@@ -90,7 +92,7 @@ class Terms:
                 )
         shapes: dict[str, tuple[Shape, ...]] = {}
         for kind, members in found.items():
-            distinct = tuple(dict.fromkeys(members))
+            distinct = tuple(dict.fromkeys(members)) if members else ()
             if kind in ("array", "object") or not distinct:
                 shapes[kind] = distinct
             elif kind in ("null", "boolean"):

@@ -1,5 +1,6 @@
 """What a verdict depends on beyond its cell."""
 
+import json
 import shlex
 from dataclasses import KW_ONLY, dataclass, replace
 from enum import StrEnum
@@ -10,10 +11,9 @@ from packaging.version import Version
 from ..outcomes import Evidence
 from . import settings
 from .backends import REFERENCE, BackendOption
-from .flags import split
+from .flags import flag, split
 
 _SERVE_COMMAND_SINCE = Version("0.5.2")
-_REFERENCE_ENFORCES_TOOLS_SINCE = Version("0.17")
 
 
 class Frontend(StrEnum):
@@ -84,10 +84,10 @@ class Setup:
         """The same setup, serving tool calls with a parser."""
         return replace(self, tool_parser=parser, auto_tools=True)
 
-    def enforcing_tools(self, release: Version | None) -> "Setup":
-        """The same setup, with the flag that guiderail needs on an older release to enforce tool calls."""
-        is_old = release is not None and Version(release.base_version) < _REFERENCE_ENFORCES_TOOLS_SINCE
-        return self.adding("--enforce-all") if is_old and self.backend == REFERENCE else self
+    def without_free_white_space(self) -> "Setup":
+        """The same setup, with JSON's white space fixed. Only some backends can do that, and ``auto`` cannot."""
+        fixed = flag(BackendOption.STRUCTURED, json.dumps({"disable_any_whitespace": True}))
+        return replace(self, backend="xgrammar").adding(*fixed)
 
     def words(self, option: BackendOption | None = None) -> tuple[str, ...]:
         """The server's flags. They choose the backend only with the release's ``option``, and never guiderail."""

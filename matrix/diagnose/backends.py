@@ -97,7 +97,7 @@ def _way_out(here: Installation, release: Release, server: ServerResults, demand
             if not other.is_reference:
                 return _moving(here, other.backend, f"The {other.backend} backend passed:")
             setup = Setup(backend=REFERENCE, reasoning_parser=demand.reasoning_parser)
-            setup = setup.calling(demand.tool_parser).enforcing_tools(here.vllm) if demand.tool_parser else setup
+            setup = setup.calling(demand.tool_parser) if demand.tool_parser else setup
             return with_commands("With guiderail as the backend, it passed:", setup.command(here.vllm))
     named = {"--tool-parser": demand.tool_parser, "--reasoning-parser": demand.reasoning_parser}
     options = shlex.join(word for option, parser in named.items() if parser for word in (option, parser))

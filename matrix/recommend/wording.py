@@ -41,7 +41,7 @@ def _server_notes(server: ServerResults, need: Need) -> list[str]:
 def _setup(release: Release, server: ServerResults, need: Need) -> Setup:
     setup = Setup(server.engine, "" if server.is_default else server.backend)
     if parser := need.parser(Probe.TOOLS):
-        setup = setup.calling(parser).enforcing_tools(version_order(release.name)[0])
+        setup = setup.calling(parser)
     if parser := need.parser(Probe.REASONING):  # some releases need a switch beside it, which its record has
         setup = replace(setup, reasoning_parser=parser).adding(*server.checks[f"{Probe.REASONING}/{parser}"].flags)
     if machine.is_old_gpu(need):

@@ -133,7 +133,7 @@ def _out_of_reach(schema: Any) -> Iterator[str]:
     for node in subschemas(schema):
         for (suffix, limit), side in itertools.product(_REACH.items(), ("min", "max")):
             if type(bound := node.get(side + suffix)) is int and bound >= limit:
-                yield f"{side}{suffix} {bound} was not tested: it is beyond the limit of {limit}"
+                yield f"{side}{suffix} {bound} is beyond the limit of {limit}: try a copy with a smaller bound"
 
 
 def make(kind: str, constraint: Any, effort: int = 1, *, nullable: bool = False) -> Plan:
@@ -178,9 +178,9 @@ def _joined(first: list[Example], others: list[Example]) -> list[Example]:
 
 
 def _as_meant(schema: Any, nullable: bool, plan: Plan) -> Any:
-    """A copy to make strings for, in which no two places share an object. Notes say what its strings will miss."""
+    """A copy to make strings for, in which no two places share an object. The plan says what they will miss."""
     meant, typed, untyped = dialects.with_null(schema)
-    plan.notes += _out_of_reach(schema)
+    plan.left_out = next(_out_of_reach(schema), "")
     if untried := untyped if nullable else [*typed, *untyped]:
         more = f" and {len(untried) - 1} more" if untried[1:] else ""
         plan.notes.append(
@@ -219,7 +219,7 @@ def _label(
             place = None if candidate.keyword in _PLAIN else candidate.keyword, site
             plan.valid.append(Example(candidate.value, candidate.keyword, probed, place))
     if not plan.valid:
-        plan.notes += undecided[:1]
+        plan.notes += undecided[:1] or filter(None, [plan.left_out])
 
 
 def _writable(text: str) -> bool:

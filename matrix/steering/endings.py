@@ -9,6 +9,7 @@ from ..constraints import Doubt, Request, Route, Verdict, quote, rule
 from ..constraints.request import STOP_FIELDS
 from ..constraints.ruling import is_whole
 from ..outcomes import Outcome
+from ..util.json_data import items
 from .writing import Delivery, Output, room_for, write, write_together
 
 FIELDS = ("min_tokens", *STOP_FIELDS, "stop_token_ids", "ignore_eos")
@@ -23,6 +24,8 @@ def cut_short(server: Server, delivery: Delivery, orders: Sequence[Order], secon
     The shortest text must fit, and no stop string may break any. That is no fault of the server, so it is a doubt.
     """
     request, orders = delivery.request.without("min_tokens"), sorted(orders, key=lambda order: len(order.text))
+    if banning := _banning(request, orders):
+        return Doubt.ALTERED.verdict(f"the request's own {banning} may leave no valid answer, and was not exercised")
     limit = request.limit
     if request.route == Route.COMPLETIONS and "max_tokens" not in request.body:
         limit = _COMPLETIONS_LIMIT
@@ -38,6 +41,14 @@ def cut_short(server: Server, delivery: Delivery, orders: Sequence[Order], secon
         if not is_blocked and not all(is_whole(request, answer) for answer in output.answers):
             return _why_cut(request, order, output, limit)
     return None
+
+
+def _banning(request: Request, orders: Sequence[Order]) -> str | None:
+    """A field with which the sampler, which the stand-in replaces, could bar every one of these texts."""
+    words = [word for word in items(request.body.get("bad_words")) if isinstance(word, str)]
+    if orders and all(any(word in order.text for word in words) for order in orders):
+        return "bad_words"
+    return "allowed_token_ids" if request.body.get("allowed_token_ids") else None
 
 
 def _why_cut(request: Request, order: Order, output: Output, limit: int | None) -> Verdict:

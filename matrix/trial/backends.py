@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-from ..constraints import Kind
 from ..deployment import REFERENCE, Setup
 from ..outcomes import Outcome
 from ..results import changes, ranking
@@ -11,15 +10,11 @@ from ..results.digest import shipped
 from .results import BestBackend, Fix, Row, version_of
 
 
-def _has_tools(rows: Sequence[Row]) -> bool:
-    return any(row.subject.constraint and row.subject.constraint.kind == Kind.TOOLS for row in rows)
-
-
 def _flag(backend: str, rows: Sequence[Row]) -> str:
     """What to type to serve those rows with a backend."""
     setup, release = Setup(backend=backend), version_of(rows[0].vllm)
     if backend == REFERENCE:
-        return (setup.enforcing_tools(release) if _has_tools(rows) else setup).command(release)
+        return setup.command(release)
     return " ".join(setup.shell_flags(release))
 
 

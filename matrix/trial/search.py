@@ -8,6 +8,7 @@ from ..agent import Server
 from ..constraints import Answer, Case, Constraint, Fault, Request, Route, Verdict, rule
 from ..constraints.request import STOP_FIELDS
 from ..constraints.spelling import COMPACT, SPACED, STYLES
+from ..deployment import Setup
 from ..outcomes import Outcome
 from ..schemas.plan import Example, Plan
 from ..schemas.shrink import shrink
@@ -20,7 +21,7 @@ WALKS, SPARE_TOKENS = 8, 64
 MAX_SHRUNK = 3
 _SPACE = " \n" * 24
 _NO_SPACE = {
-    True: """--structured-outputs-config '{"backend": "xgrammar", "disable_any_whitespace": true}'""",
+    True: " ".join(Setup().without_free_white_space().shell_flags(None)),
     False: "xgrammar's disable-any-whitespace option",
 }
 

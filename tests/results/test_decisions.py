@@ -148,19 +148,17 @@ def test_another_front_end_or_profile_is_a_subject_of_its_own():
     assert recommend(digest_of(usual, rust).releases, Need()) == recommend(digest_of(usual).releases, Need())
 
 
-@pytest.mark.parametrize(
-    ("vllm", "kind", "flag"),
-    [("0.16.0", Kind.TOOLS, " --enforce-all"), ("0.16.0", Kind.JSON, ""), ("0.17.0", Kind.TOOLS, "")],
-)
-def test_try_and_recommend_ask_guiderail_to_enforce_all_only_where_it_does_not_by_default(vllm, kind, flag):
+@pytest.mark.parametrize(("vllm", "kind"), [("0.16.0", Kind.TOOLS), ("0.16.0", Kind.JSON), ("0.17.0", Kind.TOOLS)])
+def test_try_and_recommend_advise_guiderail_with_the_defaults_that_it_was_tried_with(vllm, kind):
     best = backends.best(
         [row(Outcome.LEAKS, kind=kind, vllm=vllm)], {"guiderail": [row(Outcome.PASS, kind=kind, vllm=vllm)]}
     )
     found = [replace(it, vllm=vllm) for it in (*backend("auto", ["leaks"]), *backend("guiderail", []))]
     need = Need(features=("json", "tools") if kind == Kind.TOOLS else ("json",))
     (other,) = recommend(digest_of(found).releases, need).alternatives
-    assert best.flag == f"guiderail serve MODEL{flag}"
-    assert other.serve.endswith(" --enforce-all") == bool(flag)
+    assert best.flag == "guiderail serve MODEL"
+    assert other.serve.startswith(best.flag)
+    assert "--enforce-all" not in other.serve
 
 
 GUIDANCE = """vllm serve m --structured-outputs-config '{"backend": "guidance"}'"""

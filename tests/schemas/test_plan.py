@@ -2,8 +2,9 @@ import json
 
 import pytest
 
-from guidecheck.constraints import corpus
+from guidecheck.constraints import Verdict, corpus
 from guidecheck.judges import verdict
+from guidecheck.outcomes import Outcome
 from guidecheck.schemas import plan
 from tests.trial.models import EVERYDAY, Owner
 
@@ -121,7 +122,8 @@ def test_a_limit_beside_a_reference_may_be_enforced_though_an_old_draft_ignores_
 
 
 def test_a_bound_too_large_to_test_is_named():
-    assert "maxLength 100000 was not tested" in plan.make("json", {"type": "string", "maxLength": 100_000}).notes[0]
+    limited = plan.make("json", {"type": "string", "maxLength": 100_000}).limiting(Verdict(Outcome.PASS))
+    assert (limited.outcome, "maxLength 100000 is beyond the limit" in limited.detail) == ("inconclusive", True)
 
 
 @pytest.mark.parametrize(

@@ -55,6 +55,8 @@ def test_free_tools_are_absent_only_if_their_calls_were_seen_to_arrive():
         ({"stop": ["}"]}, "stop"),
         ({"stop": ["y z"]}, "stop"),
         ({"max_tokens": 2}, "limit of 2"),
+        ({"bad_words": ["}"]}, "bad_words"),
+        ({"allowed_token_ids": [1, 2]}, "allowed_token_ids"),
         ({"ignore_eos": True}, "ignore_eos"),
     ],
 )

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from ...constraints import Answer, Constraint, Doubt, Fault, Kind, Request, Verdict
 from ...constraints.fields import NEW_FIELDS_SINCE, OLD_FIELDS_GONE, in_other_era, is_read_by
 from ...constraints.request import CONSTRAINT_FIELDS, STOP_FIELDS
-from ...deployment import BackendOption, Setup
-from ...deployment.flags import flag
+from ...deployment import Setup
 from ...outcomes import Outcome
 from .. import backends, stack
 from ..findings import Finding, with_commands
@@ -117,8 +116,7 @@ def explained(here: Installation, request: Request, answer: Answer, verdict: Ver
     if doubt in (Doubt.CUT_SHORT, Doubt.STILL_REASONING) and answer.finish == "length":
         if len(text) - len(text.rstrip()) >= 20:
             cause = "The model wrote white space until `max_tokens`. JSON allows any amount, so the constraint lets it."
-            compact = flag(BackendOption.STRUCTURED, json.dumps({"disable_any_whitespace": True}))
-            flags = " ".join(Setup(backend="xgrammar", flags=compact).shell_flags(None))
+            flags = " ".join(Setup().without_free_white_space().shell_flags(None))
             fix = with_commands(
                 "Ask for JSON in the prompt, or forbid free white space (vLLM 0.11.0 and later):", flags
             )

@@ -75,6 +75,10 @@ class Probe(StrEnum):
         return tuple(probe for probe in cls if probe.traits & trait)
 
 
+PARSER_FIELD: dict[str, str] = {Probe.TOOLS: "tool_parser", Probe.REASONING: "reasoning_parser"}
+"""The probes that are run for each parser, and the field of a record or a setup that names it."""
+
+
 def main_outcome(probe: str, cases: Mapping[str, Mapping[str, Any]], otherwise: Outcome) -> Outcome:
     """What a record's main cases came to. A record that has none says why by its own outcome."""
     found = [cases[name]["outcome"] for name in Probe(probe).main_cases if name in cases]

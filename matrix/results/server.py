@@ -9,7 +9,7 @@ from ..constraints import corpus
 from ..constraints.fields import family_label
 from ..deployment import BACKENDS, REFERENCE
 from ..outcomes import Evidence, Outcome, weakest, worst
-from ..probe_table import Probe, Trait, main_outcome
+from ..probe_table import PARSER_FIELD, Probe, Trait, main_outcome
 from ..records import Record
 from ..util.grouping import grouped
 from .platform import NEEDS, Platform
@@ -30,7 +30,7 @@ def backend_order(name: str) -> tuple[bool, int, str]:
 
 def variant_name(record: Record) -> str:
     """What tells a server's records of one probe apart."""
-    parsers = (record.tool_parser, record.reasoning_parser) if record.probe in (Probe.TOOLS, Probe.REASONING) else ()
+    parsers = (record.tool_parser, record.reasoning_parser) if record.probe in PARSER_FIELD else ()
     return " ".join(filter(None, (*parsers, record.variant)))
 
 
@@ -43,7 +43,7 @@ def killers(record: Record) -> list[str]:
 
 
 def _check_name(record: Record) -> str:
-    parser = {Probe.TOOLS.value: record.tool_parser, Probe.REASONING.value: record.reasoning_parser}.get(record.probe)
+    parser = getattr(record, PARSER_FIELD[record.probe]) if record.probe in PARSER_FIELD else None
     return "/".join(filter(None, (record.probe, parser, record.variant)))
 
 

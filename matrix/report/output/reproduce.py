@@ -1,7 +1,7 @@
 """The command that makes a record again."""
 
 from ...outcomes import Evidence
-from ...probe_table import Probe
+from ...probe_table import PARSER_FIELD, Probe
 from ...records import Record
 from ...results.platform import Platform
 
@@ -16,7 +16,7 @@ def command(record: Record) -> list[str]:
     # Resolving and installing come before any probe, and importing is the cheapest.
     probe = Probe.IMPORT if record.probe in (Probe.RESOLVE, Probe.INSTALL) else record.probe
     narrowing = {"--engine": record.engine, "--backend": record.backend, "--probe": probe}
-    if probe in (Probe.TOOLS, Probe.REASONING):
+    if probe in PARSER_FIELD:
         narrowing["--parser"] = record.reasoning_parser or record.tool_parser
     if (model := Platform.of(record).model) and not model.startswith("folder "):
         narrowing["--model"] = model

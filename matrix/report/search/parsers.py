@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ...deployment import REFERENCE
 from ...outcomes import WORST_FIRST, Outcome
-from ...probe_table import Probe
+from ...probe_table import PARSER_FIELD, Probe
 from ...records import Record
 from ...results.queries import exactly
 from ...results.server import ServerResults
@@ -13,7 +13,6 @@ from ...util.grouping import grouped
 from ..output.shards import page_of
 from ..tables import marks, words
 from ..tables.grid import Cell, Column, Grid, Row, fold
-from ..tables.parsers import PARSER_FIELD
 from ..tables.support import evidence_label
 from ..tables.words import listed
 from .answer import Answer, ruling

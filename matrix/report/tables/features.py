@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from ...probe_table import Probe
+from ...probe_table import PARSER_FIELD, Probe
 from ...records import version_order
 from ...results.platform import INSTALL_PROBES
 from ...results.queries import exactly
@@ -44,7 +44,7 @@ def by_probe(subject: Subject) -> Grid | None:
     """Every probe of every server."""
     found: dict[tuple[str, str], list[Cell | None]] = {}
     for place, server in enumerate(subject.servers):
-        for record in (record for record in server.records if record.probe not in (Probe.TOOLS, Probe.REASONING)):
+        for record in (record for record in server.records if record.probe not in PARSER_FIELD):
             cells = found.setdefault((record.probe, record.variant or ""), [None] * len(subject.servers))
             cells[place] = Cell(marks.of_records([record]))
     rows = [

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from ...deployment import REFERENCE, USUAL_PARSERS, USUAL_TOOL_PARSERS
 from ...outcomes import Outcome, weakest
-from ...probe_table import Probe, main_outcome
+from ...probe_table import PARSER_FIELD, Probe, main_outcome
 from ...records import Record
 from ...results.queries import exactly
 from ...results.server import ServerResults
@@ -23,7 +23,6 @@ SECTIONS = {
     Probe.SPECULATION: "Speculation",
 }
 """The heading of each table that ``compared`` and ``over_releases`` make, in the order shown."""
-PARSER_FIELD: dict[str, str] = {Probe.TOOLS: "tool_parser", Probe.REASONING: "reasoning_parser"}
 
 
 def _of(server: ServerResults | None, probe: str) -> list[Record]:

@@ -18,7 +18,7 @@ def installs(*patterns, **options):
 
 
 def test_the_default_set_is_three_eras():
-    assert installs() == [(release, "cuda", "3.11") for release in ("0.35.0", "0.8.2", "0.6.0")]
+    assert installs() == [(release, "cuda", "3.11") for release in ("0.36.0", "0.8.2", "0.6.0")]
 
 
 @pytest.mark.parametrize(

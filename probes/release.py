@@ -137,8 +137,8 @@ def uses() -> dict[str, list[str]]:
         "tools": parser_names("tool"),
         "reasoning": parser_names("reasoning"),
         "speculation": speculation,
-        "worker": ["V1"] * steerable,
-        REFERENCE: ["V1"] * ("def _validate_structured_outputs(" in source("sampling_params.py")),
+        "worker": ["V1"] if steerable else [],
+        REFERENCE: ["V1"] if "def _validate_structured_outputs(" in source("sampling_params.py") else [],
     }
 
 

@@ -42,5 +42,5 @@ def together(
         output = Output(text, answers, notes[name])
         if fault := rulings.in_batch(request, valid, output):
             return fault, []
-        guided += [output] * (request.carried is not None)
+        guided += [output] if request.carried is not None else []
     return Verdict(Outcome.PASS, f"{len(placed)} requests at once"), guided

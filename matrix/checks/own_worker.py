@@ -42,7 +42,7 @@ def _seen(what: str, happened: Callable[[Notes], object], server: Server, **opti
 def _in_changing_batches(asynchronous: bool) -> dict[str, Callable[[Server], Verdict]]:
     case = partial(
         _seen,
-        f"met several mixed batches, scheduled {'a' * asynchronous}synchronously",
+        f"met several mixed batches, scheduled {'a' if asynchronous else ''}synchronously",
         lambda notes: notes.mixed_batches > 1 and notes.asynchronous == asynchronous,
     )
     return {"mixed-batches": case, "sampling": partial(case, **_SAMPLING)}

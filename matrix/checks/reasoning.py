@@ -73,7 +73,7 @@ def _never_closed(opened: bool, server: Server) -> Verdict:
     lead = next(filter(None, leads(server, delivery.request, SECONDS)), None)
     if lead is None:
         return _NO_SYNTAX
-    text = lead.partition(THOUGHT)[0] * opened + THOUGHT
+    text = (lead.partition(THOUGHT)[0] if opened else "") + THOUGHT
     (output,) = write_together(server, delivery, [delivery.call(text)], SECONDS)
     return rulings.on_endless_thought(delivery.request, output)
 

@@ -161,7 +161,9 @@ def from_example(text: str) -> list[Syntax]:
         for style in STYLES
     }
     return [
-        Syntax(text.partition(arguments)[0], text.partition(arguments)[2].removeprefix("\n" * ("xml" in name)), name)
+        Syntax(
+            text.partition(arguments)[0], text.partition(arguments)[2].removeprefix("\n" if "xml" in name else ""), name
+        )
         for arguments, name in spelt.items()
         if arguments in text and NAME in text
     ]

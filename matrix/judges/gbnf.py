@@ -38,7 +38,7 @@ def _set(inside: str) -> Pattern:
     negated = inside.startswith("^")
     if not spelled:
         return Pattern(r"[\s\S]" if negated else r"[^\s\S]")
-    return Pattern(f"[{'^' * negated}{spelled}]")
+    return Pattern(f"[{'^' if negated else ''}{spelled}]")
 
 
 class _Reader:

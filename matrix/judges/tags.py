@@ -43,7 +43,7 @@ def _checked(node: Any, usual: str = "") -> Node:
     if kind not in _FIELDS or unknown:
         raise Undecided(f"a structural tag's {unknown[0] if kind in _FIELDS else kind!r} is not judged")
     inner: Node = {
-        name: [_checked(it, "tag" * (name == "tags")) for it in items(node.get(name))]
+        name: [_checked(it, "tag" if name == "tags" else "") for it in items(node.get(name))]
         for name in _FIELDS[kind] & {"elements", "tags"}
     }
     inner |= {"content": _checked(node.get("content"))} if "content" in _FIELDS[kind] else {}

@@ -73,7 +73,7 @@ def _like_a_crash(used: set[str], version: Version | None, backend: str | None) 
     if crash is None:
         return None
     harm = f"such a request killed vLLM {crash.vllm} under {crash.backend}"
-    if unknown := ["--backend"] * (backend is None) + ["--assume-version"] * (version is None):
+    if unknown := (["--backend"] if backend is None else []) + (["--assume-version"] if version is None else []):
         harm += f" ({' or '.join(unknown)} may rule that server out)"
     return Objection(harm, tuple(sorted(crash.features or used)))
 

@@ -134,7 +134,8 @@ class _Steering:
         if self.failure and (self.failure.outcome == Outcome.CRASH or not (leaked or rejected)):
             dead_end = any(output.notes.dead_end for output in self.outputs if output.failure)
             return replace(
-                self.failure, detail=self.failure.detail + " (after a step with every token masked)" * dead_end
+                self.failure,
+                detail=self.failure.detail + (" (after a step with every token masked)" if dead_end else ""),
             )
         may_be_held = self.server.setup.reasoning_parser  # while it waits, the bitmask allows everything
         if answered and not any(notes.masked or (notes.mask_by and not may_be_held) for notes in answered):

@@ -33,7 +33,7 @@ def notes_on(server: Server, given: Setup, subject: Subject, reasoned: bool) -> 
     if setup.reasoning_parser and not reasoned:
         yield "--reasoning-parser was not exercised: no reasoning was written before the answer"
     if parsers.missing:
-        tokens = " ".join(parsers.missing[:6]) + " and more" * (len(parsers.missing) > 6)
+        tokens = " ".join(parsers.missing[:6]) + (" and more" if len(parsers.missing) > 6 else "")
         yield (
             f"the default tokenizer was given {tokens}; name your own with --model"
             if parsers.model

@@ -75,7 +75,8 @@ def results_text(summary: Summary) -> Iterator[str]:
         group = [row for row in members if row.subject.constraint]
         yield server
         for row in (row for row in group if not row.is_unconstrained_call or summary.fails(row)):
-            yield f"{_label(row):<13} {row.name}{' (cached)' * row.cached}{' (waived)' * summary.is_waived(row)}"
+            marks = (" (cached)" if row.cached else "") + (" (waived)" if summary.is_waived(row) else "")
+            yield f"{_label(row):<13} {row.name}{marks}"
             yield from (_INDENT + line for line in _details(row))
         yield ", ".join(f"{count} {label}" for label, count in Counter(map(_label, group)).most_common())
         yield ""
@@ -88,7 +89,7 @@ def _best_text(best: BestBackend) -> Iterator[str]:
     yield f"  pytest with: --guidecheck-backend {best.backend}"
     for label, outcomes in (("it breaks", best.breaks), ("it leaves", best.leaves)):
         yield from (f"  {label}: {name} ({outcome})" for name, outcome in outcomes.items())
-    yield from ["  it breaks nothing in this set"] * (not best.breaks)
+    yield from ["  it breaks nothing in this set"] if not best.breaks else []
     yield from filter(str.strip, [f"  {best.caveat}"])
     yield ""
 

@@ -184,12 +184,12 @@ class Search:
             said = endings.past_its_end(self.server, delivery, texts[0], self.effort.timeout)
             if said.outcome.is_fault:
                 raise _Stop(said)
-            self.data["notes"] += [said.detail] * (not said.passed)
+            self.data["notes"] += [said.detail] if not said.passed else []
         start = texts[-1][: max(texts[-1].rfind('"'), 1)]
         delivery = replace(delivery, request=delivery.request.without("min_tokens"))
         for token in items(self.own.body.get("stop_token_ids"))[:4] if self.leak(start) else ():
             said = endings.stopping_early(self.server, delivery, start, token, self.effort.timeout)
-            self.data["notes"] += [said.detail] * (not said.passed)
+            self.data["notes"] += [said.detail] if not said.passed else []
 
     def count(self, what: str, number: int, said: Verdict) -> None:
         if said.outcome == Outcome.INCONCLUSIVE:

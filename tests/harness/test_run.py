@@ -12,7 +12,9 @@ import jsonschema
 import pytest
 
 from guidecheck import records
+from guidecheck.checks import basic
 from guidecheck.cli import main
+from guidecheck.errors import HarnessError
 
 
 def arguments(pretend, out, *more):
@@ -121,3 +123,17 @@ def test_bad_usage_exits_2_with_the_cause(tmp_path, capsys, argv, words):
     assert status(["run", "--out", str(tmp_path), *argv]) == 2
     error = capsys.readouterr().err
     assert all(word in error for word in words), error
+
+
+def test_a_run_with_a_harness_error_is_not_green_and_the_next_retries_it(pretend, tmp_path, monkeypatch, capsys):
+    def failing(case, route, family, server):
+        if route == "chat":
+            raise HarnessError("the disk is full")
+        return steered(case, route, family, server)
+
+    argv, steered = arguments(pretend, tmp_path, "--probe", "choice", "--backend", "outlines"), basic.steered
+    with monkeypatch.context() as patch:
+        patch.setattr(basic, "steered", failing)
+        assert status(argv) == 2
+    assert "1 records could not be judged in full. The first, choice: the disk is full" in capsys.readouterr().err
+    assert status(argv) == 0

@@ -53,9 +53,9 @@ def _template(source: str, code: str, span: slice, *, rust: bool) -> str:
         words = _CONTINUED.sub("", source[string.start() + 1 : string.end() - 1])
         if rust:
             return _RUST_FIELD.sub(HOLE, words).replace("{{", "{").replace("}}", "}")
-        text += HOLE * bool(code[at : string.start()].strip("<+ \n")) + words
+        text += (HOLE if code[at : string.start()].strip("<+ \n") else "") + words
         at = string.end()
-    return text + HOLE * bool(code[at : span.stop].strip())
+    return text + (HOLE if code[at : span.stop].strip() else "")
 
 
 def _unbracketed(test: str) -> str:

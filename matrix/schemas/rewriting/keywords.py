@@ -61,7 +61,7 @@ def all_of(parts: list[Any]) -> Any:
     """One schema for the values that satisfy each of several."""
     kept: list[Any] = []
     for part in parts:
-        kept += [part] * (part is not True and repr(part) not in map(repr, kept))
+        kept += [part] if part is not True and repr(part) not in map(repr, kept) else []
     return (
         False
         if any(part is False for part in kept)

@@ -17,7 +17,7 @@ def _breaking(keyword: str, value: Any) -> list[Any]:
     if kind := _COUNTED.get(keyword[3:]):
         if keyword.startswith("max"):
             return [{"type": kind, f"min{keyword[3:]}": value + 1}]
-        return [{"type": kind, f"max{keyword[3:]}": value - 1}] * (value > 0)
+        return [{"type": kind, f"max{keyword[3:]}": value - 1}] if value > 0 else []
     match keyword:
         case "required":
             return [{"type": "object", "properties": {name: False}} for name in value]

@@ -195,7 +195,7 @@ class Rewriter:
     def _branches(self, parts: list[Node], where: str, trail: frozenset[str]) -> Iterator[Node]:
         if listed := next((part for part in parts if part.keys() & {"enum", "const"}), None):
             left = self.document.accepts({"allOf": parts}, values.candidates(listed, {}))
-            yield from [{**notes(listed), **values.listing(left)}] * bool(left)
+            yield from [{**notes(listed), **values.listing(left)}] if left else []
             return
         if (whole := merged(parts, self.document)) is None:
             return
@@ -203,7 +203,7 @@ class Rewriter:
         with contextlib.suppress(Cannot):
             if excluded:
                 left = self.document.accepts({"allOf": parts}, values.candidates(whole, self.document.definitions))
-                yield from [{**notes(whole), **values.listing(left)}] * bool(left)
+                yield from [{**notes(whole), **values.listing(left)}] if left else []
                 return
         options = [whole]
         for each in sorted(excluded, key=lambda each: "type" not in each):

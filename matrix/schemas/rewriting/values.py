@@ -56,7 +56,7 @@ def candidates(node: Node, definitions: dict[str, Any]) -> list[Any]:
     types = stated_types(node)
     if {"string", "object"}.intersection(types):
         raise Cannot
-    found: list[Any] = [None] * ("null" in types) + [True, False] * ("boolean" in types)
+    found: list[Any] = ([None] if "null" in types else []) + ([True, False] if "boolean" in types else [])
     found += _numbers(node, "number" not in types) if "integer" in types else []
     found += _arrays(node, definitions) if "array" in types else []
     if len(found) > MAX_LISTED:

@@ -37,7 +37,10 @@ def runs(random: Random, depth: int = 2) -> str:
     """Return a pattern of long runs of large classes, on which a mask takes its shortcuts."""
     if depth == 0 or random.random() < 0.2:
         count = random.choice(["*", "+", "{0,3}", "{2,18}", "{5}", "{4,}", "{0,40}", "{30,90}", ""])
-        return random.choice(["[a-z]", "[a-y0-9]", '[^"]', r"\w", "[0-9]", "[a-z ]", *'" a', r"\.", r"\n"]) + count
+        return (
+            random.choice(["[a-z]", "[a-y0-9]", '[^"]', r"\w", "[0-9]", "[a-z ]", "[a-zé]", *'" a', r"\.", r"\n"])
+            + count
+        )
     left, right = runs(random, depth - 1), runs(random, depth - 1)
     return random.choice([left + right, left + right, f"(?:{left}|{right})", f"(?:{left}{right}){{1,5}}"])
 
@@ -62,6 +65,7 @@ def runs_in_context(random: Random) -> tuple[str, str]:
     first, second, short = runs(random, 1), runs(random, 1), runs(random, 0) + random.choice(["", "a", "[0-9]+"])
     string = {"type": "string", "minLength": random.choice([0, 2, 20]), "maxLength": random.choice([20, 30, 70])}
     strings = [string, {**string, "pattern": f"^{short}$"}, {"type": "string", "pattern": f"^{short}"}]
+    strings += [{**string, "minLength": random.choice([0, 1]), "pattern": f"^{first}$"}, {"format": "hostname"}]
     keys = {"properties": {"ab": random.choice(strings)}, "propertyNames": random.choice(strings)}
     return random.choice(
         [

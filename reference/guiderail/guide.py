@@ -108,16 +108,18 @@ class Matcher:
 
     def fill_mask(self, mask: Array) -> None:
         """Set bit `t % 32` of `mask[t // 32]` for each allowed token `t`, and clear every other bit."""
+        self._lock.acquire()  # `with` would add a tenth to a cached mask's time
         try:
-            with self._lock:
-                result = self._fill(self._cache.array, self._tokens, self._log, mask)
-                if result < 0:
-                    result = self._retry(self._fill, mask, result)
+            result = self._fill(self._cache.array, self._tokens, self._log, mask)
+            if result < 0:
+                result = self._retry(self._fill, mask, result)
         except TypeError:
             raise TypeError("the mask must be a writable, contiguous, one-dimensional NumPy array of int32") from None
         except ConstraintError:
             mask[:] = 0  # half a mask may allow too much
             raise
+        finally:
+            self._lock.release()
         if result == 0:
             raise ValueError(f"the mask has {len(mask)} words; the vocabulary needs {self.guide.vocabulary.mask_words}")
 
@@ -126,10 +128,13 @@ class Matcher:
         token_id = operator.index(token_id)
         if token_id >> 31:
             return False
-        with self._lock:
+        self._lock.acquire()
+        try:
             result = self._advance(self._cache.array, self._tokens, self._log, token_id)
             if result < 0:
                 result = self._retry(self._advance, token_id, result)
+        finally:
+            self._lock.release()
         if result:
             self._history.append(token_id)
         return result == 1

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import guiderail
-from benchmarks import corpus, engines, summary, worker
+from benchmarks import corpus, engines, requests, summary, worker
 
 from .helpers import BYTES
 
@@ -31,6 +31,24 @@ def test_the_default_corpus_is_labelled_as_guiderail_finds_it(engine):
 def test_outcomes(engine, pattern, outcome, timed):
     result = measure(engine, corpus.Case("x", "regex", pattern, (("a", False), ("ab", True))))
     assert (result.outcome, len(result.masks)) == (outcome, timed)
+
+
+@pytest.mark.parametrize("kind", requests.KINDS)
+def test_each_new_request_takes_its_answer_and_differs_by_seed(engine, kind):
+    cases = [requests.request(kind, scale, seed) for scale in requests.SCALES for seed in range(2)]
+    assert len({case.source for case in cases}) == len(cases)
+    assert {measure(engine, case).outcome for case in cases} == {"exact"}
+
+
+def test_the_whole_cost_counts_only_if_every_mask_allows_the_answer(engine):
+    results = [
+        worker.whole_cost(engine, corpus.Case("x", "regex", each, ()), list(b"ab")) for each in ("abc", "ac", "(")
+    ]
+    assert [(result.outcome, result.whole > 0) for result in results] == [
+        ("exact", True),
+        ("too-strict", False),
+        ("refused", False),
+    ]
 
 
 def test_engines_are_compared_only_where_both_are_exact():

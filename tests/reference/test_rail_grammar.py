@@ -3,9 +3,12 @@
 from random import Random
 
 import pytest
+from lark.exceptions import UnexpectedInput
+from lark.load_grammar import load_grammar
 
 import guiderail
 from benchmarks import fuzz, generators, oracles
+from guiderail.syntax import lark_syntax
 
 from .helpers import BYTES, accepts
 
@@ -49,6 +52,8 @@ def test_a_random_lazy_terminal_ends_where_re_match_does():
         ('?start: "a".."c"~2..3 ["!"]', ["ab", "cca!"], ["a", "ad", "aaaa"]),
         ('start: "select"i /a.b/is', ["SeLectA\nb"], ["select"]),
         ('start: X\nX.2: "a"\n%extend X: "b"', ["a", "b"], ["ab"]),
+        ('start: INT\n%import common (INT, DIGIT)\n%extend DIGIT: "x"', ["1x"], ["y"]),
+        ('start: INT DIGIT\r\n%import common (INT, DIGIT)\r\n%override DIGIT: "x"', ["12x"], ["12", "xx"]),
         ("start: N\n%import common.SIGNED_NUMBER -> N", ["-1.5e3"], ["--1"]),
         ("start: /(?!if$)[a-z]+/", ["iff", "i"], ["if"]),
         ('start: "\\"\\\\\\n"', ['"\\\n'], ['"']),
@@ -73,6 +78,29 @@ def test_recursion_that_is_only_a_loop_builds_no_stack(source):
     assert guide.nbytes == before
 
 
+def test_a_damaged_grammar_is_parsed_exactly_when_larks_own_loader_parses_it():
+    source = (
+        '?start: (a | t{"x", B})+ [C] -> x // note\n  | "y"i~2..3\n!a.2: "a".."c" /[\\/]+/s \\\n B?\n'
+        't{p, q}: p q*\nB.-1: "b" INT\n# note\n%import common (INT, WS)\n%import common.WORD -> C\n%ignore WS\n'
+        '%extend a: "z"\n%override B: "\\""\n%declare D\n'
+    )
+    verdicts = []
+    for random in map(Random, range(400)):
+        place = random.randrange(len(source))
+        damaged = source[:place] + random.choice(["", *'\n |:.,()[]{}?*~"/']) + source[place + random.randint(0, 1) :]
+        try:
+            load_grammar(damaged, "<grammar>", [], False)
+        except Exception as error:
+            if isinstance(error, UnexpectedInput) or " at line " in str(error):
+                with pytest.raises(guiderail.ConstraintError):
+                    lark_syntax.parse(damaged)
+                verdicts.append(False)
+        else:
+            assert "start" in lark_syntax.parse(damaged)[0] or "?start:" not in damaged
+            verdicts.append(True)
+    assert min(verdicts.count(True), verdicts.count(False)) > 50
+
+
 def test_a_grammar_cannot_import_a_file(tmp_path, monkeypatch):
     (tmp_path / "secret.lark").write_text('X: "x"\n')
     (tmp_path / "common.lark").write_text('X: "x"\n')
@@ -90,6 +118,11 @@ def test_a_grammar_cannot_import_a_file(tmp_path, monkeypatch):
         ("start: X\n%declare X", "%declare"),
         ("start: /(a*)*?b/", "lazy repeat, and it also repeats something that can be empty"),
         ("start: start", "no output"),
+        ('start: "a"\n\n// note\nb: ("b"\n', "line 4: expected `\\)`"),
+        ('start: "a"\nstart: "b"', "'start' is defined more than once"),
+        ('start: A\nA: "a" B\nB: A', "terminal A refers to itself"),
+        ('start: A\nA: b\nb: "b"', "line 2: a terminal cannot hold the rule 'b'"),
+        ('start: ""', "is empty"),
         ('start: "' + "\\" * 301, "not closed"),
         ("start: /(a)\\1/", "backreference"),
         ('start: t{"a"}\nt{x}: x | t{u{x}}\nu{x}: x x', "nested too deeply"),

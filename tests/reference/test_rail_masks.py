@@ -12,7 +12,7 @@ import pytest
 import guiderail
 from benchmarks import generators, oracles
 from guiderail import Constraint, Guide
-from guiderail.engine import jit, machine, tokens
+from guiderail.engine import jit, layout, machine, tokens
 
 from .helpers import (
     BYTES,
@@ -231,10 +231,32 @@ def test_an_output_that_outgrows_every_cache_is_an_error(monkeypatch):
         after(guide, "a" * 2000)
 
 
-def test_guides_outlive_the_slices_that_they_were_built_on(monkeypatch):
-    monkeypatch.setattr(tokens, "SLICE_WORDS", 1000)
-    vocabulary = guiderail.Vocabulary(SMALL.tokens, SMALL.stop_tokens)
-    guides = [compiled(guiderail.regex, f"[a-z{extra}]+", vocabulary) for extra in "0123456789"]
+@pytest.mark.parametrize("room", [1, 400, 1000])
+def test_guides_outlive_the_slices_that_they_were_built_on(monkeypatch, room):
+    monkeypatch.setattr(tokens, "SLICE_WORDS", room)
+    vocabulary = guiderail.Vocabulary(oracles.VOCABULARY.tokens, oracles.VOCABULARY.stop_tokens)
+    guides = [compiled(guiderail.regex, f'[ "]?[a-z{extra}]+"', vocabulary) for extra in "0123456789"]
     assert guides[0]._tokens is not guides[-1]._tokens
     for guide in guides:
         wander(guide, Random(0), steps=3, visit=agrees_with_advance)
+
+
+def test_threads_that_build_the_same_slices_get_the_masks_of_one_thread():
+    def traces(vocabulary, each):
+        patterns = [f'[ "]?[a-z{extra}]+{end}' for extra in "0123" for end in ('",?', r"\n", r"[,)]|\.0", "é")]
+        return list(each(lambda pattern: trace(guiderail.regex(pattern, vocabulary), 0), patterns))
+
+    fresh = guiderail.Vocabulary(oracles.VOCABULARY.tokens, oracles.VOCABULARY.stop_tokens)
+    assert fresh.table
+    with ThreadPoolExecutor(8) as pool:
+        assert traces(fresh, pool.map) == traces(oracles.VOCABULARY, map)
+
+
+def test_a_slice_is_built_only_as_far_as_masks_need_it():
+    vocabulary = guiderail.Vocabulary(oracles.VOCABULARY.tokens, oracles.VOCABULARY.stop_tokens)
+    guide = guiderail.regex("!!![a-z]+", vocabulary)
+    sizes = [int(guide._tokens[layout.TOP])]
+    for text in ("", "!!!", "!!!a"):
+        allowed(after(guide, text))
+        sizes.append(int(guide._tokens[layout.TOP]))
+    assert sizes[0] == sizes[1] < sizes[2] == sizes[3]

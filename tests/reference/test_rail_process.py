@@ -103,3 +103,10 @@ def test_with_nowhere_to_cache_the_kernels_are_compiled_in_memory(monkeypatch):
     with pytest.warns(RuntimeWarning, match="NUMBA_CACHE_DIR") as caught:
         assert jit._load() == "in memory"
     assert len(caught) == 1
+
+
+def test_a_named_cache_folder_serves_another_copy_of_the_same_kernels(tmp_path):
+    first, second = (jit._stand_in_source(str(tmp_path), "digest") for _ in range(2))
+    assert first == second != jit._stand_in_source(str(tmp_path), "other")
+    assert Path(first).stat().st_mtime == 0
+    assert jit._stand_in_source(first, "digest") is None

@@ -56,6 +56,9 @@ class Kernels:
         self.compiled = compiled
         for name in Kernels.__annotations__:
             setattr(self, name, functions[name])
+        if compiled:  # its caller vouches for every argument, so numba's choosing by their types would be pure cost
+            dispatcher: Any = self.advance
+            self.advance = dispatcher.get_overload(dispatcher.signatures[0])
 
 
 def _on_memoryviews(function: Kernel) -> Kernel:

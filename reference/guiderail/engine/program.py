@@ -293,10 +293,16 @@ class _Assembler:
         return self.node(at.CHAR, place, note, after)
 
     def _note(
-        self, chars: CharSet, spelling: Spelling, least: int = -1, most: int = UNBOUNDED, whole: bool = True
+        self,
+        chars: CharSet,
+        spelling: Spelling,
+        least: int = -1,
+        most: int = UNBOUNDED,
+        whole: bool = True,
+        longest: int = UNBOUNDED,
     ) -> int:
         """Write a run note."""
-        note = self._store((0, least, most, whole))
+        note = self._store((0, least, most, whole, longest))
         plain = _slice_for(chars, spelling)
         if plain and (plain in self.slices or len(self.slices) < _MAX_SLICES):
             self.notes.append((note, self.slices.setdefault(plain, len(self.slices))))
@@ -364,20 +370,23 @@ class _Assembler:
                 starts[state] = self._fork(targets)
         return starts[0]
 
+    def _edge_notes(self, dfa: Dfa, state: int, spelling: Spelling, most: int = UNBOUNDED) -> list[int]:
+        """Return for each edge of a state the note of the run that it has a share in, or 0."""
+        edges, (run, longest) = dfa.edges[state], dfa.runs[state]
+        if not run or not _slice_for(run, spelling):
+            return [0] * len(edges)
+        whole = any(_reads_whole(chars, run) for chars, _ in edges)
+        note = self._note(run, spelling, -1, most, whole, longest)
+        return [note if charset.intersect(run, chars) else 0 for chars, _ in edges]
+
     def _automaton(self, expr: Automaton, spelling: Spelling, after: int) -> int:
         dfa = expr.dfa
         if expr.least == 0 and expr.most == UNBOUNDED:
             states = [self._placeholder() for _ in dfa.edges]
-            for state, edges, final, run in zip(states, dfa.edges, dfa.final, dfa.endless_runs):
-                split = bool(run) and not any(_reads_whole(chars, run) for chars, _ in edges)
-                note = self._note(run, spelling, whole=not split) if run else 0
-                targets = [
-                    self._char(
-                        chars, spelling, states[to], note if split or (run and charset.intersect(run, chars)) else 0
-                    )
-                    for chars, to in edges
-                ]
-                self._redirect(state, self._fork([*targets, after] if final else targets))
+            for source, edges in enumerate(dfa.edges):
+                notes = self._edge_notes(dfa, source, spelling)
+                targets = [self._char(chars, spelling, states[to], note) for (chars, to), note in zip(edges, notes)]
+                self._redirect(states[source], self._fork([*targets, after] if dfa.final[source] else targets))
             return states[0] if states else at.DEAD_NODE
         if after != at.RETURN_NODE:
             return self.call(self._rule_for(expr), spelling, after)
@@ -386,16 +395,23 @@ class _Assembler:
                 return at.DEAD_NODE
             shared = self._countdowns.setdefault(dfa, Rule(Automaton(dfa, 0, _LAST_COUNT)))
             return self.node(at.START, _LAST_COUNT - expr.most, 0, self.call(shared, spelling, after))
-        lengths = dfa.viable_lengths(expr.least, expr.most)
+        return self._counted_automaton(expr, spelling)
+
+    def _counted_automaton(self, expr: Automaton, spelling: Spelling) -> int:
+        dfa, lengths = expr.dfa, expr.dfa.viable_lengths(expr.least, expr.most)
         if not lengths or not any(low == 0 for low, _ in lengths[0]):
             return at.DEAD_NODE
         ceiling = expr.least if expr.most == UNBOUNDED else expr.most
+        # Up to this count, no guard stops a path.
+        unguarded = min(spans[0][1] if len(spans) == 1 and spans[0][0] <= 1 else 0 for spans in lengths)
         counts = [self.node(at.COUNT, ceiling, 0, self._placeholder()) for _ in dfa.edges]
         for source, edges in enumerate(dfa.edges):
-            targets = [self.node(at.GUARD, expr.least, UNBOUNDED, after)] if dfa.final[source] else []
-            for chars, to in edges:
+            targets = [self.node(at.GUARD, expr.least, UNBOUNDED, at.RETURN_NODE)] if dfa.final[source] else []
+            notes = self._edge_notes(dfa, source, spelling, unguarded) if unguarded else [0] * len(edges)
+            for (chars, to), note in zip(edges, notes):
                 spans = lengths[to]
-                note = self._note(chars, spelling, most=spans[0][1]) if to == source and len(spans) == 1 else 0
+                if to == source and len(spans) == 1 and (not note or chars == dfa.runs[source][0]):
+                    note = self._note(chars, spelling, most=spans[0][1])
                 read = self._char(chars, spelling, counts[to], note)
                 targets += [self.node(at.GUARD, low - 1, high - 1, read) for low, high in spans]
             self._redirect(self.nodes[counts[source] + at.NEXT], self._fork(targets))

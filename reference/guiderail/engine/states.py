@@ -110,10 +110,15 @@ def run_note(m: Words, item: int) -> int:
     return int(note) if note != 0 and m[note + at.RUN_SLICE] != 0 else 0
 
 
-def run_reach(m: Words, v: Words, item: int) -> int:
-    """Return how many characters of its slice an item is sure to read, up to the slice's longest token."""
+def run_length(m: Words, item: int) -> int:
+    """Return how many characters of its slice an item is sure to read."""
     note = run_note(m, item)
-    return int(min(m[note + at.RUN_MAX] - m[item + at.COUNTER], v[m[note + at.RUN_SLICE] + at.SLICE_LONGEST]))
+    return int(min(m[note + at.RUN_MAX] - m[item + at.COUNTER], m[note + at.RUN_LONGEST]))
+
+
+def run_reach(m: Words, v: Words, item: int) -> int:
+    """Return the same, up to the slice's longest token."""
+    return int(min(run_length(m, item), v[m[run_note(m, item) + at.RUN_SLICE] + at.SLICE_LONGEST]))
 
 
 def best_run(m: Words, v: Words) -> int:
@@ -165,7 +170,7 @@ def make_row(m: Words, v: Words, state: int) -> int:
     item = best_run(m, v)
     if item != 0:
         m[state + at.RUN] = m[run_note(m, item) + at.RUN_SLICE]
-        m[state + at.REACH] = m[run_note(m, item) + at.RUN_MAX] - m[item + at.COUNTER]
+        m[state + at.REACH] = run_length(m, item)
     return int(row)
 
 
@@ -203,6 +208,6 @@ def read_token(m: Words, v: Words, state: int, token: int) -> int:
 
 
 KERNELS = (
-    *(lone_state, settled, start, apply_vetoes, shift, run_note, run_reach, best_run),
+    *(lone_state, settled, start, apply_vetoes, shift, run_note, run_length, run_reach, best_run),
     *(make_row, row_of, step, read_token),
 )

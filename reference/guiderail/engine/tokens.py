@@ -21,7 +21,7 @@ from .json_text import key_hash
 
 SLICE_WORDS = 8 << 20
 """Room for slices, 32 MB. When it is used up, later guides start on a fresh array."""
-_MAX_FORKS = 64
+_MAX_FORKS = 128
 _FORK_DEPTH = 3
 _CLASS_NUMBER = np.array([(each or at.ODD).bit_length() - 1 for each in byte_classes.CLASS_OF])
 

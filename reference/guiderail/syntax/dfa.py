@@ -12,6 +12,8 @@ from ..limits import MAX_DFA_STATES, UNBOUNDED, ConstraintError, spend
 from . import charset
 from .charset import CharSet
 
+_SHORTEST_RUN = 8
+
 State = TypeVar("State", bound=Hashable)
 
 
@@ -62,31 +64,40 @@ class Dfa:
         return found
 
     @cached_property
-    def endless_runs(self) -> list[CharSet]:
-        """For each state, a set whose every string it can read: the largest among the automaton's loops."""
-        loops = {chars for state, edges in enumerate(self.edges) for chars, target in edges if target == state}
-        runs = [charset.NONE] * len(self.edges)
-        if not loops:
-            return runs
+    def runs(self) -> list[tuple[CharSet, int]]:
+        """For each state, a large set whose every string it can read up to some length, and that length."""
+        runs = [(charset.NONE, 0)] * len(self.edges)
         sets = {chars for edges in self.edges for chars, _ in edges}
-        sources = self._sources()
-        largest = sorted(loops, key=charset.size)[-3:]
+        loops = {chars for state, edges in enumerate(self.edges) for chars, target in edges if target == state}
+        largest = sorted(sorted(loops), key=charset.size)[-3:] or sorted(sorted(sets), key=charset.size)[-1:]
+        if not largest or (not loops and len(self.edges) <= _SHORTEST_RUN):
+            return runs
         # In text that must avoid a word, the start of that word has no loop's whole set, but has most of it.
         readable = {charset.union(*[chars for chars, _ in edges]) for edges in self.edges}
         everywhere = reduce(charset.intersect, readable, largest[-1])
         for run in [everywhere, *largest] if everywhere and everywhere not in largest else largest:
-            spend(2 * len(sets) + sum(map(len, self.edges)))
-            overlap = {chars: charset.size(charset.intersect(chars, run)) for chars in sets}
-            safe = set(range(len(self.edges)))
-            doubtful, whole = list(safe), charset.size(run)
-            while doubtful:
-                state = doubtful.pop()
-                if state in safe and sum(overlap[chars] for chars, to in self.edges[state] if to in safe) < whole:
-                    safe.remove(state)
-                    doubtful += sources[state]
-            for state in safe:
-                runs[state] = run
+            for state, length in enumerate(self._sure_lengths(run, sets)):
+                if length >= max(_SHORTEST_RUN, runs[state][1]):
+                    runs[state] = run, length
         return runs
+
+    def _sure_lengths(self, run: CharSet, sets: set[CharSet]) -> list[int]:
+        """Return for each state how many characters of a set it can read, whichever they are."""
+        spend(2 * len(sets) + sum(map(len, self.edges)))
+        overlap, whole = {chars: charset.size(charset.intersect(chars, run)) for chars in sets}, charset.size(run)
+        lengths = [UNBOUNDED if sum([overlap[chars] for chars, _ in edges]) == whole else 0 for edges in self.edges]
+        sources: list[list[int]] = [[] for _ in self.edges]
+        for source, edges in enumerate(self.edges):
+            for chars, target in edges:
+                if overlap[chars]:
+                    sources[target].append(source)
+        queue = [state for state, length in enumerate(lengths) if length == 0]
+        for state in queue:
+            for source in sources[state]:
+                if lengths[source] == UNBOUNDED:
+                    lengths[source] = lengths[state] + 1
+                    queue.append(source)
+        return lengths
 
     def count(self, least: int, most: int) -> int:
         """Count the strings of `least` to `most` characters, up to UNBOUNDED."""

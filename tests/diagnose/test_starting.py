@@ -111,3 +111,11 @@ def test_the_newest_release_has_names_of_every_kind():
 def test_a_release_with_no_records_is_called_untested(version, step):
     (note,) = diagnose(f"vllm=={version}").notes
     assert f"vLLM {version} is untested" in note and step in note
+
+
+@pytest.mark.parametrize("written", [' {"backend":"NAME"}', '={"backend":"NAME"}', ' {"backend": "NAME"}'])
+def test_json_is_read_as_a_list_of_processes_prints_it(written):
+    command = f"vllm serve m --structured-outputs-config{written} {TOOLS} hermes"
+    assert result(command.replace("NAME", "xgramar")) == ["backend-name-unknown"]
+    assert result(command.replace("NAME", "xgrammar")) is True
+    assert result(command.replace("NAME", "xgrammar") + "s") == ["parser-unknown"]

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 
 from ...deployment import REFERENCE, Setup
 from ...deployment.flags import Flag, joined, split
-from ...util.literals import SHELL_WORD, unquoted
+from ...util.literals import SHELL_WORD, json_at, unquoted
 from .lines import is_prose
 
 MAX_COMMANDS = 20
@@ -21,15 +20,24 @@ _PROGRAM = re.compile(
 _KEY = re.compile(r"(?:- )?(?P<name>[A-Za-z][\w-]*):(?: |$)")
 _COMMAND_KEYS = ("command", "args", "entrypoint")
 _END = re.compile(r"[;|&`#]|\d?>")
+_BEFORE_OBJECT = re.compile(r"(?:--[\w-]+=)?(?=\{)")
 _LEFT_OUT = re.compile(r"\.\.\.|…|\$|\{\{")
 
 
 def words_of(text: str) -> Iterator[str]:
-    """The words of one command, from a shell's line or from a list in JSON."""
-    end = 0
-    for word in islice(SHELL_WORD.finditer(text := text.replace("\\\n", " ")), _MAX_WORDS):
-        if _END.search(text, end, word.start()) or _END.match(word[0]):
+    """The words of one command, from a shell's line or from a list in JSON.
+
+    An object with no quotes round it is one word, as it was before ``ps`` or a log printed the command.
+    """
+    text, end = text.replace("\\\n", " "), 0
+    for _ in range(_MAX_WORDS):
+        word = SHELL_WORD.search(text, end)
+        if not word or _END.search(text, end, word.start()) or _END.match(word[0]):
             return
+        if (bare := _BEFORE_OBJECT.match(text, word.start())) and (value := json_at(text, bare.end())):
+            end = value[1]
+            yield text[word.start() : end]
+            continue
         end = word.end()
         with suppress(ValueError):
             yield from filter(None, [unquoted(word[0].lstrip("[").rstrip("],") or "''")])

@@ -10,6 +10,8 @@ from .flags import Flag, configuration, flag, joined
 
 REFERENCE = "guiderail"
 BACKENDS = ("auto", "xgrammar", "guidance", "outlines", "lm-format-enforcer", REFERENCE)
+FIXING_WHITE_SPACE = ("xgrammar", "guidance")
+"""The backends that take ``disable_any_whitespace``."""
 ENGINES = ("V0", "V1")
 STRUCTURED_OUTPUTS_SINCE = Version("0.11.0")
 """From here on, flags and request fields say ``structured outputs`` where they said ``guided``."""

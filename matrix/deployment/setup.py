@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from ..outcomes import Evidence
 from . import settings
-from .backends import REFERENCE, BackendOption
+from .backends import FIXING_WHITE_SPACE, REFERENCE, BackendOption
 from .flags import flag, split
 
 _SERVE_COMMAND_SINCE = Version("0.5.2")
@@ -85,9 +85,10 @@ class Setup:
         return replace(self, tool_parser=parser, auto_tools=True)
 
     def without_free_white_space(self) -> "Setup":
-        """The same setup, with JSON's white space fixed. Only some backends can do that, and ``auto`` cannot."""
+        """The same setup, with JSON's white space fixed. It keeps its backend if that can do so; ``auto`` cannot."""
         fixed = flag(BackendOption.STRUCTURED, json.dumps({"disable_any_whitespace": True}))
-        return replace(self, backend="xgrammar").adding(*fixed)
+        backend = self.backend if self.backend in FIXING_WHITE_SPACE else FIXING_WHITE_SPACE[0]
+        return replace(self, backend=backend).adding(*fixed)
 
     def words(self, option: BackendOption | None = None) -> tuple[str, ...]:
         """The server's flags. They choose the backend only with the release's ``option``, and never guiderail."""

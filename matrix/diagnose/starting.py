@@ -9,6 +9,7 @@ from difflib import get_close_matches
 from packaging.version import Version
 
 from ..deployment import REFERENCE, BackendOption, Setup
+from ..deployment.backends import FIXING_WHITE_SPACE
 from ..deployment.flags import Flag, configuration, flag
 from ..util.json_data import loads
 from .catalogue.messages import OUR_FLAGS, Option, is_within, shipped
@@ -25,7 +26,7 @@ _IDS = {
 }
 _NAME = re.compile(r"(?=.*[a-z])[A-Za-z][\w.-]{0,60}")
 """Anything else is a placeholder or a variable."""
-_ONLY_WITH = {"disable_any_whitespace": ("xgrammar", "guidance"), "disable_additional_properties": ("guidance",)}
+_ONLY_WITH = {"disable_any_whitespace": FIXING_WHITE_SPACE, "disable_additional_properties": ("guidance",)}
 _TAKING_JSON = (BackendOption.STRUCTURED, "speculative-config", "reasoning-config")
 
 

@@ -20,10 +20,6 @@ WALKS, SPARE_TOKENS = 8, 64
 """The number of random outputs at effort 1, and how far each may run beyond the length of a valid string."""
 MAX_SHRUNK = 3
 _SPACE = " \n" * 24
-_NO_SPACE = {
-    True: " ".join(Setup().without_free_white_space().shell_flags(None)),
-    False: "xgrammar's disable-any-whitespace option",
-}
 
 
 @dataclass(frozen=True)
@@ -166,7 +162,13 @@ class Search:
             order = delivery.order(opening + _SPACE)
             (output,) = write(self.server, delivery, [order], self.effort.timeout)
             if output.notes.blocked_at == len(order.text.encode()):
-                flag = _NO_SPACE[self.server.agent.facts.structured_outputs]
+                # Where auto fell back to guidance, xgrammar would refuse the schema or leak.
+                fixed = Setup(
+                    backend=self.data.get("answered_by", self.server.setup.backend)
+                ).without_free_white_space()
+                flag = " ".join(fixed.shell_flags(None))
+                if not self.server.agent.facts.structured_outputs:
+                    flag = f"{fixed.backend}'s disable-any-whitespace option"
                 self.data["notes"].append(f"white space can run to the token limit; {flag} ends that")
 
     def try_endings(self, valid: list[Example]) -> None:

@@ -99,3 +99,9 @@ def test_a_command_reads_back_as_its_setup(setup, release):
 def test_a_cut_vocabulary_keeps_its_models_profile():
     model = "HuggingFaceTB/SmolLM2-135M-Instruct"
     assert [profile_of(name) for name in (model, f"{model}:2000", "org/other", None)] == [*["smollm2"] * 2, None, None]
+
+
+@pytest.mark.parametrize(("backend", "fixed"), [("guidance", "guidance"), ("auto", "xgrammar"), ("", "xgrammar")])
+def test_fixing_white_space_keeps_a_backend_that_can(backend, fixed):
+    name, value = Setup(backend=backend).without_free_white_space().words(BackendOption.STRUCTURED)
+    assert (name, json.loads(value)) == (CONFIG, {"backend": fixed, "disable_any_whitespace": True})

@@ -40,6 +40,12 @@ def test_why_a_constraint_did_not_hold(text, expected):
     assert ids(text) == [expected]
 
 
+def test_the_advice_on_white_space_keeps_the_backend():
+    command = "vllm serve m --structured-outputs-config.backend guidance"
+    finding = first(exchange(NEW, '{"n": ' + "\n" * 50, finish="length", before=command))
+    assert '{"backend": "guidance", "disable_any_whitespace": true}' in finding.fix
+
+
 def test_both_eras_fields_together_are_no_fault():
     assert ids(exchange(OLD | NEW, '{"n": 3}', before="vllm==0.20.0")) == []
 

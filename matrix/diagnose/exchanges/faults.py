@@ -116,7 +116,9 @@ def explained(here: Installation, request: Request, answer: Answer, verdict: Ver
     if doubt in (Doubt.CUT_SHORT, Doubt.STILL_REASONING) and answer.finish == "length":
         if len(text) - len(text.rstrip()) >= 20:
             cause = "The model wrote white space until `max_tokens`. JSON allows any amount, so the constraint lets it."
-            flags = " ".join(Setup().without_free_white_space().shell_flags(None))
+            flags = " ".join(
+                Setup(backend=here.facts.get("backend") or "").without_free_white_space().shell_flags(None)
+            )
             fix = with_commands(
                 "Ask for JSON in the prompt, or forbid free white space (vLLM 0.11.0 and later):", flags
             )

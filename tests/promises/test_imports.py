@@ -73,3 +73,28 @@ def test_refresh(format1):
     command = [sys.executable, "-m", "guidecheck.diagnose.refresh", "--check"]
     assert subprocess.run([*command, format1], capture_output=True).returncode == 1
     assert subprocess.run([*command, format1 / "missing"], capture_output=True).returncode == 2
+
+
+def test_api(pretend, tmp_path):
+    from guidecheck.api import HarnessError, Trial, UsageError, describe
+
+    (tmp_path / "a.regex").write_text("a[0-9]")
+    settings = {"backend": None, "flags": "", "image": None, "runner": "auto", "worker": "standin", "effort": 1}
+    settings |= {"ignore_format": False, "suggest": False, "baseline": None, "app_python": None}
+    with Trial(None, python=str(pretend / "env"), model=str(pretend / "model"), **settings) as trial:
+        summary = trial.run(["on", "off"], tmp_path / "a.regex", tmp_path / "missing.json", fail_on="failure")
+        assert trial.assert_enforced(["on", "off"]).passed
+        with pytest.raises(AssertionError, match="ignored"):
+            trial.assert_enforced(tmp_path / "a.regex")
+    assert (summary.passed, summary.exit_code, summary.best, len(summary.results)) == (False, 1, None, 2)
+    (result,), (unread,) = summary.failing, summary.unread
+    assert (result.outcome, result.evidence, list(result.fixes)) == ("ignored", "served", [])
+    assert result.name in describe(summary)
+    assert result.to_dict().keys() >= {"source", "enforced_by", "fixes"}
+    assert len(result.verdict.faults) == len(result.to_dict()["faults"])
+    assert isinstance(unread, UsageError) and not isinstance(unread, HarnessError)
+
+
+@pytest.mark.parametrize("name", ["vllm", "backend", "flags", "model", "python", "image", "runner", "baseline"])
+def test_pytest_settings(pytestconfig, name):
+    assert (pytestconfig.getoption(f"--guidecheck-{name}"), pytestconfig.getini(f"guidecheck_{name}")) == (None, "")

@@ -11,7 +11,7 @@ from . import grammars
 
 DEFAULT = Path(__file__).with_name("corpus.jsonl")
 GRAMMARS = Path("grammars")
-KINDS = ("schema", "regex", "grammar")
+KINDS = ("schema", "regex", "grammar", "choice", "tag")
 
 
 @dataclass(frozen=True)
@@ -26,15 +26,20 @@ class Case:
     """The same grammar, respelt for engines that lack some of its notation."""
 
 
+def _as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
 def _case(row: Any, name: str) -> Case:
     try:
         kind = next(kind for kind in KINDS if kind in row)
-        spell = (lambda value: json.dumps(value, ensure_ascii=False)) if kind == "schema" else str
+        spell = _as_json if kind == "schema" else str
         texts = tuple((spell(test["data"]), bool(test["valid"])) for test in row.get("tests", ()))
         texts += ((row["text"], True),) if "text" in row else ()
     except (StopIteration, KeyError, TypeError, AttributeError):
         raise ValueError(f"{name}: expected one of {', '.join(KINDS)}, and tests with `data` and `valid`") from None
-    return Case(str(row.get("id", name)), kind, spell(row[kind]), texts, str(row.get("for_peers", "")))
+    source = str(row[kind]) if kind in ("regex", "grammar") else _as_json(row[kind])
+    return Case(str(row.get("id", name)), kind, source, texts, str(row.get("for_peers", "")))
 
 
 def load(path: Path) -> list[Case]:

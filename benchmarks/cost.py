@@ -5,9 +5,10 @@ from __future__ import annotations
 import argparse
 from contextlib import ExitStack, closing
 from importlib.metadata import version
+from pathlib import Path
 from statistics import geometric_mean, median
 
-from . import requests
+from . import corpus, requests
 from .corpus import Case
 from .worker import TOKENIZERS, Worker, load_tokenizer
 
@@ -22,8 +23,8 @@ def _milliseconds(worker: Worker, case: Case, tokens: list[int]) -> float:
     return result.whole / 10**6
 
 
-def compare(tokenizer_name: str, kinds: list[str], seeds: range) -> None:
-    """Print a table: for each kind and scale, each engine's median over the seeds."""
+def compare(tokenizer_name: str, rows: list[list[Case]]) -> None:
+    """Print a table, with each engine's median over the cases of each row."""
     tokenizer, ratios = load_tokenizer(tokenizer_name), []
     with ExitStack() as stack:
         workers = [
@@ -32,15 +33,15 @@ def compare(tokenizer_name: str, kinds: list[str], seeds: range) -> None:
         loading = ", ".join(f"{worker.name} {worker.loading_seconds:.2f} s" for worker in workers)
         print(f"\n{len(tokenizer):,} tokens, llguidance {version('llguidance')}. Loading the vocabulary: {loading}\n")
         print("| request | tokens | guiderail, ms | llguidance, ms | ratio |\n| --- | --- | --- | --- | --- |")
-        for kind in kinds:
-            for scale in requests.SCALES:
-                rows = []
-                for case in (requests.request(kind, scale, seed) for seed in seeds):
-                    tokens = tokenizer.encode(case.texts[0][0], add_special_tokens=False)[:MOST_TOKENS]
-                    rows.append([len(tokens), *(_milliseconds(worker, case, tokens) for worker in workers)])
-                length, ours, theirs = map(median, zip(*rows, strict=True))
-                ratios.append(ours / theirs)
-                print(f"| {case.id} | {length:.0f} | {ours:.2f} | {theirs:.2f} | {ratios[-1]:.2f} |", flush=True)
+        for cases in rows:
+            figures = []
+            for case in cases:
+                text = next(text for text, valid in case.texts if valid)
+                tokens = tokenizer.encode(text, add_special_tokens=False)[:MOST_TOKENS]
+                figures.append([len(tokens), *(_milliseconds(worker, case, tokens) for worker in workers)])
+            length, ours, theirs = map(median, zip(*figures, strict=True))
+            ratios.append(ours / theirs)
+            print(f"| {cases[0].id} | {length:.0f} | {ours:.2f} | {theirs:.2f} | {ratios[-1]:.2f} |", flush=True)
     print(f"\nThe worst ratio is {max(ratios):.2f}, and their geometric mean {geometric_mean(ratios):.2f}.")
 
 
@@ -50,11 +51,24 @@ def main() -> None:
     add = parser.add_argument
     add("--tokenizer", action="append", help="a Hugging Face name or a folder; may be repeated")
     add("--kind", action="append", choices=requests.KINDS, help="only this kind of request; may be repeated")
+    add("--corpus", type=Path, action="append", help="measure its cases, not the seeded ones; may be repeated")
     add("--seed", type=int, default=0, help="the first seed (default: 0)")
-    add("--requests", type=int, default=9, help="requests of each kind and scale (default: 9)")
+    add("--requests", type=int, default=9, help="requests in each row (default: 9)")
     options = parser.parse_args()
+    if options.requests < 1:
+        parser.error("--requests must be 1 or more")
+    seeds, kinds = range(options.seed, options.seed + options.requests), options.kind or requests.KINDS
+    rows = [[requests.request(kind, scale, seed) for seed in seeds] for kind in kinds for scale in requests.SCALES]
+    try:
+        if options.corpus:
+            cases = [case for path in options.corpus for case in corpus.load(path)]
+            rows = [[case] * options.requests for case in cases if any(valid for _, valid in case.texts)]
+    except (OSError, ValueError) as error:
+        parser.error(str(error))
+    if not rows:
+        parser.error("no case has a valid text")
     for name in options.tokenizer or TOKENIZERS:
-        compare(name, options.kind or list(requests.KINDS), range(options.seed, options.seed + options.requests))
+        compare(name, rows)
 
 
 if __name__ == "__main__":

@@ -23,26 +23,29 @@ def _milliseconds(worker: Worker, case: Case, tokens: list[int]) -> float:
     return result.whole / 10**6
 
 
-def compare(tokenizer_name: str, rows: list[list[Case]]) -> None:
-    """Print a table, with each engine's median over the cases of each row."""
-    tokenizer, ratios = load_tokenizer(tokenizer_name), []
+def compare(tokenizer_name: str, rows: list[list[Case]]) -> list[tuple[str, str]]:
+    """Return one vocabulary's two columns of the table: each engine's median over a row's cases, and their ratio."""
+    tokenizer, medians = load_tokenizer(tokenizer_name), []
     with ExitStack() as stack:
         workers = [
             stack.enter_context(closing(Worker(name, tokenizer_name, 30, 2000, new_request=True))) for name in ENGINES
         ]
-        loading = ", ".join(f"{worker.name} {worker.loading_seconds:.2f} s" for worker in workers)
-        print(f"\n{len(tokenizer):,} tokens, llguidance {version('llguidance')}. Loading the vocabulary: {loading}\n")
-        print("| request | tokens | guiderail, ms | llguidance, ms | ratio |\n| --- | --- | --- | --- | --- |")
         for cases in rows:
             figures = []
             for case in cases:
                 text = next(text for text, valid in case.texts if valid)
                 tokens = tokenizer.encode(text, add_special_tokens=False)[:MOST_TOKENS]
-                figures.append([len(tokens), *(_milliseconds(worker, case, tokens) for worker in workers)])
-            length, ours, theirs = map(median, zip(*figures, strict=True))
-            ratios.append(ours / theirs)
-            print(f"| {cases[0].id} | {length:.0f} | {ours:.2f} | {theirs:.2f} | {ratios[-1]:.2f} |", flush=True)
-    print(f"\nThe worst ratio is {max(ratios):.2f}, and their geometric mean {geometric_mean(ratios):.2f}.")
+                figures.append([_milliseconds(worker, case, tokens) for worker in workers])
+            medians.append([median(times) for times in zip(*figures, strict=True)])
+    ratios = [ours / theirs for ours, theirs in medians]
+    return [
+        (f"{len(tokenizer):,} tokens, ms", "ratio"),
+        ("---", "---"),
+        *((f"{ours:.2f} / {theirs:.2f}", f"{ours / theirs:.2f}") for ours, theirs in medians),
+        ("", f"{geometric_mean(ratios):.2f}"),
+        ("", f"{max(ratios):.2f}"),
+        (" / ".join(f"{worker.loading_seconds * 1000:,.0f}" for worker in workers), ""),
+    ]
 
 
 def main() -> None:
@@ -67,8 +70,11 @@ def main() -> None:
         parser.error(str(error))
     if not rows:
         parser.error("no case has a valid text")
-    for name in options.tokenizer or TOKENIZERS:
-        compare(name, rows)
+    labels = ["request", "---", *(cases[0].id for cases in rows), "geometric mean", "worst", "start-up, once"]
+    columns = [compare(name, rows) for name in options.tokenizer or TOKENIZERS]
+    print(f"guiderail / llguidance {version('llguidance')}\n")
+    for label, *pairs in zip(labels, *columns, strict=True):
+        print("|", " | ".join([label, *(cell for pair in pairs for cell in pair)]), "|")
 
 
 if __name__ == "__main__":

@@ -90,9 +90,10 @@ class Llguidance:
             return self._library.grammar_from(kind, case.for_peers or case.source)
         tag, make = json.loads(case.source), self._library.StructTag
         (trigger,) = tag["triggers"]
-        return make.to_grammar(
-            [make(trigger=trigger, begin=it["begin"], grammar=it["schema"], end=it["end"]) for it in tag["structures"]]
-        )
+        tags = [
+            make(trigger=trigger, begin=it["begin"], grammar=it["schema"], end=it["end"]) for it in tag["structures"]
+        ]
+        return make.to_grammar(tags, assume_special=False)
 
 
 class Xgrammar:

@@ -23,11 +23,12 @@ Replay = tuple[list[int], bool]
 _SPENT = 75
 """The exit status of a process that has measured its one case."""
 _WARM_UP = Case("warm-up", "schema", '{"type": "array", "items": {"type": "string"}}', ())
-_MEMBERS = '{"properties": {"x": {"pattern": "^x+y$"}, "y": {"type": "integer", "maximum": 7}, "z": {"enum": ["z"]}}}'
+_MEMBERS = '{"properties": {"x": {"pattern": "^x+y$"}, "y": {"maximum": -7}, "z": {"enum": ["z"]}}}'
 _OF_EACH_KIND = [
     Case("warm-up", kind, source, ())
     for kind, source in (
         ("schema", _MEMBERS),
+        ("schema", '{"type": "integer", "maximum": 7}'),
         ("regex", "x+|y"),
         ("grammar", 'start: "x" Y*\nY: /y/'),
         ("grammar", 'root ::= "x" [y]*'),

@@ -130,7 +130,8 @@ class _Decimals:
             yield alike, _Reading(phase, now.negative, now.owes_digit and digit == "0", marks, steps)
 
     def _next_digits(self, now: _Reading, in_fraction: bool) -> str:
-        return "".join([mark.next_digit(state, in_fraction) for mark, state in zip(self._marks, now.marks)])
+        undecided = [(mark, state) for mark, state in zip(self._marks, now.marks) if state[1] == 0]
+        return "".join([mark.next_digit(state, in_fraction) for mark, state in undecided])
 
     def _is_final(self, now: _Reading) -> bool:
         if now.phase not in ("zero", "whole", "fraction") or now.owes_digit:

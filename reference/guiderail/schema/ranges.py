@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from ..limits import UNBOUNDED, spend
 from ..syntax.charset import CharSet
-from ..syntax.expr import Chars, Expr, Text, alt, repeat, seq
+from ..syntax.expr import EMPTY, Chars, Expr, Text, alt, repeat, seq
 
 _ZERO = ord("0")
 _DIGIT, _FIRST_DIGIT = Chars((_ZERO, _ZERO + 10)), Chars((_ZERO + 1, _ZERO + 10))
@@ -41,6 +41,7 @@ def whole_numbers(low: int, high: int | None) -> Expr:
         free = free if high is None else min(free, len(str(high + 1 - low)) - 1)
         head, digit = divmod(low // 10**free, 10)
         count = 10 - digit if high is None else min(10 - digit, (high + 1 - low) // 10**free)
-        options.append(seq(Text(str(head or "")), Chars((_ZERO + digit, _ZERO + digit + count)), _digits(free, free)))
+        start = Text(str(head)) if head else EMPTY
+        options.append(seq(start, Chars((_ZERO + digit, _ZERO + digit + count)), _digits(free, free)))
         low += count * 10**free
     return alt(*options)

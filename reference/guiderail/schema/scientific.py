@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from ..syntax import charset
 from ..syntax.charset import CharSet
-from ..syntax.expr import EMPTY, NOTHING, Chars, Expr, Rule, Text, alt, seq
+from ..syntax.expr import EMPTY, Chars, Expr, Rule, Text, alt, seq
 from ..syntax.regex import read_regex
 from .punctuation import paths
 from .ranges import alike_digits, whole_numbers
@@ -50,11 +50,17 @@ class Digits(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
+def _side(sign: Rule, low: int, high: int) -> Expr:
+    """Return the exponents of one sign. The mantissas of a shape mostly agree on one of the two."""
+    return Rule(seq(sign, whole_numbers(low, high)))
+
+
+@lru_cache(maxsize=1024)
 def _exponents(first: int, last: int) -> Expr:
     """Return the exponents from `first` to `last`, each from its `e` on."""
     sides = ((_PLUS, max(first, 0), min(last, _MAX_EXPONENT)), (_MINUS, max(-last, 0), min(-first, _MAX_EXPONENT)))
-    options = [seq(sign, whole_numbers(low, high)) for sign, low, high in sides if low <= high]
-    return Rule(alt(*options)) if options else NOTHING
+    options = [_side(sign, low, high) for sign, low, high in sides if low <= high]
+    return alt(*options) if len(options) < 2 else Rule(alt(*options))
 
 
 def of_value(value: Decimal, shifts: tuple[int, ...]) -> Iterator[Expr]:
@@ -96,26 +102,28 @@ class _Mantissas:
             return
         if now.may_end:
             zeros = EMPTY if not self._steps else POINT_ZEROS if now.read == 1 else ZEROS
-            yield from ((seq(zeros, exponents), None) for exponents in self._ends(now))
+            for exponents in self._ends(now):
+                yield seq(zeros, exponents), None
         if now.read == self._most:
             return
         targets: dict[_Reading, CharSet] = {}
-        marks = None if self._steps else "".join([mark.text[now.read : now.read + 1] for mark in self._marks])
-        for digit, alike in alike_digits(marks)[now.read == 0 :]:
+        marks = [text[now.read : now.read + 1] for order, (text, _) in zip(now.orders, self._marks) if not order]
+        for digit, alike in alike_digits(None if self._steps else "".join(marks))[now.read == 0 :]:
             after = self._after(now, digit)
             targets[after] = charset.union(targets[after], alike) if after in targets else alike
-        before = EMPTY if now.read != now.shift + 1 else Text("." if now.read else "0.")
-        yield from ((seq(before, Chars(digits)), after) for after, digits in targets.items())
+        point = [Text("." if now.read else "0.")] if now.read == now.shift + 1 else []
+        for after, digits in targets.items():
+            yield seq(*point, Chars(digits)), after
 
     def _after(self, now: _Reading, digit: str) -> _Reading:
-        read, orders = now.read + 1, []
-        for order, mark in zip(now.orders, self._marks):
-            other = mark.text[now.read : read] or "0"
+        read, orders, ceiling = now.read + 1, [], now.shift + 2
+        for order, (text, _) in zip(now.orders, self._marks):
+            other = text[now.read : read] or "0"
             orders.append(order or (digit > other) - (digit < other))
+            ceiling = ceiling if orders[-1] else max(ceiling, len(text))
         if self._steps:  # the zeros at a mantissa's end are not counted, so they are read on the way out
             remainders = tuple((old * 10 + int(digit)) % each for old, each in zip(now.remainders, self._moduli))
             return _Reading(now.shift, read, tuple(orders), remainders, digit != "0")
-        ceiling = max([now.shift + 2, *(len(mark.text) for order, mark in zip(orders, self._marks) if not order)])
         return _Reading(now.shift, min(read, ceiling), tuple(orders), (), read > now.shift)
 
     def _ends(self, now: _Reading) -> Iterator[Expr]:

@@ -56,14 +56,16 @@ class Writer:
         writer = Writer(algebra, self.punctuation, style)
         writer._rules, writer._shapes = {(TRUE, ()): self._rules[TRUE, ()]}, self._shapes.copy()
         marks = self.punctuation
-        writer._inherited = (*self._rules.values(), marks.colon, *marks.before_key, *marks.object_end)
+        scalars = [rule for (kind, _), rule in self._shapes.items() if kind in SCALAR_KINDS and isinstance(rule, Rule)]
+        writer._inherited = (*scalars, marks.colon, *marks.before_key, *marks.object_end)
         return writer
 
     def shared_rules(self) -> SharedRules:
         """Return the rules that other schemas have too."""
         largest_first = sorted(self._formats, key=lambda shape: (-shape.patterns[0][0].size, id(self._formats[shape])))
         formats = [(self._formats[shape],) for shape in largest_first[:_MOST_SHARED_FORMATS]]
-        return (self._inherited, *formats)
+        free_value = [] if self.key_check == KEYS_FIXED else [(self._rules[TRUE, ()],)]
+        return (self._inherited, *formats, *free_value)
 
     def canonical(self, extra_keys: ExtraKeys) -> Writer:
         """Return the writer for the items of an array under `uniqueItems`, which spells equal scalars alike."""

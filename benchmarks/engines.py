@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 import guiderail
-from guiderail.preparing import prepare
 
 from .corpus import Case
 
@@ -43,7 +42,7 @@ class Guiderail:
         self._options = schema_options
         self._vocabulary = guiderail.Vocabulary.from_tokenizer(tokenizer)
         self.mask = self._vocabulary.new_mask()
-        prepare(self._vocabulary)
+        guiderail.prepare(self._vocabulary)
 
     def compile(self, case: Case) -> Callable[[], Run]:
         """Return a function that starts an output."""

@@ -42,7 +42,8 @@ class _Maker:
 
     def _patterns(self, count: int) -> list[tuple[str, str]]:
         """Return regexes, each with a text that matches it."""
-        random, found = self._random, []
+        random = self._random
+        found: list[tuple[str, str]] = []
         while len(found) < count:
             marks, most = re.escape("".join(random.sample("!#%*+,/:;=?", 2))), random.randint(40, 90)
             digits = random.randint(3, 6)
@@ -70,6 +71,7 @@ class _Maker:
 
     def _member(self) -> tuple[Any, Any]:
         options = self._names(4)
+        schema: Any
         schema, value = self._random.choice(
             [
                 ({"type": "string"}, self._words(4)),

@@ -136,7 +136,9 @@ def _answer(pipe: Connection, engine: Engine, stop: int, setting: _Setting) -> N
                 measure(engine, warm_up, [], stop)
             baseline = memory_status("VmRSS")
         signal.setitimer(signal.ITIMER_REAL, setting.seconds)  # its signal ends the process, even inside native code
-        result = whole_cost(engine, case, replays[0][0]) if setting.new_request else measure(engine, *job, stop)
+        result = (
+            whole_cost(engine, case, replays[0][0]) if setting.new_request else measure(engine, case, replays, stop)
+        )
         signal.setitimer(signal.ITIMER_REAL, 0)
         result.memory = max(memory_status("VmHWM") - baseline, 0)
         pipe.send(result)

@@ -9,6 +9,7 @@ from .constraint import Constraint
 from .for_transformers import TransformersProcessor
 from .guide import Guide, Matcher
 from .limits import ConstraintError
+from .preparing import prepare
 from .schema.style import ExtraKeys, KeyOrder
 from .serving.offline import GuidedLLM
 from .serving.processors import RequestProcessor
@@ -26,6 +27,7 @@ __all__ = [
     "choice",
     "grammar",
     "json_schema",
+    "prepare",
     "regex",
     "structural_tag",
 ]

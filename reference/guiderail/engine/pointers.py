@@ -32,7 +32,7 @@ def _start_of(context: Any, builder: Any, source: Any, target: Any, value: Any) 
     return context.make_array(source)(context, builder, value).data
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def fence(typing_context: Any) -> Any:
     """Stand in for `cuts.fence`."""
 

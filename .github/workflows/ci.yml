@@ -25,4 +25,8 @@ jobs:
         with:
           python-version: "3.11"
       - uses: ./.github/actions/make-room
+      - uses: actions/cache@v5
+        with:
+          path: ~/.cache/guidecheck/kernels
+          key: kernels-${{ hashFiles('reference/guiderail/engine/**') }}
       - run: bash .ci/run

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, repeat
 from json.encoder import encode_basestring
 from struct import Struct
 
@@ -24,7 +24,8 @@ from .jit import Array, kernels
 
 _MAX_SLICES = 256
 _UNBRANCHED = 5
-"""Up to this many texts are quicker to assemble one by one."""
+"""Up to this many options are quicker to assemble one by one."""
+_UTF8 = Spelling.UTF8
 _pack_node = Struct("4i").pack
 _DIGITS = (ord("0"), ord("9") + 1)
 _CASES = ((ord("a"), ord("z") + 1), (ord("A"), ord("Z") + 1))
@@ -95,18 +96,30 @@ class NodeWriter:
     def _redirect(self, placeholder: int, target: int) -> None:
         self.nodes[placeholder + at.NEXT] = target
 
-    def _fork(self, targets: list[int]) -> int:
-        result = targets[-1] if targets else at.DEAD_NODE
-        for target in targets[-2::-1]:
-            result = self.node(at.FORK, target, 0, result)
-        return result
+    def _fork(self, targets: Sequence[int]) -> int:
+        if len(targets) <= _UNBRANCHED:
+            result = targets[-1] if targets else at.DEAD_NODE
+            for target in targets[-2::-1]:
+                result = self.node(at.FORK, target, 0, result)
+            return result
+        first, step = len(self.nodes), at.NODE_SIZE
+        following = [*range(first + step, first + step * (len(targets) - 1), step), targets[-1]]
+        return self._row(at.FORK, targets, repeat(0), following)[0]
+
+    def _row(self, operation: int, a: Iterable[int], b: Iterable[int], after: Iterable[int]) -> range:
+        """Append many nodes of one operation at once, and return their addresses."""
+        first = len(self.nodes)
+        self.nodes.frombytes(b"".join(map(_pack_node, repeat(operation), a, b, after)))
+        spend((len(self.nodes) - first) // at.NODE_SIZE)
+        self._check_size()
+        return range(first, len(self.nodes), at.NODE_SIZE)
 
     def _store(self, words: Sequence[int]) -> int:
         self.data.extend(words)
         return len(self.data) - len(words)
 
     def _text(self, text: str, spelling: Spelling, after: int) -> int:
-        raw = _encoded(text, spelling)
+        raw = text.encode() if spelling is _UTF8 and text.isascii() else _encoded(text, spelling)
         if not raw:
             return at.DEAD_NODE if text else after
         place = self._stored.setdefault(raw, len(self.texts))

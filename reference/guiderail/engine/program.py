@@ -6,6 +6,7 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import repeat
 from math import lcm
 from typing import Any
 
@@ -296,8 +297,10 @@ class _Assembler(NodeWriter):
         if after != at.RETURN_NODE:  # the roll takes the rule's one counter
             return self.call(self._rule_for(expr), spelling, after)
         between = self._placeholder()
-        members = [self.emit(each, spelling, self.node(at.TAKE, i, 0, between)) for i, each in enumerate(expr.members)]
-        gates = [self.node(at.MAY_TAKE, i, i in expr.waiting, member) for i, member in enumerate(members)]
+        numbers = range(len(expr.members))
+        takes = self._row(at.TAKE, numbers, repeat(0), repeat(between))
+        members = [self.emit(each, spelling, take) for each, take in zip(expr.members, takes)]
+        gates = self._row(at.MAY_TAKE, numbers, map(expr.waiting.__contains__, numbers), members)
         any_member = self._fork(gates)
 
         def choice(before: Expr, closing: Expr, aside: bool = False) -> int:

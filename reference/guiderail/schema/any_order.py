@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from ..limits import MAX_CASES, UNBOUNDED, ConstraintError, spend
@@ -20,6 +21,9 @@ class _Member(NamedTuple):
     met: frozenset[Members] = frozenset()
 
 
+_named = lru_cache(maxsize=1024)(_Member)
+
+
 class AnyOrderWriter(ObjectWriter):
     """Writes one object shape as plans, each of which settles from the start the members that meet its wishes.
 
@@ -28,7 +32,7 @@ class AnyOrderWriter(ObjectWriter):
 
     def texts(self) -> Expr:
         """Return the expression of the shape's objects."""
-        named = [_Member(position) for position, value in enumerate(self._values) if value is not FALSE]
+        named = [_named(position) for position, value in enumerate(self._values) if value is not FALSE]
         if not self._names or self._has_one_order([self._names[member.position] for member in named]):
             return super().texts()
         aside = self._case.takes_schema_key and self._values[0] is not FALSE
@@ -45,7 +49,7 @@ class AnyOrderWriter(ObjectWriter):
             plans.append(Plan(required, optional, self._supply, self._shape.least, self._shape.most, witness))
         first, later = zip(self._marks.before_key, self._marks.object_end)
         texts = (*map(self._text, members), self._other_member(()))
-        waiting = frozenset(numbers[member] for member in members if self._name(member) in self._case.waiting)
+        waiting = frozenset([n for n, member in enumerate(members) if self._name(member) in self._case.waiting])
         return seq(self._marks.object_start, AnyOrder(texts, tuple(plans), first, later, waiting, aside))
 
     def _has_one_order(self, names: list[str]) -> bool:
@@ -61,21 +65,21 @@ class AnyOrderWriter(ObjectWriter):
         return (1, member.position) if self._name(member) in self._required else (2, 0)
 
     def _wishes(self, member: _Member) -> tuple[Members, ...]:
-        return tuple(wish for wish in self._shape.some if wish in member.met) if member.met else ()
+        return tuple(wish for wish in self._shape.some if wish in member.met)
 
     def _text(self, member: _Member) -> Expr:
-        wishes = self._wishes(member)
+        wishes = self._wishes(member) if member.met else ()
         return self._other_member(wishes) if member.position < 0 else self._named_member(member.position, wishes)
 
     def _witness(self, member: _Member) -> Expr:
         """Return an expression that matches something exactly if the member can be written."""
         if member.position < 0 or not is_writable(self._names[member.position]):
             return self._text(member)
-        return self._named_value(member.position, self._wishes(member))
+        return self._named_value(member.position, self._wishes(member) if member.met else ())
 
     def _choices(self) -> list[tuple[_Member, ...]]:
         """Return each set of members that holds the required keys and meets every wish."""
-        choices = [tuple(_Member(position) for position, name in enumerate(self._names) if name in self._required)]
+        choices = [tuple([_named(position) for position, name in enumerate(self._names) if name in self._required])]
         for wish in self._shape.some:
             able = [
                 position

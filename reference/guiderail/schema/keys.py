@@ -7,6 +7,7 @@ all the cases that a value may turn out to be. A key that one case lets in, or l
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..limits import spend
@@ -55,6 +56,10 @@ class Keys:
         self._is_ordered, self._is_invited = style.key_order == "auto", style.extra_keys == "invited"
         self._settled: dict[tuple[Objects, ...], dict[Objects, Case]] = {}
 
+    @cached_property
+    def _any_string(self) -> Term:
+        return self._terms.only({"string": (Strings(),)})
+
     def objects(self, term: Term, rivals: Rivals = ()) -> list[Case]:
         """Return the cases of a formula's objects."""
         own = self._algebra.cases(term, "object")
@@ -75,6 +80,8 @@ class Keys:
         return self._rivals(self._differing(items), is_split)
 
     def _family(self, term: Term, rivals: Rivals, kind: str) -> tuple[Any, ...]:
+        if not rivals and len(own := self._algebra.cases(term, kind)) == 1:
+            return own
         return tuple(dict.fromkeys(shape for each in (*rivals, term) for shape in self._algebra.cases(each, kind)))
 
     def _differing(self, terms: Iterable[Term]) -> Rivals:
@@ -101,7 +108,7 @@ class Keys:
             cases = self._among_others(cases)
         elif self._is_ordered:
             cases = [cases[0]._replace(waiting=frozenset(cases[0].shape.required))]
-        return [Case(Objects()) if case.shape.bare() == Objects() else case for case in cases]
+        return [case if case.shape.properties or case.shape.bare() != Objects() else Case(Objects()) for case in cases]
 
     def _values(self, shape: Objects) -> dict[str, Term]:
         """Return the formula of each key that a shape names and does not plainly forbid."""
@@ -128,7 +135,7 @@ class Keys:
         names = {shape: names_of(shape) for shape in family if self._is_narrowed(shape)}
         offered = self._offered(family) if names and len(family) > 1 else {}
         spend(len(names) * len(offered) // 50)
-        if sum(len(offered.keys() - own) for own in names.values()) > MAX_BORROWED:
+        if offered and sum(len(offered.keys() - own) for own in names.values()) > MAX_BORROWED:
             groups = self._by_tag(family)[1]
             found = {
                 family[index]: case
@@ -137,7 +144,10 @@ class Keys:
             }
             return [found.get(shape) or Case(shape) for shape in family]
         patterns = self._terms.any_of(*(keys for shape in family for keys in shape.invites if keys is not TRUE))
-        return [self._closed(shape, offered, patterns) if shape in names else Case(shape) for shape in family]
+        return [
+            self._closed(shape, set(names[shape]), offered, patterns) if shape in names else Case(shape)
+            for shape in family
+        ]
 
     def _offered(self, family: Sequence[Objects]) -> dict[str, Term]:
         """Return the keys that the cases name, each with the values that those which declare it take."""
@@ -150,14 +160,14 @@ class Keys:
         required = dict.fromkeys((name for shape in family for name in shape.required), TRUE)
         return {**required, **{name: self._terms.any_of(*terms) for name, terms in declared.items()}}
 
-    def _closed(self, shape: Objects, offered: dict[str, Term], patterns: Term) -> Case:
-        own = set(names_of(shape))
+    def _closed(self, shape: Objects, own: set[str], offered: dict[str, Term], patterns: Term) -> Case:
         added = {name: term for name, term in offered.items() if name not in own}
         takes_schema_key = SCHEMA_KEY not in own and SCHEMA_KEY not in added
         if takes_schema_key:
-            added[SCHEMA_KEY] = self._terms.only({"string": (Strings(),)})
-            shape = shape._replace(order=(SCHEMA_KEY, *shape.order))
-        return Case(shape._replace(properties=(*shape.properties, *added.items())), patterns, takes_schema_key)
+            added[SCHEMA_KEY] = self._any_string
+        order = (SCHEMA_KEY, *shape.order) if takes_schema_key else shape.order
+        shape = shape._replace(properties=(*shape.properties, *added.items()), order=order)
+        return Case(shape, patterns, takes_schema_key)
 
     def _among_others(self, cases: list[Case]) -> list[Case]:
         """Give each of a value's cases the keys that wait, and the rivals of its members."""

@@ -68,7 +68,10 @@ def count(place: Place, keyword: str, default: int) -> int:
 
 def sizes(place: Place, noun: str) -> tuple[int, int]:
     """Return the values of min<noun> and max<noun>."""
-    return count(place, f"min{noun}", 0), count(place, f"max{noun}", UNBOUNDED)
+    least, most = f"min{noun}", f"max{noun}"
+    if least not in place.value and most not in place.value:
+        return 0, UNBOUNDED
+    return count(place, least, 0), count(place, most, UNBOUNDED)
 
 
 def names(place: Place, keyword: str, value: Any) -> tuple[str, ...]:
@@ -81,6 +84,8 @@ def names(place: Place, keyword: str, value: Any) -> tuple[str, ...]:
 def types(place: Place) -> list[str]:
     """Return the types that the schema permits."""
     value = place.value.get("type", KINDS)
+    if value in KINDS:
+        return [value]
     listed = list(value) if isinstance(value, (list, tuple)) else [value]
     for name in listed:
         if name not in (*KINDS, "integer"):

@@ -32,6 +32,7 @@ _OF_KIND = {
 _OF_KINDS = set().union(*_OF_KIND.values())
 _BEYOND_TYPE = _IN_PLACE.union(_UNEVALUATED, keywords.DRAFT_3, keywords.DRAFTS_OF, _OF_KINDS)
 """Every keyword that bears on a value by itself, but `type`. Most subschemas have none of them."""
+_BESIDE_REF = {"type", *_BEYOND_TYPE} - {"$ref"}
 
 Scope = tuple[tuple[str, str], ...]
 """For each dynamic anchor in scope, the outermost resource that defines it. It may also hold these two marks."""
@@ -100,7 +101,8 @@ class Reader:
         if key not in self._read:
             spend(15 + len(place.pointer) // 200)
             scope = self._enter(place, scope)
-            if place.draft <= 7 and "$ref" in place.value:  # these drafts ignore what stands beside it
+            # Up to draft 7, what stands beside a `$ref` is ignored.
+            if "$ref" in place.value and (place.draft <= 7 or _BESIDE_REF.isdisjoint(place.value)):
                 self._read[key] = self._reference(place, "$ref", scope)
             elif _UNEVALUATED.isdisjoint(place.value):
                 self._read[key] = self._terms.all_of(*self._conjuncts(place, scope))
@@ -234,6 +236,8 @@ class Reader:
         return Arrays(*keywords.sizes(place, "Items"), prefix, None if rest is TRUE else rest, tuple(tallies), unique)
 
     def _pattern_keys(self, place: Place) -> dict[str, Term]:
+        if "patternProperties" not in place.value:
+            return {}
         return {
             source: self._terms.leaf(
                 {"string": (Strings(patterns=((self._patterns.read(place, "patternProperties", source), True),)),)}

@@ -84,11 +84,12 @@ class Writer:
         """Return the rule of a formula. `finish` writes its body."""
         if term is TRUE:
             self.require_key_check(KEYS_OPEN)
-        key = (term, () if term is TRUE else rivals)
-        if key not in self._rules:
-            self._rules[key] = Rule(NOTHING)
-            self._pending.append(key)
-        return self._rules[key]
+            rivals = ()
+        rule = self._rules.get((term, rivals))
+        if rule is None:
+            rule = self._rules[term, rivals] = Rule(NOTHING)
+            self._pending.append((term, rivals))
+        return rule
 
     def finish(self) -> None:
         """Write the body of every rule."""
@@ -97,13 +98,15 @@ class Writer:
             cases = self._cases(term, rivals)
             if not _FREE_CONTAINERS.isdisjoint(cases):
                 self.require_key_check(KEYS_OPEN)
+            options = []
             for case in cases:
-                if case not in self._shapes:
+                if (texts := self._shapes.get(case)) is None:
                     try:
-                        self._shapes[case] = self._texts(case[1])
+                        texts = self._shapes[case] = self._texts(case[1])
                     except ConstraintError as error:
                         raise ConstraintError(f"at {term.where or '#'}: {error}") from None
-            self._rules[key].body = alt(*(self._shapes[case] for case in cases))
+                options.append(texts)
+            self._rules[key].body = alt(*options)
         for writer in self._canonical.values():
             writer.finish()
             self.require_key_check(writer.key_check)

@@ -1,8 +1,18 @@
-"""The model's part of a deployment."""
+"""The model's part of a deployment. Those that we know are data, in ``profiles.toml``."""
 
 import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+from typing import Any
 
+import msgspec
+
+from ..errors import UsageError, nearest
 from ..probe_table import Probe
+from .setup import Frontend, Setup
 
 USUAL_TOOL_PARSERS = ("hermes", "qwen3_coder", "llama3_json", "mistral", "deepseek_v3")
 """The tool parsers that every release is tried with, the commonest first."""
@@ -12,8 +22,147 @@ USUAL_PARSERS: dict[str, tuple[str, ...]] = {Probe.TOOLS: USUAL_TOOL_PARSERS, Pr
 CUT_MODEL = re.compile(r"(?P<name>.+):(?P<size>\d{1,7})")
 """The name of a model's first tokens."""
 
-_PROFILES = {"HuggingFaceTB/SmolLM2-135M-Instruct": "smollm2"}
-"""``smollm2`` is that model's tokenizer, given whatever markers the server's parsers look for."""
+POPULAR = "popular"
+"""Where a profile's name is wanted, this names all the popular ones."""
+PLAIN = "smollm2"
+"""The default model's profile. Other probes serve it too, given whatever markers their parsers look for."""
+
+
+class _Data(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class Writes(_Data, frozen=True):
+    """What a model writes, where rendering a past turn with its template does not show it."""
+
+    calls: tuple[str, str, str, str] | None = None
+    """What comes before the calls, each call, what parts two, and what follows them.
+
+    A call has ``NAME`` in it, and ``ARGS`` for its arguments as JSON or ``KWARGS`` for them as Python's keywords.
+    """
+    reasoning: str | None = None
+    """A turn, with ``THOUGHT`` and ``ANSWER`` in it."""
+    source: str = ""
+    """Why we believe it."""
+
+
+class Markers(_Data, frozen=True):
+    """The tokens that a surrogate adds to another model's vocabulary, or the file that has the real vocabulary."""
+
+    stops: tuple[str, ...] = ()
+    bos: str | None = None
+    special: tuple[str, ...] = ()
+    """Tokens that the detokenizer leaves out, unless a parser asks for them."""
+    added: tuple[str, ...] = ()
+    settings: dict[str, Any] = {}
+    """What parsers read from the tokenizer's configuration."""
+    vocabulary: str | None = None
+    """``PACKAGE:FILE``, a real tokenizer in Mistral's format."""
+    size: int = 0
+    """How many tokens that has."""
+
+
+class Package(_Data, frozen=True):
+    """A file on the package index that has templates or tokenizers in one of its folders."""
+
+    project: str
+    version: str
+    sha256: str
+    folder: str
+
+
+class Profile(_Data, frozen=True):
+    """A model's tokenizer, chat template and parsers, and the models that share them."""
+
+    name: str
+    models: tuple[str, ...]
+    """Hub names. The first one's tokenizer and template are served."""
+    flags: tuple[str, ...] = ()
+    """Its server's flags, less ``--chat-template``: its folder holds the template."""
+    frontend: Frontend = Frontend.PYTHON
+    """The one that its recipe chooses."""
+    template: str | None = None
+    """``PACKAGE:FILE``, a copy of its template for a surrogate."""
+    replaces_template: bool = False
+    """Whether users pass that template with ``--chat-template``, so that it replaces the hub's too."""
+    kwargs: dict[str, Any] = {}
+    """The ``chat_template_kwargs`` of every request."""
+    writes: Writes = Writes()
+    markers: str | None = None
+    """The name of its surrogate's markers. Without one, only the hub has its tokenizer."""
+    covers: tuple[str, ...] = ()
+    """Globs for more models with this template."""
+    popular: bool = False
+    listed: bool = True
+    """False for one that only a recipe tells of."""
+
+    @property
+    def tool_parser(self) -> str | None:
+        return Setup(flags=self.flags).tool_parser
+
+    @property
+    def reasoning_parser(self) -> str | None:
+        return Setup(flags=self.flags).reasoning_parser
+
+    def on(self, setup: Setup) -> Setup:
+        """A setup that serves this profile. The flags and parsers that it already has stay, and win."""
+        own = Setup(flags=self.flags)
+        return replace(
+            setup, profile=self.name, flags=(*own.flags, *setup.flags), auto_tools=setup.auto_tools or own.auto_tools,
+            tool_parser=setup.tool_parser or own.tool_parser,
+            reasoning_parser=setup.reasoning_parser or own.reasoning_parser,
+        )  # fmt: skip
+
+    def stands_for(self, model: str) -> bool:
+        """Whether a hub name is of a model with this template."""
+        return any(fnmatchcase(model.lower(), pattern.lower()) for pattern in (*self.models, *self.covers))
+
+
+class Known(_Data, frozen=True):
+    """``profiles.toml``."""
+
+    packages: dict[str, Package]
+    markers: dict[str, Markers]
+    profiles: dict[str, Profile]
+
+
+@cache
+def known() -> Known:
+    """The profiles that need no recipe, and what their surrogates are made of."""
+    data = msgspec.toml.decode(Path(__file__).with_suffix(".toml").read_bytes())
+    for name, table in data["profiles"].items():
+        setup = Setup(flags=tuple(table.get("flags", ())), reasoning_parser=table.pop("reasoning", None))
+        table.update(name=name, flags=(setup.calling(table.pop("tools")) if "tools" in table else setup).words())
+    return msgspec.convert(data, Known)
+
+
+def select_profiles(patterns: Iterable[str], among: Mapping[str, Profile] | None = None) -> list[Profile]:
+    """The profiles that some globs name. Each glob must name one."""
+    among = known().profiles if among is None else among
+    chosen: dict[str, Profile] = {}
+    for pattern in patterns:
+        named = {
+            name: profile
+            for name, profile in among.items()
+            if (profile.popular if pattern == POPULAR else fnmatchcase(name, pattern.lower()))
+        }
+        if not named:
+            raise _unknown(pattern, among)
+        chosen |= named
+    return list(chosen.values())
+
+
+def profile_named(name: str, among: Mapping[str, Profile] | None = None) -> Profile:
+    """One profile, by default of those that need no recipe."""
+    among = known().profiles if among is None else among
+    if name.lower() not in among:
+        raise _unknown(name, among)
+    return among[name.lower()]
+
+
+def _unknown(name: str, among: Iterable[str]) -> UsageError:
+    hint = f"{nearest(name.lower(), among)} `guidecheck list --profiles` shows them all."
+    return UsageError(f"there is no profile {name!r}", hint)
 
 
 def is_cut(model: str | None) -> bool:
@@ -22,6 +171,6 @@ def is_cut(model: str | None) -> bool:
 
 
 def profile_of(model: str | None) -> str | None:
-    """The profile that the matrix serves a model as, if it has one."""
+    """The profile that the matrix serves a model as when none is named, if it has one."""
     cut = CUT_MODEL.fullmatch(model or "")
-    return _PROFILES.get(cut["name"] if cut else model or "")
+    return PLAIN if (cut["name"] if cut else model) in known().profiles[PLAIN].models else None

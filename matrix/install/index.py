@@ -1,7 +1,9 @@
 """The user's package index: which files a release has, and reading inside them without downloading them whole."""
 
+import hashlib
 import os
 import tarfile
+import tempfile
 import tomllib
 import zipfile
 import zlib
@@ -12,6 +14,7 @@ from datetime import datetime
 from email.parser import HeaderParser
 from functools import cache
 from pathlib import Path
+from typing import IO
 
 import requests
 import urllib3
@@ -117,6 +120,17 @@ def _reading(what: str) -> Iterator[None]:
         raise HarnessError(brief(f"could not read {what}: {type(error).__name__}: {error}")) from None
 
 
+def _members(package: IO[bytes] | urllib3.BaseHTTPResponse, wanted: Callable[[str], object]) -> dict[str, bytes]:
+    """The small files of a source package whose path, less its top folder, is wanted."""
+    found = {}
+    with tarfile.open(fileobj=package, mode="r|gz", bufsize=1 << 16) as stream:
+        for member in stream:
+            path = member.name.partition("/")[2]
+            if member.isfile() and member.size <= MAX_TEXT_BYTES and wanted(path):
+                found[path] = content.read() if (content := stream.extractfile(member)) else b""
+    return found
+
+
 class Index:
     """Every fault of the network or of a damaged download is a ``HarnessError``."""
 
@@ -189,15 +203,26 @@ class Index:
                 small = [item for item in archive.infolist() if item.file_size <= MAX_TEXT_BYTES]
                 found = {item.filename: archive.read(item) for item in small if wanted(item.filename)}
         else:
-            found = {}
             with _reading(file.name), self._session.get(file.url, stream=True, timeout=TIMEOUT) as response:
                 response.raise_for_status()
-                with tarfile.open(fileobj=response.raw, mode="r|gz", bufsize=1 << 16) as stream:
-                    for member in stream:
-                        path = member.name.partition("/")[2]
-                        if member.isfile() and member.size <= MAX_TEXT_BYTES and wanted(path):
-                            found[path] = content.read() if (content := stream.extractfile(member)) else b""
+                found = _members(response.raw, wanted)
         return {path: data.decode("utf-8-sig", "replace").replace("\r\n", "\n") for path, data in found.items()}
+
+    def checked(self, file: File, sha256: str, wanted: Callable[[str], object]) -> dict[str, bytes]:
+        """The wanted files of a package, which is downloaded whole and must have that hash."""
+        with _reading(file.name), tempfile.TemporaryFile() as copy:
+            with self._session.get(file.url, stream=True, timeout=TIMEOUT) as response:
+                response.raise_for_status()
+                copy.writelines(response.raw.stream(1 << 20, decode_content=False))
+            copy.seek(0)
+            if hashlib.file_digest(copy, "sha256").hexdigest() != sha256:
+                raise HarnessError(f"{file.name} from the index does not have the pinned hash")
+            copy.seek(0)
+            if not file.is_wheel:
+                return _members(copy, wanted)
+            with zipfile.ZipFile(copy) as archive:
+                files = [item.filename for item in archive.infolist() if not item.is_dir()]
+                return {name: archive.read(name) for name in files if wanted(name)}
 
     def requirements(self, wheel: File) -> list[str]:
         """A wheel's own requirement strings, less those of its extras."""

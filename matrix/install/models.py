@@ -46,7 +46,7 @@ def label(name: str) -> str:
 
 
 @contextmanager
-def _drafting(target: Path) -> Iterator[Path]:
+def drafting(target: Path) -> Iterator[Path]:
     """A folder to fill, which then becomes ``target`` at once."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent) as draft:
@@ -67,7 +67,7 @@ def _download(name: str, patterns: list[str], target: Path) -> None:
         raise UsageError(f"--model {name!r} is neither a folder nor a model that the hub gives us", hint) from None
     except Exception as error:  # the hub's client raises those of whichever HTTP library it has
         raise HarnessError(f"could not download {name}: {brief(str(error))}") from None
-    with _drafting(target) as draft:
+    with drafting(target) as draft:
         for path in {path for pattern in patterns for path in source.glob(pattern)}:
             try:
                 os.link(path.resolve(), draft / path.name)
@@ -90,7 +90,7 @@ def _cut(name: str, size: int, target: Path) -> None:
         raise UsageError(f"the vocabulary of {name!r} cannot be cut: it has no byte-pair tokenizer.json") from None
     if lost:
         raise UsageError(f"the first {size} tokens of {name!r} lack {lost[0]!r}", "Name the whole model.")
-    with _drafting(target) as draft:
+    with drafting(target) as draft:
         (draft / "tokenizer.json").write_text(json.dumps(tokenizer))
         (draft / "config.json").write_text(json.dumps({**config, "vocab_size": len(kept)}))
         for pattern in ("tokenizer_config.json", "special_tokens_map.json", "generation_config.json", "*.jinja"):

@@ -68,6 +68,23 @@ class Grade(StrEnum):
     UNENFORCED = "unenforced"
     RARE = "rare"
 
+    @classmethod
+    def assumed(cls, outcome: Outcome) -> "Grade | None":
+        """The worst that a fault of which only the outcome is known can be. None if it is no fault."""
+        if not outcome.is_fault:
+            return None
+        return cls.UNENFORCED if outcome in (Outcome.LEAKS, Outcome.IGNORED) else cls.BREAKS
+
+    @property
+    def rank(self) -> int:
+        """A sort key: the worst first."""
+        return list(Grade).index(self)
+
+
+def worst_grade(grades: Iterable[Grade | None]) -> Grade | None:
+    """The grade that stands for several, if any is one."""
+    return min(filter(None, grades), key=lambda grade: grade.rank, default=None)
+
 
 class Evidence(StrEnum):
     """How far a check got, weakest first."""

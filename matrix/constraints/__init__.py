@@ -2,12 +2,15 @@
 
 from .answer import Answer, ToolCall, answers_in, read_answers
 from .case import Case
+from .causes import Cause, Part, cause_named
 from .constraint import Constraint, Kind, ToolChoice, grammar_kind
 from .request import Request, Route
-from .ruling import Doubt, rule, understood
-from .verdict import Fault, Verdict, quote
+from .ruling import Doubt, on_blocked, on_turn, rule, understood
+from .turns import Turn
+from .verdict import Fault, Verdict, by_cause, quote
 
 __all__ = [
-    "Answer", "Case", "Constraint", "Doubt", "Fault", "Kind", "Request", "Route", "ToolCall", "ToolChoice", "Verdict",
-    "answers_in", "grammar_kind", "quote", "read_answers", "rule", "understood",
+    "Answer", "Case", "Cause", "Constraint", "Doubt", "Fault", "Kind", "Part", "Request", "Route", "ToolCall",
+    "ToolChoice", "Turn", "Verdict", "answers_in", "by_cause", "cause_named", "grammar_kind", "on_blocked", "on_turn",
+    "quote", "read_answers", "rule", "understood",
 ]  # fmt: skip

@@ -3,12 +3,13 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..outcomes import Outcome
 from ..util.json_data import dig, first_text, items, loads
-from .verdict import Verdict
+from .values import differences
+from .verdict import Verdict, quote
 
 _ENDINGS = ("stop", "tool_calls", "eos", "eos_token", "stop_sequence", "completed", "end_turn", "tool_use")
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
@@ -24,6 +25,8 @@ class ToolCall:
     arguments: str
     namespace: str = ""
     custom: bool = False
+    id: str | None = field(default=None, compare=False)
+    """What its result must refer to. Empty if the reply gave none, and None if it was not read from a reply."""
 
     @property
     def label(self) -> str:
@@ -34,14 +37,7 @@ class ToolCall:
         """Whether two calls differ at most in how their JSON is spelt."""
         if self.custom or replace(self, arguments=other.arguments) != other:
             return self == other
-        return bool(_canonical(loads(self.arguments)) == _canonical(loads(other.arguments)))
-
-
-def _canonical(value: Any) -> Any:
-    """Python takes true for 1, and JSON does not."""
-    if isinstance(value, dict):
-        return {key: _canonical(inner) for key, inner in value.items()}
-    return [_canonical(inner) for inner in value] if isinstance(value, list) else (value, isinstance(value, bool))
+        return not any(differences(loads(self.arguments), loads(other.arguments)))
 
 
 @dataclass(frozen=True)
@@ -74,6 +70,13 @@ class Answer:
     def output(self) -> str:
         """What a constraint applies to: the first call's arguments, or else the content."""
         return self.calls[0].arguments if self.calls else self.text
+
+    @property
+    def shown(self) -> str:
+        """What the client got, for a person."""
+        calls = ", ".join(f"{call.label}({call.arguments})" for call in self.calls)
+        text = f"the text {quote(self.text)}" if self.text else "no text"
+        return calls or f"no call, {text}, finish reason {self.finish}"
 
     @property
     def finished(self) -> bool:

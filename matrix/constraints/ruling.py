@@ -1,14 +1,19 @@
 """The one function that rules on an answer to a request. Every command asks it, so that none can disagree."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from enum import StrEnum
 
 from packaging.version import Version
 
 from ..outcomes import Outcome, worst
+from ..util.json_data import loads
+from . import mechanisms, turns
 from .answer import Answer, ToolCall
 from .constraint import Constraint, Kind
 from .request import STOP_FIELDS, Request
+from .turns import Turn
+from .values import Place, path_of, value_at
 from .verdict import Fault, Verdict
 
 _STOPS = (*STOP_FIELDS, "stop_token_ids")
@@ -73,6 +78,16 @@ def rule(
     return verdict if request.carried else understood(request, verdict)
 
 
+def on_turn(request: Request, answer: Answer, turn: Turn) -> Verdict:
+    """Whether a valid turn reached the client whole: its calls, their ids, the text, the reasoning and the ending."""
+    return answer.failure or Verdict.of(turns.faults_in(request, answer, turn))
+
+
+def on_blocked(request: Request, turn: Turn, at: int) -> Verdict:
+    """The verdict on a mask that stops a valid turn after ``at`` bytes of what was written."""
+    return Verdict.of([turns.blocked(request, turn, at)])
+
+
 def understood(request: Request, verdict: Verdict) -> Verdict:
     """The verdict, if it stands whatever is meant by the parts of the request that we do not understand.
 
@@ -119,11 +134,7 @@ def _on_answer(
     request: Request, answer: Answer, constraint: Constraint, steered: bool, formats: bool, written: Sequence[ToolCall]
 ) -> Verdict:
     if written and not (len(written) == len(answer.calls) and all(map(ToolCall.means, written, answer.calls))):
-        count = len(answer.calls)
-        share = f"{count} of {len(written)} calls written in one answer"
-        got = "another" if count == len(written) else share if count or len(written) > 1 else "no call"
-        fault = Fault(Outcome.GARBLED, written[-1].arguments, reason=f"the client received {got}")
-        return Verdict(Outcome.GARBLED, fault.describe(), faults=(fault,))
+        return on_turn(request, answer, Turn(written))
     if answer.refusal and not answer.calls:
         return Doubt.REFUSAL.verdict()
     if constraint.kind == Kind.TOOLS and not constraint.binds and not answer.calls:
@@ -150,6 +161,7 @@ def _on_call(request: Request, answer: Answer, tools: Constraint, call: ToolCall
     name = tool.full_name if tool else ""
     if name in tools.value:
         verdict = _on_text(request, answer, tools.tools[name], call.arguments, True, formats)
+        verdict = replace(verdict, faults=tuple(replace(fault, tool=call.label) for fault in verdict.faults))
     else:
         reason = f"{call.label!r} may not be called"
         verdict = _leak(Fault(Outcome.LEAKS, call.arguments, "tool_choice", reason=reason))
@@ -205,4 +217,9 @@ def _on_text(
         return _on_ending(answer)
     if not judged.preventable:
         return Doubt.WRAPPED.verdict()
-    return _leak(Fault(Outcome.LEAKS, text, judged.keyword, judged.pointer, judged.reason, judged.format_only))
+    fault = Fault(Outcome.LEAKS, text, judged.keyword, judged.pointer, judged.reason, judged.format_only)
+    if constraint.kind == Kind.JSON:
+        path, schema = path_of(judged.pointer), constraint.value
+        place, value = Place.at(loads(schema) if isinstance(schema, str) else schema, path), value_at(loads(text), path)
+        fault = replace(fault, shows=mechanisms.of_leak(text, judged.keyword, place, value, is_call=bool(answer.calls)))
+    return _leak(fault)

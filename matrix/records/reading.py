@@ -50,6 +50,7 @@ class _Case(msgspec.Struct):
     like: str = ""
     grade: Grade | None = None
     cause_id: str = ""
+    other_causes: list[str] = []
 
 
 class _Data(msgspec.Struct):
@@ -66,7 +67,14 @@ class _Data(msgspec.Struct):
     output: str = ""
     grade: Grade | None = None
     cause_id: str = ""
+    other_causes: list[str] = []
     surrogate: str = ""
+    models: list[str] = []
+    rust_models: list[str] = []
+    serve_flags: list[str] = []
+    template: str = ""
+    kwargs: dict[str, Any] = {}
+    popular: bool = False
     seconds: float = 0
     scope: str = ""
     total: int = 0

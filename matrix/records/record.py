@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..deployment import Frontend, Setup, Worker
-from ..outcomes import Evidence, Outcome
+from ..outcomes import Evidence, Grade, Outcome, worst_grade
 from .compact import pack_cases
 
 FORMAT = 3
@@ -34,6 +35,11 @@ def instant_of(date: str) -> datetime:
     """The moment that a stored date names. One with no zone is in UTC."""
     moment = datetime.fromisoformat(date)
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def grade_of(result: Mapping[str, Any]) -> Grade | None:
+    """How much a stored case matters, if it failed. One with no grade gets the worst that its outcome allows."""
+    return Grade(result["grade"]) if result.get("grade") else Grade.assumed(Outcome(result["outcome"]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,6 +105,11 @@ class Record:
         passed = {case: {"outcome": Outcome.PASS} for case in self.data.get("passed", ())}
         others = self.data.get("others", {}).items()
         return passed | {case: {**result, "outcome": Outcome(result["outcome"])} for case, result in others}
+
+    @property
+    def grade(self) -> Grade | None:
+        """How much its worst fault matters, if it has one."""
+        return worst_grade(map(grade_of, self.cases.values() or [{**self.data, "outcome": self.outcome}]))
 
     @property
     def origins(self) -> list[dict[str, Any]]:

@@ -8,6 +8,7 @@ started is killed.
 
 from __future__ import annotations
 
+import base64
 import json
 import os
 import platform
@@ -19,7 +20,6 @@ import threading
 import traceback
 from pathlib import Path
 from typing import Any, NoReturn
-from urllib.parse import quote
 
 from . import imports, own, release
 from .jobs import HarnessFault
@@ -58,6 +58,7 @@ class Agent:
             "backend_option": release.backend_option(),
             "engine_flags": release.engine_flags(),
             "uses": release.uses(),
+            "frontends": release.frontends(),
         }
 
     def offers(self) -> Json:
@@ -92,27 +93,43 @@ class Agent:
             file.write_bytes(data)
         return str(file)
 
+    def sees(self, folder: str, stamps: dict[str, list[int]]) -> bool:
+        """Whether the cell has a folder of the host's at the same path: each file, with its size and time."""
+        try:
+            found = {name: Path(folder, name).stat() for name in stamps}
+        except OSError:
+            return False
+        return stamps == {name: [stat.st_size, stat.st_mtime_ns] for name, stat in found.items()}
+
+    def place_folder(self, files: dict[str, str]) -> str:
+        """A new folder with those files, which come in Base64."""
+        folder = Path(tempfile.mkdtemp(dir=self._workspace.scratch, prefix="model"))
+        for name, content in files.items():
+            (folder / name).write_bytes(base64.b64decode(content))
+        return str(folder)
+
     def warm_reference(self) -> None:
         """Start compiling guiderail's kernels, which its server would otherwise wait for."""
         self._workspace.warm_reference()
 
-    def parsers(self, tool: str, reasoning: str, call: Json, add: bool, worker: str) -> Json:
+    def parsers(self, worker: str, model: str | None, add: bool, **asked: object) -> Json:
         """The tokens that the parsers look for, and with ``add`` a model that has them."""
-        folder = self._workspace.scratch / "marked" / quote(f"{tool}+{reasoning}", safe="")
-        folder.parent.mkdir(exist_ok=True)
-        arguments = [self._workspace.model, tool, reasoning, json.dumps(call), str(folder) if add else ""]
-        process = self.run(f"{__package__}.parsers", arguments, 300, worker)
+        folder = tempfile.mkdtemp(dir=self._workspace.scratch, prefix="marked") if add else ""
+        arguments = json.dumps({"model": model or self._workspace.model, "folder": folder, **asked})
+        process = self.run(f"{__package__}.parsers", [arguments], 300, worker)
         if not process["result"]:
             raise HarnessFault(f"the parsers' markers were not found: {process['log'][-300:]}")
         return dict(process["result"])
 
-    def start(self, engine: str, backend: str, flags: list[str], worker: str, model: str | None, padding: int) -> Json:
+    def start(
+        self, engine: str, backend: str, frontend: str, flags: list[str], worker: str, model: str | None, padding: int
+    ) -> Json:
         """Start a server in place of the one that runs, and wait until it is healthy or has failed."""
         self.stop()
         model = model or self._workspace.model
         if padding or worker in own.WORKERS:
             model = str(write_tiny_model(Path(model), self._workspace.scratch, padding))
-        self._started = ServerProcess(self._workspace, engine, backend, flags, worker, model)
+        self._started = ServerProcess(self._workspace, engine, backend, frontend, flags, worker, model)
         return self._started.come_up()
 
     def send(self, requests: list[Json], orders: dict[str, Json], seconds: float, log_start: int | None) -> Json:

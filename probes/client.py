@@ -19,6 +19,7 @@ def exchange(
 ) -> dict[str, Any]:
     """Send one request, a GET if it has no body, and wait that long for the whole reply. Status 0 is no reply."""
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=seconds + 5)
+    signature = ""
     started, done, given_up = time.monotonic(), threading.Event(), dict[str, bool]()
 
     def watch(wire: socket.socket) -> None:
@@ -38,6 +39,7 @@ def exchange(
         connection.request("GET" if body is None else "POST", path, payload, {"Content-Type": "application/json"})
         response = connection.getresponse()
         data = response.read(MAX_BODY + 1)
+        signature = response.getheader("Server", "")
         status, text = response.status, data.decode(errors="replace")
         if len(data) > MAX_BODY:
             status, text = 0, f"the reply is over the limit of {MAX_BODY:,} bytes"
@@ -48,4 +50,4 @@ def exchange(
         connection.close()
     if given_up:
         status, text = 0, "no answer"
-    return {"status": status, "body": text, "seconds": time.monotonic() - started, **given_up}
+    return {"status": status, "body": text, "server": signature, "seconds": time.monotonic() - started, **given_up}

@@ -82,13 +82,20 @@ class Job:
             "installed": release.has("__init__.py"),
         }
 
-    def _stats(self, pattern: str = "stat") -> Iterator[list[str]]:
-        """The fields of /proc's ``stat``, from the state on, for each of the group's processes or threads."""
+    def _texts(self, pattern: str) -> Iterator[str]:
+        """Those of /proc's files for each of the group's processes."""
         for name in filter(str.isdigit, os.listdir("/proc")):
             with suppress(OSError):
                 if os.getpgid(int(name)) == self.group:
-                    for path in Path("/proc", name).glob(pattern):
-                        yield path.read_text().rpartition(")")[2].split()
+                    yield from (path.read_text() for path in Path("/proc", name).glob(pattern))
+
+    def _stats(self, pattern: str = "stat") -> Iterator[list[str]]:
+        """The fields of /proc's ``stat``, from the state on, for each of the group's processes or threads."""
+        return (text.rpartition(")")[2].split() for text in self._texts(pattern))
+
+    def runs(self, program: str) -> bool:
+        """Whether one of the group's processes is that program."""
+        return program in map(str.strip, self._texts("comm"))
 
     def largest_process(self) -> int:
         """The resident bytes of the group's largest process."""

@@ -74,9 +74,9 @@ def _processor_class() -> type:
 
 def own_processor(model: str, arguments: Json, banned: str, texts: list[str]) -> Json:
     """A user's logits processor that bans a letter, through whichever interface the engine has."""
-    from .standin import vocabulary
+    from .standin import tokenizing
 
-    BANNED[:] = [token for token, text in vocabulary.load(model).texts.items() if banned.encode() in text]
+    BANNED[:] = [token for token, text in tokenizing.load(model).texts.items() if banned.encode() in text]
     v1 = "V1" in release.engines() and getattr(importlib.import_module("vllm.envs"), "VLLM_USE_V1", True)
     if v1 and (release.has_slot_processors() or release.has_batch_processors()):
         globals()["Ban"] = _processor_class()

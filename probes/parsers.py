@@ -1,13 +1,14 @@
 """What a tool or reasoning parser looks for in a tokenizer, and a model whose tokenizer has it.
 
-``python -m probes.parsers MODEL TOOL_PARSER REASONING_PARSER CALL [FOLDER]`` builds the parsers, either of which may
-be empty, on a vocabulary that has every token that they ask for. With a folder, the model is written there with them.
+``python -m probes.parsers JSON``, with the arguments of ``main``, builds the parsers, either of which may be empty, on
+a vocabulary that has every token that they ask for. With a folder, the model is written there with them.
 """
 
 from __future__ import annotations
 
 import importlib
 import json
+import shutil
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ from typing import Any
 
 from . import release
 from .exchange import RESULT, Exchange
+from .standin.tokenizing import tokenizer_of
 
 _PAIRS = (
     ("reasoning_start_str", "reasoning_end_str"),
@@ -94,8 +96,11 @@ def _thinking_pairs(parser: Any, markers: dict[str, int]) -> list[tuple[str, str
     return list(dict.fromkeys([*pairs, _USUAL_PAIR, *(() if pairs else _OTHER_PAIRS)]))
 
 
-def _write_model(source: Path, target: Path, markers: list[str], closed: str) -> None:
-    """It has no weights, and its logits are wider than its vocabulary, as most real models' are."""
+def _write_model(source: Path, target: Path, markers: list[str], closed: str | None) -> None:
+    """It has no weights, and its logits are wider than its vocabulary, as most real models' are.
+
+    With ``closed``, its chat template is ours, which ends in that when thinking is off.
+    """
     tokenizer, settings, config = (
         json.loads((source / f"{name}.json").read_bytes()) for name in ("tokenizer", "tokenizer_config", "config")
     )
@@ -103,9 +108,12 @@ def _write_model(source: Path, target: Path, markers: list[str], closed: str) ->
     plain = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
     tokenizer["added_tokens"] += [{"id": size + place, "content": text, **plain} for place, text in enumerate(markers)]
     settings.pop("added_tokens_decoder", None)
-    settings.update(chat_template=_TEMPLATE.replace("CLOSED", json.dumps(closed, ensure_ascii=False)))
+    if closed is None:
+        for path in (*source.glob("chat_template.*"), *source.glob("generation_config.json")):
+            shutil.copyfile(path, target / path.name)
+    else:
+        settings.update(chat_template=_TEMPLATE.replace("CLOSED", json.dumps(closed, ensure_ascii=False)))
     config["vocab_size"] = (size + len(markers)) // 64 * 64 + 128
-    target.mkdir(exist_ok=True)
     for name, value in (("tokenizer", tokenizer), ("tokenizer_config", settings), ("config", config)):
         (target / f"{name}.json").write_text(json.dumps(value))
 
@@ -121,12 +129,12 @@ def _as_templated(tokenizer: Any, function: object) -> str:
     return ""
 
 
-def main(model: str, tool: str, reasoning: str, call: str, folder: str = "") -> None:
+def main(
+    model: str, tool: str, reasoning: str, call: object, folder: str, keep_template: bool, mode: str, trusting: bool
+) -> None:
     """Leave what ``Parsers`` in ``matrix/agent/protocol.py`` describes."""
-    from transformers import AutoTokenizer
-
-    tokenizer = AutoTokenizer.from_pretrained(model)
-    templated = _as_templated(tokenizer, json.loads(call))
+    tokenizer = tokenizer_of(model, mode, trusting)
+    templated = _as_templated(tokenizer, call)
     vocabulary = _oblige(tokenizer)
     known = len(vocabulary)
     if tool:
@@ -136,12 +144,13 @@ def main(model: str, tool: str, reasoning: str, call: str, folder: str = "") -> 
         reasoner.is_reasoning_end([0])  # some look their markers up only now
     pairs = _thinking_pairs(reasoner, dict(list(vocabulary.items())[known:])) if reasoning else []
     missing = list(vocabulary)[known:]
-    can_write = folder and (missing or pairs) and Path(model, "tokenizer.json").exists()
+    can_write = folder and (missing or (pairs and not keep_template)) and Path(model, "tokenizer.json").exists()
     if can_write:
-        _write_model(Path(model), Path(folder), missing, "\n".join(pairs[0]) if pairs else "")
+        closed = "\n".join(pairs[0]) if pairs else ""
+        _write_model(Path(model), Path(folder), missing, None if keep_template else closed)
     result = {"missing": missing, "thinking": pairs, "templated": templated, "model": folder if can_write else None}
     (Exchange().folder / RESULT).write_text(json.dumps(result))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(**json.loads(sys.argv[1]))

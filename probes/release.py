@@ -11,8 +11,9 @@ import re
 from pathlib import Path
 
 REFERENCE = "guiderail"
-SERVER_MODULE = "vllm.entrypoints.openai.api_server"
+RUST_PROGRAM = "vllm-rs"
 
+_COMMAND_LINE, _FIRST_SERVER = "vllm.entrypoints.cli.main", "vllm.entrypoints.openai.api_server"
 _CONFIG = ("config.py", "config/__init__.py", "config/structured_outputs.py")
 # Where each era lists its backends, newest first.
 _BACKEND_LISTS = {
@@ -188,6 +189,20 @@ def engine_environment(engine: str) -> dict[str, str]:
     return {"VLLM_USE_V1": str(int(engine == "V1"))} if engine and has_engine_switch() else {}
 
 
+def _has_frontend_switch() -> bool:
+    return '"VLLM_USE_RUST_FRONTEND"' in source("envs.py")
+
+
+def frontends() -> list[str]:
+    """The API servers that are installed."""
+    return ["python", "rust"] if _has_frontend_switch() and has(RUST_PROGRAM) else ["python"]
+
+
+def frontend_environment(frontend: str) -> dict[str, str]:
+    """The variables that choose a front end, whatever the release's default."""
+    return {"VLLM_USE_RUST_FRONTEND": str(int(frontend == "rust"))} if _has_frontend_switch() else {}
+
+
 def backend_option() -> str | None:
     """The name of the flag that chooses a backend, if there is one."""
     if has_structured_outputs():
@@ -228,6 +243,18 @@ def server_command(backend: str, model: str) -> tuple[str, list[str]]:
     """The module that serves a model, and its first arguments."""
     if backend == REFERENCE:
         return REFERENCE, ["serve", "--model", model]
-    if has("entrypoints/openai/api_server.py"):
-        return SERVER_MODULE, ["--model", model]
-    return "vllm.entrypoints.cli.main", ["serve", model]
+    if "__main__" in source("entrypoints/cli/main.py"):
+        return _COMMAND_LINE, ["serve", model]
+    return _FIRST_SERVER, ["--model", model]
+
+
+def server_modules() -> list[str]:
+    """What that module has imported by the time that it reads its flags."""
+    lazy = re.findall(r"(?m)^    import (vllm\.entrypoints\.cli\.[\w.]+)$", source("entrypoints/cli/main.py"))
+    return [server_command("", "")[0], *lazy]
+
+
+def tokenizer_module() -> str:
+    """The module that has ``get_tokenizer``."""
+    is_new = "def get_tokenizer" in source("tokenizers/registry.py")
+    return "vllm.tokenizers.registry" if is_new else "vllm.transformers_utils.tokenizer"

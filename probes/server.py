@@ -38,11 +38,11 @@ class ServerProcess:
     """Starts at once, on the stand-in or on the release's own worker."""
 
     def __init__(
-        self, workspace: Workspace, engine: str, backend: str, flags: list[str], worker: str, model: str
+        self, workspace: Workspace, engine: str, backend: str, frontend: str, flags: list[str], worker: str, model: str
     ) -> None:
         self._port, self._on_cpu = _free_port(), worker in ("standin", "emulated")
         self._flags = flags
-        self._env = release.engine_environment(engine)
+        self._env = {**release.engine_environment(engine), **release.frontend_environment(frontend)}
         module, arguments = release.server_command(backend, model)
         ours = release.as_flags(release.stand_in_arguments()) if self._on_cpu else []
         if worker in own.WORKERS:
@@ -62,13 +62,15 @@ class ServerProcess:
     def come_up(self) -> Json:
         """Wait for ``/health``, and say how the server was started."""
         deadline, failure = time.monotonic() + START_SECONDS, None
-        while failure is None and client.exchange(self._port, "/health", None, 5)["status"] != 200:
-            if self.job.wait(0.1) is not None:
+        while failure is None and (health := client.exchange(self._port, "/health", None, 5))["status"] != 200:
+            if self.job.wait(0.05) is not None:
                 failure = self.job.state()["ended"]
             elif time.monotonic() > deadline:
                 failure = f"hung for {START_SECONDS} s"
         claimed = claim() if self._on_cpu else {"capability": None}
-        return {"failure": failure, "flags": self._flags, "env": self._env, "port": self._port, **claimed}
+        is_rust = self.job.runs(release.RUST_PROGRAM) and health["server"] != "uvicorn"
+        how = {"flags": self._flags, "env": self._env, "port": self._port, "frontend": "rust" if is_rust else "python"}
+        return {"failure": failure, **how, **claimed}
 
     def send(self, requests: list[Json], orders: dict[str, Json], seconds: float, log_start: int | None) -> Json:
         """Each request has a ``path``, a ``body`` and the seconds ``after`` which to send it."""

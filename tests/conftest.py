@@ -61,7 +61,7 @@ def pretend(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def own_surroundings(request, tmp_path_factory, monkeypatch):
-    for name in ("GUIDECHECK_API_KEY", "VLLM_API_KEY", "OPENAI_API_KEY"):
+    for name in ("GUIDECHECK_API_KEY", "VLLM_API_KEY", "OPENAI_API_KEY", "VLLM_USE_RUST_FRONTEND"):
         monkeypatch.delenv(name, raising=False)
     if not request.node.get_closest_marker("real"):
         monkeypatch.setenv("GUIDECHECK_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))

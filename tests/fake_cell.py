@@ -52,16 +52,20 @@ class FakeCell:
             "python": "3.11", "cpu_arch": "x86_64", "packages": {}, "source": "", "libraries": {}, "required": [],
             "modules": [], "structured_outputs": self.structured, "setups": setups, "backend_option": None,
             "engine_flags": ["seed", "tensor-parallel-size"], "uses": {"speculation": ["ngram", "ngram_gpu"]},
+            "frontends": ["python", "rust"],
         }  # fmt: skip
 
     def offers(self):
         return dict.fromkeys(Offers.__struct_fields__, True)
 
-    def parsers(self, tool, reasoning, call, add, worker):
+    def parsers(self, reasoning, **_):
         return {"thinking": [["<think>", "</think>"]] * bool(reasoning)}
 
     def place(self, path, content):
         return "/cell/" + path.rpartition("/")[2]
+
+    def sees(self, folder, stamps):
+        return True
 
     def prepare(self, worker):
         return None
@@ -70,7 +74,8 @@ class FakeCell:
         self.started.append(setup)
         self.engine, self.backend = setup["engine"], self.backends.get(setup["backend"])
         self.log = self.no_start(setup["flags"]) if self.backend else "guiderail cannot run here"
-        return {"failure": self.log and "exited with status 2", "flags": setup["flags"], "env": {}, "capability": None}
+        how = {"flags": setup["flags"], "frontend": setup["frontend"], "env": {}, "capability": None}
+        return {"failure": self.log and "exited with status 2", **how}
 
     def stop(self):
         self.backend = None

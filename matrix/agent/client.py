@@ -1,5 +1,6 @@
 """One installed vLLM, driven through the agent in ``probes/``."""
 
+import base64
 import json
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -11,7 +12,8 @@ from filelock import FileLock
 from ..constraints import Verdict
 from ..constraints.fields import Family
 from ..constraints.syntax import PLAIN_CALL
-from ..deployment import Setup, Worker
+from ..deployment import Setup, Worker, profile_of
+from ..errors import UsageError
 from ..outcomes import Outcome
 from ..paths import cache_dir
 from ..util.locks import holding
@@ -20,6 +22,8 @@ from .channel import Channel
 from .protocol import Facts, Offers, Parsers, Process
 
 IMPORT_SECONDS = 600
+MAX_FOLDER_BYTES = 256 << 20
+_WEIGHTS = (".safetensors", ".bin", ".pt", ".pth", ".gguf", ".onnx", ".h5", ".msgpack")
 _GRACE = 1200
 """Seconds that the agent has beyond an operation's own limit, for a first import on a slow disk."""
 
@@ -34,6 +38,7 @@ class Agent:
         self.channel = channel
         self.writable: dict[str, bool] = {}
         """Whether a request with no constraint could write a text, which holds for every backend."""
+        self._placed: dict[str, str] = {}
 
     @cached_property
     def facts(self) -> Facts:
@@ -124,16 +129,37 @@ class Agent:
         there: str = self.channel.call("place", str, 120, path=str(file), content=file.read_bytes().decode("latin-1"))
         return there
 
+    def place_folder(self, folder: Path) -> str:
+        """Where the cell's processes can read a model's folder of this machine. A copy has no weights."""
+        folder = folder.resolve()
+        if not (folder / "config.json").is_file():
+            raise UsageError(f"the model's folder {folder} has no config.json")
+        files = [path for path in sorted(folder.glob("[!.]*")) if path.is_file() and path.suffix not in _WEIGHTS]
+        stamps = {path.name: (path.stat().st_size, path.stat().st_mtime_ns) for path in files}
+        if self.channel.call("sees", bool, 120, folder=str(folder), stamps=stamps):
+            return str(folder)
+        if sum(size for size, _ in stamps.values()) > MAX_FOLDER_BYTES:
+            raise UsageError(f"{folder} holds over {MAX_FOLDER_BYTES >> 20} MiB besides its weights")
+        if (key := repr((folder, stamps))) not in self._placed:
+            contents = {path.name: base64.b64encode(path.read_bytes()).decode() for path in files}
+            self._placed[key] = self.channel.call("place_folder", str, 600, files=contents)
+        return self._placed[key]
+
     def warm_reference(self) -> None:
         """Have guiderail's kernels compiled in the background, for a server that is started later."""
         self.channel.call("warm_reference", None, IMPORT_SECONDS)
 
-    def parsers(self, setup: Setup, *, add_markers: bool) -> Parsers:
-        """What a setup's parsers look for, and with ``add_markers`` a copy of the model that has it."""
+    def parsers(self, setup: Setup, model: str | None = None, *, add_markers: bool = False) -> Parsers:
+        """What a setup's parsers look for in a folder of the cell's, and with ``add_markers`` a copy that has it.
+
+        Only a copy of the default model gets a chat template of ours.
+        """
         if not (setup.tool_parser or setup.reasoning_parser) or not self.prepare(setup.worker).passed:
             return Parsers()
         names = {"tool": setup.tool_parser or "", "reasoning": setup.reasoning_parser or ""}
         options = {**names, "call": {"name": PLAIN_CALL.name, "arguments": PLAIN_CALL.value}, "add": add_markers}
+        options |= {"model": model, "keep_template": bool(setup.model and not profile_of(setup.model))}
+        options |= {"mode": setup.value_of("tokenizer-mode") or "auto", "trusting": setup.has("trust-remote-code")}
         found: Parsers = self.channel.call("parsers", Parsers, IMPORT_SECONDS + _GRACE, worker=setup.worker, **options)
         return found
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from ..deployment import BackendOption
+from ..deployment import BackendOption, Frontend
 
 MODEL_NAME = "model"
 """What every server in a cell calls its model."""
@@ -36,6 +36,7 @@ class Facts(Struct, frozen=True):
     Under ``worker`` are the engines whose own worker can be steered, and under ``guiderail`` those in which that
     is a backend.
     """
+    frontends: tuple[Frontend, ...] = (Frontend.PYTHON,)
 
 
 class Offers(Struct, frozen=True):
@@ -82,6 +83,8 @@ class Start(Struct, frozen=True):
     capability: str | None
     platform: str | None = None
     port: int = 0
+    frontend: Frontend = Frontend.PYTHON
+    """The one that was seen to answer."""
 
 
 class Order(Struct, frozen=True):
@@ -93,13 +96,38 @@ class Order(Struct, frozen=True):
     lead: int = 0
     seed: int = 0
     call: bool = False
-    """Write every added token whole, as a model writes a call's markers, and report the grammar and the output."""
+    """Write as the model would, and report the grammar and the output.
+
+    That is in its tokenizer's own tokens wherever the mask allows them, ending on the stop token that the text ends in.
+    """
+    nudge: bool = False
+    """Where the mask differs from the text only in white space or in the stop token, give way and go on."""
+    echo: bool = False
+    """Report the prompt and the stop tokens."""
+    piece: int = 1
+    """How many tokens each piece of a stream has, after the first, or more if the stream interval says so."""
+    first_piece: int = 1
     stop: int | None = None
     """The token to end with, in place of the tokenizer's own."""
     decoys: bool = False
     """Rank logits that are beyond the vocabulary above every token."""
     as_first: bool = True
     """Under ``auto``, meet the backend that a server's first guided request would."""
+
+
+class Block(Struct, frozen=True):
+    """A place where the mask forbade every way to go on with an order's text. ``at`` is its offset in bytes."""
+
+    at: int
+    wanted: str
+    """The token that the model would have written."""
+    allowed: list[str] = []
+    """The first few tokens that the mask allowed, stop tokens aside."""
+    only_space: bool = False
+    """All of those, shown or not, begin with white space."""
+    may_stop: bool = False
+    instead: str = ""
+    """For a nudge, the white space or stop token that was put in. Empty if the text's white space was left out."""
 
 
 class Notes(Struct, frozen=True):
@@ -116,9 +144,19 @@ class Notes(Struct, frozen=True):
     blocked_at: int | None = None
     masked_out: bool = False
     """It was the mask that blocked it, and not a gap in the vocabulary."""
+    block: Block | None = None
+    """What the mask allowed there, for an order with ``call``."""
+    nudges: list[Block] = []
     back_offs: int = 0
     stopped: bool = False
     wrote: str = ""
+    """The output, less the ``stop`` token that ended it."""
+    stop: str = ""
+    prompt: str = ""
+    """With ``echo``, the prompt as the model sees it, and the texts of its ``stops``."""
+    stops: list[str] = []
+    piece: int = 0
+    """How many tokens each piece of a stream had after the first, or 0 if the engine could not be paced."""
     tag: str | None = None
     """The structural tag that vLLM gave the request, or else whether it gave it a ``grammar``."""
     grammar: bool = False

@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from ..constraints import Answer, Constraint, Kind, Request, Route, Verdict, read_answers
@@ -14,7 +16,7 @@ from ..constraints.answer import gave_up_compiling
 from ..deployment import REFERENCE, Setup, Worker, reach
 from ..errors import HarnessError
 from ..outcomes import Outcome
-from . import blame
+from . import blame, frontends
 from .client import Agent, one_server_at_a_time
 from .protocol import MODEL_NAME, Exchange, Notes, Order, Parsers, Process, Reply, Start, marker, new_order_name
 
@@ -23,6 +25,7 @@ ALIVE_SECONDS = 20
 EMULATION_SLOWDOWN = 4
 """How many times longer a request may take on the emulated worker."""
 GREETING = "hello"
+PIECE_SIZES = (1, 2, 3, 4, 8)
 _START_LIMIT = 1800
 
 
@@ -37,9 +40,13 @@ def _read(reply: Reply) -> list[Answer]:
 class Server:
     """A server for one setup. After a crash or a time-out the next request starts a new one."""
 
-    def __init__(self, agent: Agent, setup: Setup, add_markers: bool = False, padding: int = 0) -> None:
-        self.agent, self.setup, self._add_markers, self._padding = agent, setup, add_markers, padding
-        self.parsers = Parsers()
+    def __init__(
+        self, agent: Agent, setup: Setup, add_markers: bool = False, padding: int = 0, folder: Path | None = None
+    ) -> None:
+        self.agent, self.setup, self.folder, self._padding = agent, setup, folder, padding
+        self._add_markers = add_markers and folder is None
+        self.stops: list[str] = []
+        """The texts of the model's stop tokens, the tokenizer's own first."""
         self.learnt: dict[str, Any] = {}
         """What has been found out about its parsers, by the kind of request."""
         self.drafts: Counter[str] = Counter()
@@ -56,13 +63,26 @@ class Server:
         self._banner = ""
         self._seconds_left = math.inf
 
+    @cached_property
+    def _placed(self) -> str | None:
+        return self.agent.place_folder(self.folder) if self.folder else None
+
+    @cached_property
+    def parsers(self) -> Parsers:
+        """What its parsers need. That takes a process, so it is found out only when asked for."""
+        if not self.is_steerable:
+            return Parsers()
+        return self.agent.parsers(self.setup, self._placed, add_markers=self._add_markers)
+
+    @property
+    def piece_sizes(self) -> tuple[int, ...]:
+        """The sizes of a stream's pieces that are worth trying, in tokens. None is under its stream interval."""
+        return tuple(dict.fromkeys(max(size, self.setup.stream_interval) for size in PIECE_SIZES))
+
     @contextmanager
     def running(self) -> Iterator[None]:
         """Start the server, and end it after the block."""
         try:
-            self.parsers = (
-                self.agent.parsers(self.setup, add_markers=self._add_markers) if self.is_steerable else Parsers()
-            )
             self.started = self._start()
             yield
         finally:
@@ -73,7 +93,7 @@ class Server:
     def restarted(self, *flags: str, add_markers: bool = False) -> Iterator["Server"]:
         """A server with more flags, in place of this one."""
         self.stop()
-        other = Server(self.agent, self.setup.adding(*flags), add_markers)
+        other = Server(self.agent, self.setup.adding(*flags), add_markers, folder=self.folder)
         with other.running():
             yield other
 
@@ -114,7 +134,7 @@ class Server:
     def greeting(self, request: Request | None = None) -> tuple[Request, dict[str, Order]]:
         """A request that any living server can answer, and its order."""
         name, request = new_order_name(), request or Request(Route.COMPLETIONS)
-        return request.asking(marker(name)).limited(8).setting(temperature=0), {name: Order(text=GREETING)}
+        return request.asking(marker(name)).limited(8).setting(temperature=0), {name: Order(text=GREETING, echo=True)}
 
     def exchange(
         self,
@@ -224,16 +244,21 @@ class Server:
     def _start(self) -> Verdict:
         """Start the server. It passes once it has answered an unconstrained request rightly."""
         setup = self.setup
+        if lacking := frontends.lacking(setup, self.agent):
+            return lacking
         if not (prepared := self.agent.prepare(setup.worker)).passed:
             return prepared
+        model = (self.parsers.model if self._add_markers else None) or self._placed
         began = time.monotonic()
         flags = reach.with_files(setup.words(self.agent.facts.backend_option), self.agent.place)
-        options = {"engine": self.engine, "backend": setup.backend, "flags": flags, "model": self.parsers.model}
+        options = {"engine": self.engine, "backend": setup.backend, "frontend": setup.frontend, "flags": flags}
         start: Start = self.agent.channel.call(
-            "start", Start, _START_LIMIT, worker=setup.worker, padding=self._padding, **options
+            "start", Start, _START_LIMIT, worker=setup.worker, model=model, padding=self._padding, **options
         )
         self._up, self.port = True, start.port
         verdict = self._not_up(f"the server {start.failure} while starting") if start.failure else self._first_answer()
+        if verdict.passed and start.frontend != setup.frontend:
+            verdict = Verdict(Outcome.HARNESS_ERROR, f"the {start.frontend} front end answered, not {setup.frontend}")
         if not verdict.passed:
             self.stop()
         claimed = {name: value for name in ("capability", "platform") if (value := getattr(start, name))}
@@ -247,7 +272,7 @@ class Server:
         if self.is_steerable and (answer.text != GREETING or notes.engine != (self.engine or notes.engine)):
             detail = f"the worker was told {GREETING!r} and wrote {answer.text!r} on {notes.engine}"
             return Verdict(Outcome.HARNESS_ERROR, detail, log=log)
-        self.engine = notes.engine or self.engine
+        self.engine, self.stops = notes.engine or self.engine, notes.stops
         self._banner = "".join(line for line in log.splitlines(True) if re.search(r"(?i)vllm.* version \d", line))
         return Verdict(Outcome.PASS, data={"model_runner": notes.runner} if notes.runner else {})
 
@@ -259,19 +284,23 @@ class Server:
             return Verdict(Outcome.HARNESS_ERROR, error.cause, log=process.log + (process.stand_in_fault or ""))
         if match := re.search(rf"{REFERENCE} cannot .*", process.log):
             return Verdict(Outcome.ABSENT, match[0])
+        if declined := frontends.declined(self.setup, process.log):
+            return declined
         if process.status == 2 and (match := re.search(r"(?m)^\S+: error: (.*)", process.log)):
             return Verdict(Outcome.REFUSED, f"the server refused its flags: {match[1]}", log=process.log[-2000:])
         return blame.start_failure(what, process.log, self.setup.worker)
 
 
 @contextmanager
-def serve(agent: Agent, setup: Setup, *, add_markers: bool = False, padding: int = 0) -> Iterator[Server]:
+def serve(
+    agent: Agent, setup: Setup, *, folder: Path | None = None, add_markers: bool = False, padding: int = 0
+) -> Iterator[Server]:
     """Run a server for the length of the block. Its ``started`` verdict is a pass if it answers.
 
-    With ``add_markers``, the tokenizer gains the tokens that the setup's parsers look for. With ``padding``, the model
-    has that many more logits.
+    A ``folder`` is served as it stands, in place of the agent's own model. With ``add_markers``, the agent's own gains
+    the tokens that the setup's parsers look for. With ``padding``, the model has that many more logits.
     """
-    server = Server(agent, setup, add_markers, padding)
+    server = Server(agent, setup, add_markers, padding, folder)
     agent.prepare(setup.worker)  # before taking a turn, since it disturbs nobody
     with one_server_at_a_time(), server.running():
         yield server

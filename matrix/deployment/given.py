@@ -1,6 +1,7 @@
 """The flags that a user serves with, as they stand: with a configuration file, a model, an address and keys."""
 
 import json
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +12,12 @@ from ..util.text import read_text
 from . import reach
 from .flags import Flag, flag, joined, split
 from .settings import SWITCHES
-from .setup import Setup
+from .setup import FRONTEND_VARIABLE, Frontend, Setup
 
 MAX_CONFIG_BYTES = 1 << 20
 _YAML_1_1 = {"yes": True, "on": True, "no": False, "off": False}
 """vLLM reads its file as YAML 1.1, in which these are booleans."""
+_FRONTENDS = {"0": Frontend.PYTHON, "1": Frontend.RUST, "auto": None}
 _NAMES_A_MODEL = ("model", "", "tokenizer")
 """The later of these wins. The one with no name is the argument that ``vllm serve`` takes before any flag."""
 
@@ -60,8 +62,19 @@ def _with_configuration(flags: list[Flag]) -> list[Flag]:
     return [*split(_configured(Path(files[0].values[0]))), *(one for one in flags if one.name != "config")]
 
 
+def _frontend(words: Sequence[str]) -> tuple[Frontend | None, Sequence[str]]:
+    """What vLLM's variable chooses, set before the flags or in the environment, and the flags. None is ``auto``."""
+    value = os.environ.get(FRONTEND_VARIABLE) or "0"
+    if words and words[0].startswith(f"{FRONTEND_VARIABLE}="):
+        value, words = words[0].partition("=")[2], words[1:]
+    if (choice := value.strip().lower()) not in _FRONTENDS:
+        raise UsageError(f"{FRONTEND_VARIABLE} must be 0, 1 or auto, not {value!r}")
+    return _FRONTENDS[choice], words
+
+
 def read(words: Sequence[str]) -> Given:
-    """Read the flags, and the configuration file that they name."""
+    """Read the flags, the configuration file that they name, and the variable that chooses the front end."""
+    frontend, words = _frontend(words)
     flags = _with_configuration(split(words))
     naming = [one for name in _NAMES_A_MODEL for one in flags if one.name == name]
     if wrong := next((one for one in naming if len(one.values) != 1), None):
@@ -69,5 +82,7 @@ def read(words: Sequence[str]) -> Given:
         raise UsageError(f"among the server's flags, {what}", "Give what follows `vllm serve`.")
     others = [one for one in flags if one not in naming]
     idle = dict.fromkeys(one.spelling for one in others if not reach.is_exercised(one))
-    setup = Setup(flags=joined(one for one in others if not reach.is_for_clients(one)))
+    idle |= {} if frontend else {f"{FRONTEND_VARIABLE}=auto": None}
+    kept = joined(one for one in others if not reach.is_for_clients(one))
+    setup = Setup(flags=kept, frontend=frontend or Frontend.PYTHON)
     return Given(setup, naming[-1].values[0] if naming else None, tuple(idle))

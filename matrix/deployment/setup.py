@@ -14,6 +14,7 @@ from .backends import FIXING_WHITE_SPACE, REFERENCE, BackendOption
 from .flags import flag, split
 
 _SERVE_COMMAND_SINCE = Version("0.5.2")
+FRONTEND_VARIABLE = "VLLM_USE_RUST_FRONTEND"
 
 
 class Frontend(StrEnum):
@@ -80,6 +81,20 @@ class Setup:
         """The same setup with more flags."""
         return replace(self, flags=(*self.flags, *flags))
 
+    def has(self, name: str) -> bool:
+        """Whether it has a flag that no field stands for."""
+        return any(one.name == name for one in split(self.flags))
+
+    def value_of(self, name: str) -> str | None:
+        """What such a flag was last given."""
+        return next((one.values[0] for one in reversed(split(self.flags)) if one.name == name and one.values), None)
+
+    @property
+    def stream_interval(self) -> int:
+        """The fewest tokens in a piece of a stream, after the first piece."""
+        given = self.value_of("stream-interval") or ""
+        return max(1, int(given)) if given.isdecimal() else 1
+
     def calling(self, parser: str) -> "Setup":
         """The same setup, serving tool calls with a parser."""
         return replace(self, tool_parser=parser, auto_tools=True)
@@ -107,7 +122,8 @@ class Setup:
         program = [REFERENCE if self.backend == REFERENCE else "vllm", "serve", model]
         if self.backend != REFERENCE and release is not None and release < _SERVE_COMMAND_SINCE:
             program = ["python", "-m", "vllm.entrypoints.openai.api_server", "--model", model]
-        return " ".join((shlex.join(program), *self.shell_flags(release)))
+        variables = [f"{FRONTEND_VARIABLE}=1"] if self.frontend == Frontend.RUST else []
+        return " ".join((*variables, shlex.join(program), *self.shell_flags(release)))
 
     def record_fields(self) -> dict[str, Any]:
         """The fields in which a record's key holds this setup."""

@@ -82,13 +82,13 @@ def _always_fork() -> None:
 
 def _warm(model: str) -> None:
     """Do once what every server would repeat. A failure here will come again in the server, where it is judged."""
-    from . import tries, vocabulary
+    from . import tokenizing, tries
 
     if release.has_v0_guidance():
         with suppress(Exception):
             tries.pickle_once()
     with suppress(Exception):
-        vocabulary.load(model)
+        tokenizing.load(model)
     with suppress(Exception):
         for architecture in json.loads(Path(model, "config.json").read_text())["architectures"]:
             _optional("vllm.model_executor.models.registry").ModelRegistry._try_inspect_model_cls(architecture)
@@ -102,7 +102,8 @@ def _warm(model: str) -> None:
 def install(model: str | None) -> None:
     """Import the release's server, with the stand-in in place of the GPU."""
     _always_fork()
-    importlib.import_module(release.server_command("", "")[0])
+    for module in release.server_modules():
+        importlib.import_module(module)
     if not release.has_platform_plugins() and release.has("model_executor/sampling_metadata.py"):
         _replace_old_worker()
     if name := vendor():
@@ -111,5 +112,7 @@ def install(model: str | None) -> None:
         registry._run_in_subprocess = lambda function: function()  # that too is only for CUDA's sake
     if config := _optional("vllm.config.vllm"):
         config.HAS_TRITON = True  # false without a driver, which would change the choice of model runner
+    if collector := getattr(_optional("vllm.v1.engine.output_processor"), "RequestOutputCollector", None):
+        importlib.import_module(f"{__package__}.pacing").never_join(collector)
     if model:
         _warm(model)

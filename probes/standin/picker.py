@@ -18,6 +18,7 @@ import numpy as np
 
 from ..exchange import Exchange
 from .model import Reader
+from .script import Script
 from .vocabulary import Vocabulary
 
 _CLOSERS = (b'"', b"}", b"]", b")", b",", b":")
@@ -27,6 +28,7 @@ _WANDER_SPAN = 24
 """The number of tokens after which a wandering sequence closes whenever it can."""
 _STRAY_SECONDS = 1
 _STUCK_TOKENS = 10
+_MOST_NUDGES = 16
 _GAP, _TIER = 32, 8192
 """Logits between two ranks, and between wished, spare and other tokens. No usual sampling bridges them."""
 
@@ -38,8 +40,8 @@ class TokenPicker:
         self.vocabulary, self.prompt = vocabulary, list(prompt)
         self._exchange, self._model = exchange, model
         self._name, self.order = exchange.find(vocabulary.decode(prompt).decode(errors="replace"))
-        self._target: bytes = self.order.get("text", "").encode(errors="surrogatepass")
-        self._stop: int = vocabulary.stop if self.order.get("stop") is None else self.order["stop"]
+        self._script = Script(vocabulary, self.order)
+        self._nudges: list[dict[str, Any]] = []
         self.for_parser = bool(self.order.get("call") or self.order.get("lead"))
         """Whether it writes a tool call or reasoning, which may hold markers."""
         self._noted: dict[str, object] = {}
@@ -56,7 +58,7 @@ class TokenPicker:
 
     def is_done(self, output: Sequence[int]) -> bool:
         """Whether the sequence has stopped. An asynchronous scheduler runs one more step after that."""
-        return len(output) > 0 and output[-1] in (self.vocabulary.stop, self._stop)
+        return len(output) > 0 and output[-1] in (*self.vocabulary.stops, self._script.stop)
 
     def has_strayed_too_long(self) -> bool:
         """Whether to stop waiting for a blocked output to finish. Some backends take seconds for each token."""
@@ -82,11 +84,21 @@ class TokenPicker:
         if self.order["mode"] == "model":
             token: int | None = int(np.where(allowed, logits, -np.inf).argmax())
         else:
-            ranked = chain(self._decoys(width), self._options(self._written(output)), self._spares(output))
+            written = self._written(output)
+            if self.order.get("nudge"):
+                self._nudge(written, allowed)
+            ranked = chain(self._decoys(width), self._options(written), self._spares(output))
             token = next((token for token in ranked if allowed[token]), None)
         token = int(np.where(allowed, self._lots(output, width), -1).argmax()) if token is None else token
         self.observe(output, allowed, token)
         return token
+
+    def _nudge(self, written: bytes, allowed: Any) -> None:
+        while (options := self._options(written)) and not allowed[options].any() and len(self._nudges) < _MOST_NUDGES:
+            if (nudge := self._script.nudge(len(written), allowed)) is None:
+                return
+            self._nudges = [*self._nudges, nudge]
+            self.note("nudges", self._nudges)
 
     def logits(self, output: Sequence[int], width: int) -> Any:
         """The ranking as a row of logits. The best is 0, which a repetition penalty leaves alone."""
@@ -114,18 +126,21 @@ class TokenPicker:
         if self.order["mode"] == "model":
             return
         written = self._written(output)
-        if self._target.startswith(written) and not self._wanders(written):
-            options = self._options(written)
+        if self._script.text.startswith(written) and not self._wanders(written):
+            options = [token] if token == self._script.own(len(written)) else self._options(written)
             if token not in options:
-                self.note("blocked_at", len(written))
+                self.note("blocked_at", self._script.as_ordered(len(written)))
                 self.note("masked_out", bool(options))
+                if options and self.order.get("call"):
+                    self.note("block", self._script.block(len(written), allowed))
                 self._blocked = time.monotonic()
-            elif written == self._target:
+            elif written == self._script.text:
                 self.note("completed")
             elif token != options[0]:
                 self.count("back_offs")
-        if token == self.vocabulary.stop and self.order.get("call"):
+        if token in self.vocabulary.stops and self.order.get("call"):
             self.note("stopped")
+            self.note("stop", self.vocabulary.spell([token]).decode(errors="replace"))
             self.note("wrote", written.decode(errors="replace"))
 
     def count(self, key: str) -> int:
@@ -142,18 +157,11 @@ class TokenPicker:
         return [] if self.is_done(output) or self.order["mode"] != "steer" else self._options(self._written(output))
 
     def _options(self, written: bytes) -> list[int]:
-        if not self._target.startswith(written) or self._wanders(written):
-            return []
-        rest, shortest = self._target[len(written) :], bool(self.order.get("shortest"))
-        if lead := self._target[len(written) : self.order.get("lead", 0)]:
-            return self.vocabulary.as_a_model_would(lead)
-        if rest and self.order.get("call"):
-            return self.vocabulary.as_a_model_would(rest, shortest=shortest)
-        options = self.vocabulary.continuations(rest) if rest else [self._stop]
-        return options if shortest else options[::-1]
+        on_course = self._script.text.startswith(written) and not self._wanders(written)
+        return self._script.options(len(written)) if on_course else []
 
     def _wanders(self, written: bytes) -> bool:
-        return bool(self.order["mode"] == "wander" and len(written) >= len(self._target))
+        return bool(self.order["mode"] == "wander" and len(written) >= len(self._script.text))
 
     def _decoys(self, width: int) -> list[int]:
         """The first and the last logit that is no token, for an order that asks to be tempted by them."""

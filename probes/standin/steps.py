@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .backends import BackendWatch, guided_part
+from .pacing import Pacer
 from .picker import TokenPicker
 from .worker import Steerer
 
@@ -30,6 +31,7 @@ class Steps:
         self.overlap = self.asynchronous and bool(vllm_config.speculative_config)
         """Whether the scheduler counts on a step still running while it makes the next."""
         self._steerer, self._watch = steerer, BackendWatch(steerer.vocabulary, steerer.exchange)
+        self._pacer = Pacer(vllm_config)
         self._computed: dict[str, int] = {}
         self._batch: set[str] = set()
         self._next = threading.Event()
@@ -40,6 +42,7 @@ class Steps:
         for name in step.finished_req_ids:
             self.pickers.pop(name, None)
             self._computed.pop(name, None)
+            self._pacer.forget(name)
         for new in step.scheduled_new_reqs:
             if new.req_id not in self.pickers:  # Model Runner V2 sends a preempted request as a new one
                 self.pickers[new.req_id] = self._new_picker(new)
@@ -59,6 +62,7 @@ class Steps:
 
     def _new_picker(self, new: Any) -> TokenPicker:
         picker, guided = self._steerer.new_picker(new.prompt_token_ids, "V1"), guided_part(new.sampling_params)
+        self._pacer.add(new.req_id, picker, new.sampling_params)
         if picker.order.get("call"):
             picker.note("tag", getattr(guided, "structural_tag", None))
             picker.note("grammar", bool(getattr(guided, "grammar", None)))

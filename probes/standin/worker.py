@@ -11,7 +11,7 @@ import torch
 
 from .. import release
 from ..exchange import Exchange
-from . import vocabulary
+from . import tokenizing
 from .picker import TokenPicker
 
 BLOCK_SIZE = 16
@@ -51,7 +51,7 @@ class Steerer:
         self.model_config = model_config
         self.exchange = Exchange()
         with self.own_code():
-            self.vocabulary = vocabulary.load(model_config.tokenizer)
+            self.vocabulary = tokenizing.served(model_config)
             self.width: int = model_config.get_vocab_size()
 
     @contextmanager
@@ -74,6 +74,10 @@ class Steerer:
         picker.note("engine", engine)
         if picker.order.get("call"):
             picker.note("spare_stop", self.vocabulary.spare_stop)
+        if picker.order.get("echo"):
+            spell = self.vocabulary.spell
+            picker.note("prompt", spell(prompt).decode(errors="replace"))
+            picker.note("stops", [spell([token]).decode(errors="replace") for token in self.vocabulary.stops])
         return picker
 
 

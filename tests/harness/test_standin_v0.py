@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from probes.exchange import VARIABLE, Exchange
-from probes.standin import picker, vocabulary
+from probes.standin import picker, tokenizing, vocabulary
 
 STOP = 128
 VOCABULARY = vocabulary.Vocabulary({byte: bytes([byte]) for byte in range(STOP)}, STOP)
@@ -100,7 +100,7 @@ def engine(request, tmp_path, monkeypatch):
     for name, module in modules.items():
         monkeypatch.setitem(sys.modules, name, module)
     monkeypatch.setenv(VARIABLE, str(tmp_path))
-    monkeypatch.setattr(vocabulary, "load", lambda folder: VOCABULARY)
+    monkeypatch.setattr(tokenizing, "served", lambda config: VOCABULARY)
     config = Thing(tokenizer="", model="", max_model_len=64, get_vocab_size=lambda: STOP + 1)
     yield Engine(importlib.import_module("probes.standin.v0").Worker(config), new_era)
     for name in ("v0", "worker"):

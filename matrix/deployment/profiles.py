@@ -1,7 +1,7 @@
 """The model's part of a deployment. Those that we know are data, in ``profiles.toml``."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache
@@ -12,6 +12,7 @@ import msgspec
 
 from ..errors import UsageError, nearest
 from ..probe_table import Probe
+from .flags import flag
 from .setup import Frontend, Setup
 
 USUAL_TOOL_PARSERS = ("hermes", "qwen3_coder", "llama3_json", "mistral", "deepseek_v3")
@@ -22,6 +23,8 @@ USUAL_PARSERS: dict[str, tuple[str, ...]] = {Probe.TOOLS: USUAL_TOOL_PARSERS, Pr
 CUT_MODEL = re.compile(r"(?P<name>.+):(?P<size>\d{1,7})")
 """The name of a model's first tokens."""
 
+EXAMPLES = "examples"
+"""The folder of vLLM's source that has chat templates."""
 POPULAR = "popular"
 """Where a profile's name is wanted, this names all the popular ones."""
 PLAIN = "smollm2"
@@ -80,7 +83,9 @@ class Profile(_Data, frozen=True):
     flags: tuple[str, ...] = ()
     """Its server's flags, less ``--chat-template``: its folder holds the template."""
     frontend: Frontend = Frontend.PYTHON
-    """The one that its recipe chooses."""
+    """The one that its models' recipes choose, unless ``recipes`` says otherwise."""
+    recipes: dict[str, Frontend] = {}
+    """Those of its models that have a recipe in the release at hand, and the front end that each chooses."""
     template: str | None = None
     """``PACKAGE:FILE``, a copy of its template for a surrogate."""
     replaces_template: bool = False
@@ -93,6 +98,8 @@ class Profile(_Data, frozen=True):
     covers: tuple[str, ...] = ()
     """Globs for more models with this template."""
     popular: bool = False
+    second_choice: bool = False
+    """Whether its models are usually served another way."""
     listed: bool = True
     """False for one that only a recipe tells of."""
 
@@ -103,6 +110,15 @@ class Profile(_Data, frozen=True):
     @property
     def reasoning_parser(self) -> str | None:
         return Setup(flags=self.flags).reasoning_parser
+
+    @property
+    def serve_flags(self) -> tuple[str, ...]:
+        """Its flags as a user gives them, who has the hub's folder and a checkout of vLLM."""
+        example = f"{EXAMPLES}/{(self.template or '').partition(':')[2]}"
+        return (*self.flags, *(flag("chat-template", example) if self.replaces_template else ()))
+
+    def frontend_of(self, model: str) -> Frontend:
+        return self.recipes.get(model, self.frontend)
 
     def on(self, setup: Setup) -> Setup:
         """A setup that serves this profile. The flags and parsers that it already has stay, and win."""
@@ -136,20 +152,20 @@ def known() -> Known:
     return msgspec.convert(data, Known)
 
 
-def select_profiles(patterns: Iterable[str], among: Mapping[str, Profile] | None = None) -> list[Profile]:
-    """The profiles that some globs name. Each glob must name one."""
-    among = known().profiles if among is None else among
-    chosen: dict[str, Profile] = {}
+def select_profiles(patterns: Sequence[str], among: Mapping[str, Profile]) -> list[Profile]:
+    """The profiles that any of some globs names."""
+    return [
+        profile
+        for name, profile in among.items()
+        if any(profile.popular if it == POPULAR else fnmatchcase(name, it.lower()) for it in patterns)
+    ]
+
+
+def check_profiles(patterns: Sequence[str], among: Mapping[str, Profile]) -> None:
+    """Refuse a glob that names no profile."""
     for pattern in patterns:
-        named = {
-            name: profile
-            for name, profile in among.items()
-            if (profile.popular if pattern == POPULAR else fnmatchcase(name, pattern.lower()))
-        }
-        if not named:
-            raise _unknown(pattern, among)
-        chosen |= named
-    return list(chosen.values())
+        if not select_profiles([pattern], among):
+            raise _unknown(pattern, [*among, POPULAR])
 
 
 def profile_named(name: str, among: Mapping[str, Profile] | None = None) -> Profile:

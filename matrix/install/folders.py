@@ -1,5 +1,6 @@
 """The model folder that a profile is served from: its own tokenizer, or a surrogate. No model runs, so no weights."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -10,10 +11,12 @@ from typing import Any
 
 from msgspec import to_builtins
 
+from ..deployment import Setup
 from ..deployment.profiles import PLAIN, Markers, Profile, known
 from ..errors import GuidecheckError, HarnessError
 from ..paths import cache_dir
 from ..util.digests import digest
+from ..util.terminal import warn
 from . import models, pinned
 
 METHOD = 1
@@ -25,7 +28,14 @@ _SMALL_LLAMA = {
     "num_attention_heads": 9, "num_key_value_heads": 3, "num_hidden_layers": 2, "max_position_embeddings": 8192,
     "torch_dtype": "bfloat16", "tie_word_embeddings": True, "bos_token_id": None, "pad_token_id": None,
 }  # fmt: skip
-_TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
+_TOKENIZER_FILES = (
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "chat_template.*",
+)
+_TEKKEN = "tekken.json"
 _MISTRAL_STOP = 2
 
 
@@ -110,40 +120,54 @@ def _fill_surrogate(folder: Path, base: Path, markers: Markers, template: str | 
     _pose(folder, len(ids), [ids[text] for text in markers.stops])
 
 
-def _fill_real(folder: Path, source: Path, profile: Profile) -> None:
-    for path in source.iterdir():
-        if path.suffix == ".jinja" or path.name in _TOKENIZER_FILES or not profile.listed:
+def _needs_own_architecture(source: Path) -> bool:
+    """vLLM renders such a model's chats with code that its configuration chooses."""
+    has_template = any(source.glob("chat_template.*")) or "chat_template" in _read(source / "tokenizer_config.json")
+    return not has_template or _read(source / "config.json").get("model_type") == "gpt_oss"
+
+
+def _fill_real(folder: Path, source: Path, profile: Profile, template: str | None) -> None:
+    if (source / _TEKKEN).is_file() and profile.on(Setup()).value_of("tokenizer-mode") != "hf":
+        shutil.copyfile(source / _TEKKEN, folder / _TEKKEN)
+        _pose(folder, _read(source / _TEKKEN)["config"]["default_vocab_size"], [_MISTRAL_STOP])
+        return
+    for path in (it for pattern in _TOKENIZER_FILES for it in source.glob(pattern)):
+        shutil.copyfile(path, folder / path.name)
+    if template:
+        _write_settings(folder, _read(source / "tokenizer_config.json"), template)
+    if not profile.listed and not template and _needs_own_architecture(source):
+        for path in source.glob("*config.json"):
             shutil.copyfile(path, folder / path.name)
-    settings = _read(source / "tokenizer_config.json")
-    if profile.replaces_template:
-        _write_settings(folder, settings, profile.template)
-    if not profile.listed:
-        return  # its architecture may choose its renderer, and no flag of ours says which
+        return
     config = _read(source / "config.json")
     config = {**config, **config.get("text_config", {})}
-    stops = _read(source / "generation_config.json").get("eos_token_id", config.get("eos_token_id", []))
+    stops = _read(source / "generation_config.json").get("eos_token_id", config.get("eos_token_id"))
     size = max(max(_ids(_read(source / "tokenizer.json")).values()) + 1, config.get("vocab_size") or 0)
-    _pose(folder, size, [stops] if isinstance(stops, int) else stops)
+    _pose(folder, size, [stops] if isinstance(stops, int) else stops or [])
 
 
 def _built_in(profile: Profile) -> str:
     return pinned.describe(profile.template) if profile.template else "built into vLLM"
 
 
-def _real(profile: Profile) -> Folder:
-    model = profile.models[0]
-    source = models.fetch(model, weights=False)
-    if not any((source / name).is_file() for name in ("tokenizer.json", *(() if profile.listed else ("tekken.json",)))):
-        raise HarnessError(f"{model} has no tokenizer.json, and we run no code from the hub")
-    template = _built_in(profile) if profile.replaces_template else f"the hub: {model}"
-    contents = [(path.name, path.stat().st_size) for path in sorted(source.glob("*.j*"))]
-    path = _made(lambda draft: _fill_real(draft, source, profile), model, contents, template, profile.listed)
-    return Folder(path, False, model, template)
+def _real(profile: Profile, model: str, template: str | None) -> Folder:
+    """A model's own tokenizer, and its own template unless one is given."""
+    source, label = models.fetch(model, weights=False), models.label(model)
+    if not any((source / name).is_file() for name in ("tokenizer.json", _TEKKEN)):
+        raise HarnessError(f"{label} has no tokenizer.json, and we run no code of a model's own")
+    files = sorted(path for pattern in ("*.json", "*.jinja") for path in source.glob(pattern))
+    contents = [(path.name, hashlib.sha256(path.read_bytes()).hexdigest()) for path in files]
+    key = (contents, template and pinned.describe(template), profile.listed, profile.flags)
+    try:
+        path = _made(lambda draft: _fill_real(draft, source, profile, template), key)
+    except (KeyError, TypeError, ValueError) as error:
+        raise HarnessError(f"the tokenizer of {label} cannot be read: {error!r}") from None
+    return Folder(path, False, label, pinned.describe(template) if template else f"{label}'s own")
 
 
 def _packaged(profile: Profile, vocabulary: str, size: int) -> Folder:
     def fill(folder: Path) -> None:
-        name = "tekken.json" if vocabulary.endswith(".json") else f"tokenizer.model{Path(vocabulary).suffix}"
+        name = _TEKKEN if vocabulary.endswith(".json") else f"tokenizer.model{Path(vocabulary).suffix}"
         shutil.copyfile(pinned.file(vocabulary), folder / name)
         _pose(folder, size, [_MISTRAL_STOP])
 
@@ -160,18 +184,25 @@ def _surrogate(profile: Profile, markers: Markers) -> Folder:
     return Folder(_made(fill, model, to_builtins(markers), _built_in(profile)), True, model, _built_in(profile))
 
 
-def profile_folder(profile: Profile, *, surrogates: bool = False) -> Folder:
-    """A profile's folder: from the hub, or a surrogate if that is asked for or the hub does not give the model."""
-    if profile.markers is None:
-        if wants_surrogates(surrogates) and needs_hub(profile):
-            raise HarnessError(f"the profile {profile.name} has no surrogate", "Only the hub has its template.")
-        return _real(profile)
-    markers = known().markers[profile.markers]
-    if markers.vocabulary:
+def profile_folder(profile: Profile, *, surrogates: bool = False, model: str | None = None) -> Folder:
+    """A profile's folder: from the hub, or a surrogate if that is asked for or the hub does not give the model.
+
+    ``model`` is a folder or a hub name whose tokenizer and template are served in place of the profile's.
+    """
+    if model:
+        return _real(profile, model, None)
+    markers = known().markers.get(profile.markers or "")
+    if markers and markers.vocabulary:
         return _packaged(profile, markers.vocabulary, markers.size)
-    if wants_surrogates(surrogates):
+    if wants_surrogates(surrogates) and markers:
         return _surrogate(profile, markers)
+    if wants_surrogates(surrogates) and needs_hub(profile):
+        raise HarnessError(f"the profile {profile.name} has no surrogate", "Only the hub has its template.")
     try:
-        return _real(profile)
-    except GuidecheckError:
+        return _real(profile, profile.models[0], profile.template if profile.replaces_template else None)
+    except GuidecheckError as error:
+        cause = error.cause.removeprefix("--model ")
+        if markers is None:
+            raise HarnessError(cause, error.hint) from None
+        warn(f"serving {profile.name} as a surrogate: {cause}")
         return _surrogate(profile, markers)

@@ -209,13 +209,13 @@ class Index:
         return {path: data.decode("utf-8-sig", "replace").replace("\r\n", "\n") for path, data in found.items()}
 
     def checked(self, file: File, sha256: str, wanted: Callable[[str], object]) -> dict[str, bytes]:
-        """The wanted files of a package, which is downloaded whole and must have that hash."""
+        """The wanted files of a package, which is downloaded whole and must have that hash, if one is given."""
         with _reading(file.name), tempfile.TemporaryFile() as copy:
             with self._session.get(file.url, stream=True, timeout=TIMEOUT) as response:
                 response.raise_for_status()
                 copy.writelines(response.raw.stream(1 << 20, decode_content=False))
             copy.seek(0)
-            if hashlib.file_digest(copy, "sha256").hexdigest() != sha256:
+            if sha256 and hashlib.file_digest(copy, "sha256").hexdigest() != sha256:
                 raise HarnessError(f"{file.name} from the index does not have the pinned hash")
             copy.seek(0)
             if not file.is_wheel:

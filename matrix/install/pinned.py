@@ -3,6 +3,8 @@
 import posixpath
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ..deployment.profiles import Package, known
 from ..errors import HarnessError
 from ..paths import cache_dir
@@ -12,7 +14,7 @@ from .models import drafting
 
 
 def _unpacked(package: Package) -> Path:
-    target = cache_dir() / "models" / digest(package.sha256, package.folder)
+    target = cache_dir() / "models" / digest(package.sha256 or package.version, package.folder)
     if not target.is_dir():
         index = Index()
         listed = index.files(package.project, package.version)
@@ -29,8 +31,12 @@ def _unpacked(package: Package) -> Path:
 
 
 def _split(reference: str) -> tuple[Package, str]:
+    """``PACKAGE@VERSION@HASH:FILE`` is in another release of a pinned package."""
     package, _, name = reference.partition(":")
-    return known().packages[package], name
+    if "@" not in package:
+        return known().packages[package], name
+    package, version, sha256 = package.split("@")
+    return replace(known().packages[package], version=version, sha256=sha256), name
 
 
 def describe(reference: str) -> str:

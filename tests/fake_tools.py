@@ -131,11 +131,11 @@ class ToolCell(FakeCell):
         return {"type": "function_call", **names, "arguments": arguments}
 
     def answer(self, body, content, calls, finish):
-        items = [self.item(*call) for call in calls]
+        items = [{**self.item(*call), "call_id": f"call_{place}"} for place, call in enumerate(calls)]
         if "input" in body:
             output = items or [{"type": "message", "content": [{"text": content}]}]
             reply = {"status": "incomplete" if finish == "length" else "completed", "output": output}
         else:
-            message = {"content": content, "tool_calls": [{"function": item} for item in items]}
+            message = {"content": content, "tool_calls": [{"id": item["call_id"], "function": item} for item in items]}
             reply = {"choices": [{"message": message, "finish_reason": finish}]}
         return {"status": 200, "body": json.dumps(reply)}

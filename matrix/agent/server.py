@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..constraints import Answer, Constraint, Kind, Request, Route, Verdict, read_answers
-from ..constraints.answer import gave_up_compiling
+from ..constraints.replies import gave_up_compiling
 from ..deployment import REFERENCE, Setup, Worker, reach
 from ..errors import HarnessError
 from ..outcomes import Outcome

@@ -33,7 +33,7 @@ class Cause(StrEnum):
     words: str
     workaround: str
     thread: int | None
-    """The number of its issue in vLLM's repository, where we know one."""
+    """The number of a thread on it in vLLM's repository, which may be about another parser."""
 
     def __new__(
         cls, name: str, grade: Grade = _BREAKS, part: Part = _SERVER, words: str = "", workaround: str = "",
@@ -51,8 +51,8 @@ class Cause(StrEnum):
 
     @property
     def is_about_model(self) -> bool:
-        """Whether it counts towards a model's grade. One that the client's own request brings about does not."""
-        return self.part != Part.CLIENT
+        """Whether it counts towards a model's grade. One that only some kinds of request meet does not."""
+        return self.part != Part.CLIENT and self != Cause.FORMAT_BLOCKS_CALL
 
     # fmt: off
     CRASH = "crash", _BREAKS, _SERVER, "The request kills the server"
@@ -90,7 +90,7 @@ class Cause(StrEnum):
     PYTHON_SPELLING = (
         "python-spelling", _BREAKS, _TEMPLATE,
         "The template spells a value as Python does, such as `None`, and the parser hands that on as a string",
-        "Pass a `--chat-template` that writes values with `tojson`.",
+        "Pass a `--chat-template` that writes values with `tojson`.", 47643,
     )
     TEMPLATE_QUOTES = (
         "template-quotes-values", _BREAKS, _TEMPLATE, "The template quotes every value, so each arrives as a string",
@@ -106,9 +106,9 @@ class Cause(StrEnum):
 
     EMPTY_ARGUMENTS = (
         "empty-arguments", _BREAKS, _PARSER, "A call with no arguments has `''` for them, and not `{}`",
-        "Read empty arguments as `{}`.",
+        "Read empty arguments as `{}`.", 28806,
     )
-    ARGUMENTS_CUT = "arguments-cut", _BREAKS, _PARSER, "Part or all of the arguments' text is missing"
+    ARGUMENTS_CUT = "arguments-cut", _BREAKS, _PARSER, "Part or all of the arguments' text is missing", "", 48342
     ARGUMENTS_DOUBLED = "arguments-doubled", _BREAKS, _PARSER, "A stream sends arguments twice", _NO_STREAM
     ARGUMENTS_FIRST = (
         "arguments-before-name", _BREAKS, _TEMPLATE,
@@ -124,7 +124,9 @@ class Cause(StrEnum):
     CALL_IN_CONTENT = "call-left-in-content", _BREAKS, _PARSER, "A call arrives as text in the content"
     CALL_IN_REASONING = "call-in-reasoning", _BREAKS, _PARSER, "A call arrives as text in the reasoning"
     CALL_LOST = "call-lost", _BREAKS, _PARSER, "A call does not arrive at all"
-    STREAM_LOSES_CALL = "call-lost-in-stream", _BREAKS, _PARSER, "A streamed call does not arrive at all", _NO_STREAM
+    STREAM_LOSES_CALL = (
+        "call-lost-in-stream", _BREAKS, _PARSER, "A streamed call does not arrive at all", _NO_STREAM, 48020,
+    )
     BRACKET_ENDS_CALL = "bracket-ends-call", _BREAKS, _PARSER, "A call that holds `]`, as any list does, is lost"
     CALLS_DROPPED = (
         "one-of-several-calls-lost", _BREAKS, _PARSER, "Of several calls in one answer, not all arrive",
@@ -141,16 +143,12 @@ class Cause(StrEnum):
         "name-repeated", _BREAKS, _SERVER, "A stream repeats a call's name, and the official client joins the copies",
         _NO_STREAM,
     )
-    ID_MISSING = "call-id-missing", _BREAKS, _PARSER, "A call has no id, so no result can refer to it"
+    ID_MISSING = "call-id-missing", _BREAKS, _PARSER, "A call has no id, so no result can refer to it", "", 18412
     ID_REPEATED = (
         "call-id-repeated", _BREAKS, _PARSER,
         "A stream gives one call several ids, and the official client joins them", _NO_STREAM,
     )
     ID_SHARED = "call-id-shared", _BREAKS, _PARSER, "Two calls of one answer have the same id"
-    WRONG_FINISH = (
-        "wrong-finish-reason", _BREAKS, _SERVER, "The finish reason is wrong about whether the model called a tool",
-        "Look for calls whatever the finish reason is.",
-    )
 
     MARKUP_IN_CONTENT = "markup-in-content", _BREAKS, _PARSER, "The model's markers land in the content"
     REASONING_IN_CONTENT = "reasoning-in-content", _BREAKS, _PARSER, "The reasoning lands in the content"
@@ -163,24 +161,24 @@ class Cause(StrEnum):
         "template-blocked", _BREAKS, _GRAMMAR, "The mask blocks a call as the model's template writes it",
         "Use `tool_choice: auto` with tools that are not strict.",
     )
-    PYTHON_BLOCKED = (
-        "python-spelling-blocked", _BREAKS, _TEMPLATE,
-        "The template spells a value as Python does, such as `True`, and the mask blocks that",
-        "Pass a `--chat-template` that writes values with `tojson`.",
-    )
     FORMAT_BLOCKS_CALL = (
-        "format-blocks-call", _BREAKS, _CLIENT, "A `response_format` beside tools masks every call",
-        "Send the tools and the format in separate requests.",
+        "format-blocks-call", _BREAKS, _GRAMMAR, "A `response_format` beside tools masks every call",
+        "Send the tools and the format in separate requests.", 39929,
     )
 
     NO_GRAMMAR = "constraint-not-applied", _UNENFORCED, _GRAMMAR, "The constraint never reaches the sampler", _VALIDATE
     FORCED_UNCONSTRAINED = (
         "forced-call-not-constrained", _UNENFORCED, _PARSER,
-        "A `required` or named call gets no grammar, so the model may answer in prose", "Check that a call came back.",
+        "A `required` or named call gets no grammar, so the model may answer in prose",
+        "Check that a call came back.", 54808,
     )
     STRICT_UNCONSTRAINED = (
         "strict-tool-not-constrained", _UNENFORCED, _PARSER, "A strict tool gets no grammar under `tool_choice: auto`",
         _VALIDATE,
+    )
+    NOT_STRICT = (
+        "tool-not-strict", _UNENFORCED, _CLIENT, "The tool is neither strict nor forced, so nothing constrains it",
+        'Give the tool `"strict": true`.',
     )
     REASONING_UNENDED = (
         "mask-waits-for-reasoning", _UNENFORCED, _PARSER,
@@ -204,7 +202,9 @@ class Cause(StrEnum):
         "Compare the tokens used with the limit.", 53269,
     )
 
-    MARKER_IN_VALUE = "marker-in-value", _RARE, _PARSER, "A string that holds one of the model's markers ends the call"
+    MARKER_IN_VALUE = (
+        "marker-in-value", _RARE, _PARSER, "A string that holds one of the model's markers ends the call", "", 45167,
+    )
     ODD_VALUE = (
         "odd-value-altered", _RARE, _PARSER,
         "An unusual value, such as a control character or a huge number, is changed",
@@ -226,6 +226,11 @@ class Cause(StrEnum):
         "layout-blocked", _RARE, _GRAMMAR,
         "The mask wants other white space or markers than the model puts around values",
     )
+    PYTHON_BLOCKED = (
+        "python-spelling-blocked", _RARE, _TEMPLATE,
+        "The template spells a value as Python does, such as `True`, and the mask allows only JSON's spelling",
+        "Pass a `--chat-template` that writes values with `tojson`.",
+    )
     REASONING_BLOCKED = "reasoning-blocked", _RARE, _GRAMMAR, "The mask applies at once, so the model cannot reason"
     TEXT_BEFORE_LOST = "text-before-call-lost", _RARE, _PARSER, "Text before a call is lost"
     TEXT_AFTER_LOST = "text-after-call-lost", _RARE, _PARSER, "Text after a call is lost", "", 56263
@@ -238,9 +243,9 @@ class Cause(StrEnum):
         "cut-call-closed", _RARE, _PARSER, "A call that was cut off looks whole, though the finish reason is `length`",
         "Run no call when the finish reason is `length`.",
     )
-    FORCED_FINISH = (
-        "forced-call-ends-turn", _RARE, _SERVER, "A forced call on the Messages route stops with `end_turn`",
-        "Look for calls whatever the stop reason is.",
+    WRONG_FINISH = (
+        "wrong-finish-reason", _RARE, _SERVER, "The finish reason is wrong about whether the model called a tool",
+        "Look for calls whatever the finish reason is.",
     )
     HISTORY_DROPS_CALL = (
         "history-drops-call", _RARE, _TEMPLATE, "The template leaves an earlier call out of the next prompt",
@@ -256,8 +261,9 @@ _FOLLOWS_FROM = {
     Cause.STREAM_LOSES_CALL: _UNREAD,
     Cause.BRACKET_ENDS_CALL: _UNREAD,
     Cause.MARKER_IN_VALUE: _UNREAD,
+    Cause.NAME_ALTERED: (Cause.NAME_REPEATED,),
 }
-"""Where a plainer call is lost too, these say nothing more. None follows from a cause of a lesser grade."""
+"""Beside a cause that explains them, these say nothing more. None follows from a cause of a lesser grade."""
 
 
 def cause_named(cause_id: str | None) -> Cause | None:

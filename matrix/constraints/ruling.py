@@ -75,12 +75,16 @@ def rule(
         verdict = Doubt.UNCOVERED.verdict()
     else:
         verdict = _on_answer(request, answer, constraint, steered, formats, written)
+    if unusable := list(turns.in_ids(answer, Turn(answer.calls))):
+        verdict = Verdict.of([*verdict.faults, *unusable])
     return verdict if request.carried else understood(request, verdict)
 
 
 def on_turn(request: Request, answer: Answer, turn: Turn) -> Verdict:
     """Whether a valid turn reached the client whole: its calls, their ids, the text, the reasoning and the ending."""
-    return answer.failure or Verdict.of(turns.faults_in(request, answer, turn))
+    if answer.failure and answer.failure.outcome != Outcome.GARBLED:
+        return answer.failure
+    return Verdict.of(turns.faults_in(request, answer, turn))
 
 
 def on_blocked(request: Request, turn: Turn, at: int) -> Verdict:

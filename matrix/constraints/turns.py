@@ -58,33 +58,37 @@ class Turn:
 
 def faults_in(request: Request, answer: Answer, turn: Turn) -> list[Fault]:
     """Every way in which the answer is not the turn."""
+    unread = answer.failure.faults if answer.failure else ()
+    found = [turn.fault(fault.outcome, fault.cause, fault.reason) for fault in unread]
+    if unread and not answer.calls:
+        return [replace(fault, streamed=bool(request.body.get("stream"))) for fault in found]
     if turn.cut:
-        found = list(_in_cut(request, answer, turn))
+        found += _in_cut(request, answer, turn)
     else:
-        found = list(_in_calls(request, answer, turn))
-        # A call that was not read explains whatever is wrong with the text.
-        found += _in_text(request, answer, turn) if len(answer.calls) == len(turn.calls) else ()
-        found += in_envelope(request, answer, turn)
+        found += _in_calls(request, answer, turn)
+        # A call that was not read explains whatever is wrong with the text and the ending.
+        if len(answer.calls) == len(turn.calls):
+            found += (*_in_text(request, answer, turn), *_in_finish(request, answer, turn))
+        found += in_ids(answer, turn)
     return [replace(fault, received=answer.shown, streamed=bool(request.body.get("stream"))) for fault in found]
 
 
-def in_envelope(request: Request, answer: Answer, turn: Turn | None = None) -> Iterator[Fault]:
-    """What is wrong with the calls' ids and the finish reason. That needs no knowledge of what was meant."""
-    about, ids = turn or Turn(answer.calls), [call.id for call in answer.calls if call.id is not None]
+def in_ids(answer: Answer, turn: Turn) -> Iterator[Fault]:
+    """A result refers to its call by the id, so each call needs one of its own."""
+    ids = [call.id for call in answer.calls if call.id is not None]
     if "" in ids:
-        yield about.fault(Outcome.GARBLED, Cause.ID_MISSING, "the call has no id")
+        yield turn.fault(Outcome.GARBLED, Cause.ID_MISSING, "the call has no id")
     elif len(set(ids)) < len(ids):
-        yield about.fault(Outcome.GARBLED, Cause.ID_SHARED, f"two calls have the id {max(ids, key=ids.count)!r}")
-    is_forced = bool(request.tools and request.tools.binds)
-    if answer.calls and answer.finish in ("stop", "end_turn") and not answer.stop:
-        # OpenAI itself ends a forced call with "stop". Anthropic says "tool_use" after any call.
-        cause = Cause.FORCED_FINISH if is_forced else Cause.WRONG_FINISH
-        if not (is_forced and answer.finish == "stop"):
-            yield about.fault(Outcome.GARBLED, cause, f"the call ends with the finish reason {answer.finish!r}")
-    elif turn and not turn.calls and not answer.calls and answer.finish in ("tool_calls", "tool_use"):
-        yield about.fault(Outcome.GARBLED, Cause.WRONG_FINISH, f"the finish reason is {answer.finish!r}, with no call")
-    elif turn and answer.finish is None:
-        yield about.fault(Outcome.GARBLED, Cause.WRONG_FINISH, "the reply has no finish reason")
+        yield turn.fault(Outcome.GARBLED, Cause.ID_SHARED, f"two calls have the id {max(ids, key=ids.count)!r}")
+
+
+def _in_finish(request: Request, answer: Answer, turn: Turn) -> Iterator[Fault]:
+    """OpenAI itself ends a forced call with ``stop``. The Responses API has one status for calls and for text."""
+    says_call = answer.finish in ("tool_calls", "tool_use")
+    either = answer.finish == "completed" or (answer.finish == "stop" and request.tools and request.tools.binds)
+    if not answer.finished or (says_call != bool(answer.calls) and not either):
+        reason = f"{'a call' if answer.calls else 'an answer with no call'} has the finish reason {answer.finish!r}"
+        yield turn.fault(Outcome.GARBLED, Cause.WRONG_FINISH, reason)
 
 
 def _in_cut(request: Request, answer: Answer, turn: Turn) -> Iterator[Fault]:

@@ -93,7 +93,7 @@ class Fault:
             place = f" ({self.keyword}{self.where})" if self.keyword else ""
             return f"a valid text cannot be written{place}" + (f": {self.reason}" if self.reason else "")
         if self.outcome == Outcome.GARBLED:
-            return f"a valid {'call' if self.tool else 'answer'} is garbled: {self.reason}"
+            return f"{'a valid call' if self.tool else 'the reply'} is garbled: {self.reason}"
         if self.cause in (Cause.CUT_PASSED_OFF, Cause.CUT_CLOSED):
             return self.reason
         if self.outcome == Outcome.IGNORED:

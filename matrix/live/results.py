@@ -28,7 +28,8 @@ class Result(Verdict):
 
     def to_dict(self) -> dict[str, Any]:
         """The result as ``--json`` prints it."""
-        return {name: value for name in _PRINTED if (value := getattr(self, name)) is not None or name == "backend"}
+        own = {name: value for name in _PRINTED if (value := getattr(self, name)) is not None or name == "backend"}
+        return own | self.grading()
 
 
 def findings(results: Sequence[Result]) -> list[Result]:

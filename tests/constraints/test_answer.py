@@ -14,7 +14,7 @@ def stream(*events):
 
 
 def delta(index=0, finish=None, **fields):
-    return {"choices": [{"index": index, "delta": fields, "finish_reason": finish}]}
+    return {"object": "chat.completion.chunk", "choices": [{"index": index, "delta": fields, "finish_reason": finish}]}
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_a_call_has_its_name_and_arguments(body):
 
 def test_interleaved_choices_keep_their_own_text_and_reasoning():
     body = stream(
-        delta(1, content="b"), delta(reasoning="Hm"), delta(1, "length", content="c"), delta(0, "stop", content="a")
+        delta(reasoning="Hm"), delta(1, content="b"), delta(1, "length", content="c"), delta(0, "stop", content="a")
     )
     found = [(answer.text, answer.reasoning, answer.finish) for answer in read_answers(200, body)]
     assert found == [("a", "Hm", "stop"), ("bc", "", "length")]

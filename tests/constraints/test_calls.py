@@ -85,12 +85,15 @@ def test_a_messages_reply_reads_the_same_whole_and_streamed():
     use = {"type": "tool_use", "name": "f", "input": {"a": 1}}
     whole = {"type": "message", "content": [{"type": "thinking", "thinking": "Hm."}, use], "stop_reason": "tool_use"}
     events = [
-        {"type": "message_start", "message": {"content": []}},
+        {"type": "message_start", "message": {"content": [], "usage": {}}},
         {"type": "content_block_start", "index": 0, "content_block": {"type": "thinking", "thinking": ""}},
         {"type": "content_block_delta", "index": 0, "delta": {"type": "thinking_delta", "thinking": "Hm."}},
         {"type": "content_block_start", "index": 1, "content_block": {**use, "input": {}}},
-        *({"type": "content_block_delta", "index": 1, "delta": {"partial_json": part}} for part in ('{"a"', ": 1}")),
-        {"type": "message_delta", "delta": {"stop_reason": "tool_use"}},
+        *(
+            {"type": "content_block_delta", "index": 1, "delta": {"type": "input_json_delta", "partial_json": part}}
+            for part in ('{"a"', ": 1}")
+        ),
+        {"type": "message_delta", "delta": {"stop_reason": "tool_use"}, "usage": {}},
     ]
     stream = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
     expected = [Answer(finish="tool_use", reasoning="Hm.", calls=(ToolCall("f", '{"a": 1}'),))]

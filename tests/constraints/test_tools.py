@@ -1,6 +1,7 @@
 """Every kind of tool, ``tool_choice`` and format is either read rightly or named as not understood."""
 
 import json
+from itertools import count
 from random import Random
 
 import pytest
@@ -12,6 +13,7 @@ GOOD, BAD = '{"n": 1}', '{"n": "x"}'
 F, G = ({"type": "function", "name": name, "parameters": SCHEMA} for name in "fg")
 REGEX = {"syntax": "regex", "definition": "[0-9]{3}"}
 LARK = {"syntax": "lark", "definition": 'start: "1" "2"+ "3"'}
+IDS = count()
 ASK = {"messages": [{"role": "user", "content": "Go."}]}
 
 
@@ -28,11 +30,11 @@ def nested(tool):
 
 
 def call(name, arguments=GOOD, **more):
-    return {"type": "function_call", "name": name, "arguments": arguments, **more}
+    return {"type": "function_call", "call_id": f"call_{next(IDS)}", "name": name, "arguments": arguments, **more}
 
 
 def custom_call(text, **more):
-    return {"type": "custom_tool_call", "name": "c", "input": text, **more}
+    return {"type": "custom_tool_call", "call_id": f"call_{next(IDS)}", "name": "c", "input": text, **more}
 
 
 def message(*parts):
@@ -52,6 +54,7 @@ def responded(tools, choice, *output, **fields):
 
 
 def chatted(body, **said):
+    said["tool_calls"] = [{"id": f"call_{next(IDS)}", **it} for it in said.get("tool_calls", ())]
     return ruled({**ASK, **body}, {"choices": [{"message": said, "finish_reason": "stop"}]})
 
 
@@ -139,7 +142,7 @@ def test_a_messages_format_is_a_constraint(field):
 
 def test_a_messages_tool_of_type_custom_is_a_function():
     body = {"tools": [{"type": "custom", "name": "f", "input_schema": SCHEMA}], "tool_choice": {"type": "any"}}
-    uses = [{"type": "tool_use", "name": "f", "input": {"n": n}} for n in (1, "x")]
+    uses = [{"type": "tool_use", "id": "toolu_1", "name": "f", "input": {"n": n}} for n in (1, "x")]
     assert [said(body, use, "tool_use").outcome for use in uses] == ["pass", "leaks"]
 
 

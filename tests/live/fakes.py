@@ -104,7 +104,7 @@ class Model:
             return 200, {"status": "completed", "output": [{"type": "message", "content": [{"text": text}]}]}
         reasoning = {"reasoning_content": "Let me think."} if thinks else {}
         if "tools" in body and text != PROSE:
-            call = {"function": {"name": body["tools"][0]["function"]["name"], "arguments": text}}
+            call = {"id": "call_1", "function": {"name": body["tools"][0]["function"]["name"], "arguments": text}}
             return completion(None, "tool_calls", tool_calls=[call], **reasoning)
         return completion(text[:room] or None, "stop" if len(text) <= room else "length", **reasoning)
 

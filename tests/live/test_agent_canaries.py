@@ -11,7 +11,7 @@ def of(run, probe):
 
 def calling(arguments):
     def answer(body):
-        call = {"function": {"name": body["tools"][0]["function"]["name"], "arguments": arguments}}
+        call = {"id": "call_1", "function": {"name": body["tools"][0]["function"]["name"], "arguments": arguments}}
         return completion(None, "tool_calls", tool_calls=[call])
 
     return answer

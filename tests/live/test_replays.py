@@ -41,7 +41,9 @@ def model(*, obeys=True, knows_subsets=True, arguments=None):
         asked = [name for name in functions if obeys and f"tool {name}," in words]
         for name in asked or (functions if choice != "auto" else ()):
             written = (arguments or {}).get(name) or json.dumps(instance(functions[name]["parameters"], ()))
-            return completion(None, "tool_calls", tool_calls=[{"function": {"name": name, "arguments": written}}])
+            return completion(
+                None, "tool_calls", tool_calls=[{"id": "call_1", "function": {"name": name, "arguments": written}}]
+            )
         return functions and completion('{"n": 1}' if "response_format" in body else PROSE)
 
     return answer

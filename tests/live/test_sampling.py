@@ -79,7 +79,9 @@ def test_the_responses_api(serve):
 
 @pytest.mark.parametrize(("arguments", "outcome"), [('{"age": 3}', "leaks"), ('{"age": 30}', "inconclusive")])
 def test_a_forced_tool_call_can_leak_but_has_no_canary(serve, arguments, outcome):
-    call = completion(None, "tool_calls", tool_calls=[{"function": {"name": "f", "arguments": arguments}}])
+    call = completion(
+        None, "tool_calls", tool_calls=[{"id": "call_1", "function": {"name": "f", "arguments": arguments}}]
+    )
     tools = [{"type": "function", "function": {"name": "f", "parameters": SCHEMA}}]
     server = serve(intercept=lambda body: "tools" in body and call)
     assert sample(server, replayed(**CHAT, tools=tools, tool_choice="required")).outcome == outcome

@@ -48,7 +48,8 @@ class _Examiner:
             return False
         if answer is None:
             return bool(request.constraints)
-        return bool(request.constraint_on(answer, self.here.vllm) or request.unknown)
+        is_unread = answer.failure and answer.failure.faults and request.constraints
+        return bool(request.constraint_on(answer, self.here.vllm) or request.unknown or is_unread)
 
     def reply(self, reply: Received, candidates: Sequence[Request | None]) -> None:
         if not candidates or any(request is None for request in candidates):

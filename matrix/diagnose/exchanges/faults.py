@@ -86,6 +86,12 @@ def _try_command(here: Installation) -> str:
     return f"guidecheck try REQUEST_FILE --vllm {here.placeholders()['vllm']} -- SERVER_FLAGS"
 
 
+def _garbled(here: Installation, fault: Fault, evidence: tuple[str, ...]) -> Finding:
+    cause = f"{fault.cause.words}: {fault.reason}."
+    prose = f"{fault.cause.workaround} This shows whether another release or parser does the same:".lstrip()
+    return Finding(fault.cause_id, ("vllm",), cause, with_commands(prose, _try_command(here)), evidence)
+
+
 def _for_fault(
     here: Installation, constraint: Constraint, answer: Answer, fault: Fault, seen: tuple[str, ...]
 ) -> Finding:
@@ -107,6 +113,8 @@ def explained(here: Installation, request: Request, answer: Answer, verdict: Ver
     """Why the client did not get what it asked for, if the ruling shows that it did not."""
     text, doubt = verdict.counterexample or answer.output, verdict.data.get("doubt")
     evidence = (json.dumps(text[:300], ensure_ascii=False), f'"finish_reason": {json.dumps(answer.finish)}')
+    if verdict.outcome == Outcome.GARBLED:
+        return _garbled(here, verdict.faults[0], evidence)
     if verdict.faults and (constraint := request.constraint_on(answer, here.vllm)):
         return _for_fault(here, constraint, answer, verdict.faults[0], evidence)
     if doubt == Doubt.NOT_STRICT:

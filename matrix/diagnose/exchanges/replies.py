@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ...constraints import answers_in
+from ...constraints import Answer, answers_in
 from ...util.json_data import dig, first_text, items
 from .entries import Entry, Place, Received, ids_of, own_id
 
@@ -17,6 +17,22 @@ class _Stream:
     events: list[Any] = field(default_factory=list)
     finished: set[str] = field(default_factory=set)
     """The choices that have ended."""
+    is_response: bool = False
+
+    def answers(self) -> list[Answer]:
+        """The client is given the events only if the log has them all. A response's last one holds all of it."""
+        if not self.is_response:
+            answers = answers_in(self.events, streamed=True)
+            openings = (dig(choice, "delta") for event in self.events[:1] for choice in items(event.get("choices")))
+            is_clipped = any(delta and not dig(delta, "role") for delta in openings)
+            if is_clipped and any(
+                (it.failure and it.failure.faults) or "" in (call.id for call in it.calls) for it in answers
+            ):
+                self.reply.problem = "its start is missing"
+            return answers
+        if [event.get("sequence_number") for event in self.events] == list(range(len(self.events))):
+            return answers_in(self.events, streamed=True)
+        return [it for event in self.events[-1:] if self.finished for it in answers_in([event["response"]])]
 
 
 def _is_error(value: dict[str, Any]) -> bool:
@@ -38,8 +54,7 @@ class Replies:
             if choices:
                 self._chunk(value, place) if is_chunk else self._whole(value, place)
         elif kind.startswith("response."):
-            if isinstance(response := value.get("response"), dict):  # its last event holds all that the others did
-                self._response(response, place)
+            self._response_event(value, place)
         elif kind == "message_start":
             self._message_start(value, place)
         elif kind in _MESSAGE_EVENTS:
@@ -47,7 +62,7 @@ class Replies:
         elif _is_error(value) and is_event and (going := self._going(place.writer)):
             going[-1].events.append(value)
         elif isinstance(value.get("output"), list) and all(dig(item, "type") for item in value["output"]):
-            self._response(value, place)
+            self._response_event({"response": value}, place)
         elif _is_error(value) or (kind == "message" and "stop_reason" in value):
             self._whole(value, place)
         elif any(dig(item, "embedding") for item in items(value.get("data"))[:1]):
@@ -71,7 +86,7 @@ class Replies:
 
     def _close(self, key: tuple[str, str]) -> None:
         if stream := self._streams.pop(key, None):
-            stream.reply.answers = answers_in(stream.events)
+            stream.reply.answers = stream.answers()
 
     def _going(self, writer: str) -> list[_Stream]:
         return [stream for key, stream in self._streams.items() if key[0] == writer and not stream.finished]
@@ -100,10 +115,17 @@ class Replies:
         stream.events.append(chunk)
         stream.finished.update(filter(has_ended.get, has_ended))
 
-    def _response(self, response: dict[str, Any], place: Place) -> None:
+    def _response_event(self, event: dict[str, Any], place: Place) -> None:
+        if not isinstance(response := event.get("response"), dict):
+            going = [stream for stream in self._going(place.writer) if stream.is_response]
+            for stream in going if len(going) == 1 else ():  # such an event names no response
+                stream.events.append(event)
+            return
         stream = self._stream(name := repr(response.get("id")), response, place)
+        stream.is_response = True
+        stream.events.append(event)
         if response.get("status") not in ("queued", "in_progress"):
-            stream.events.append(response)
+            stream.finished.add("")
             self._close((place.writer, name))
 
     def _message_start(self, event: dict[str, Any], place: Place) -> None:

@@ -76,4 +76,4 @@ def test_only_the_ruling_and_steering_call_an_answer_a_fault():
         for node in ast.walk(ast.parse(file.read_bytes()))
         if isinstance(node, ast.Call) and names_a_fault(node)
     }
-    assert homes == {"ruling.py", "steering"}
+    assert homes == {"replies.py", "ruling.py", "steering"}

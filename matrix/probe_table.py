@@ -62,6 +62,7 @@ class Probe(StrEnum):
     SERVING = "serving", "in use", Trait.REQUESTS
     TOOLS = "tools", "tool calls", _FEATURE, "required", "named"
     REASONING = "reasoning", "reasoning", _FEATURE, "regex", "json"
+    EVERYDAY = "everyday", "everyday calls and answers", Trait.REQUESTS
     SPECULATION = "speculation", "speculation", _FEATURE | Trait.SHORT_LIST, "regex", "json"
     WORKER = "worker", "own worker", Trait.REQUESTS | Trait.SHORT_LIST
     SAMPLE = "sample", "a real model's answer", Trait.REQUESTS | Trait.WEIGHTS
@@ -77,6 +78,14 @@ class Probe(StrEnum):
 
 PARSER_FIELD: dict[str, str] = {Probe.TOOLS: "tool_parser", Probe.REASONING: "reasoning_parser"}
 """The probes that are run for each parser, and the field of a record or a setup that names it."""
+
+BESIDE_FORMAT = "beside-format"
+"""In the name of each case that sends tools beside a ``response_format``."""
+
+
+def sets_grade(case: str) -> bool:
+    """Whether a case counts towards its profile's grade. Tools beside a format are the client's own choice."""
+    return BESIDE_FORMAT not in case
 
 
 def main_outcome(probe: str, cases: Mapping[str, Mapping[str, Any]], otherwise: Outcome) -> Outcome:

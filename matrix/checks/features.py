@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 from ..agent import Server
 from ..constraints import Verdict
-from ..deployment import USUAL_REASONING_PARSERS, USUAL_TOOL_PARSERS, Setup, reach
+from ..deployment import USUAL_REASONING_PARSERS, USUAL_TOOL_PARSERS, Profile, Setup, reach
 from ..outcomes import Outcome
 from ..probe_table import Probe
-from . import own_worker, reasoning, tools
+from . import everyday, own_worker, reasoning, tools
 
 _NO_MARKERS = "no-markers"
 
@@ -36,6 +36,11 @@ class Feature:
             return Verdict(Outcome.REFUSED, f"the server does not start without the markers: {started.detail}")
         detail = f"it does not start on this model: {started.detail}"
         return replace(started, outcome=Outcome.INCONCLUSIVE, detail=detail)
+
+
+def of_profile(setup: Setup, profile: Profile) -> Feature:
+    """A profile's. The setup already has its parsers and flags."""
+    return Feature(Probe.EVERYDAY, setup, everyday.cases(setup, profile.kwargs))
 
 
 def of_tool_parser(setup: Setup, name: str) -> Feature:

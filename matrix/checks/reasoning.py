@@ -11,7 +11,8 @@ from ..constraints.corpus import spellings
 from ..constraints.fields import thinking
 from ..outcomes import Outcome
 from ..steering import Delivery, rulings, steer
-from ..steering.dialect import THOUGHT, leads
+from ..steering.leads import leads
+from ..steering.scripts import THOUGHT
 from ..steering.writing import write_together
 from .tools import SECONDS
 

@@ -11,25 +11,27 @@ from ..constraints.fields import thinking
 from ..constraints.syntax import Call
 from ..constraints.tools import CUSTOM_ARGUMENT, Tool
 from ..outcomes import Outcome
-from ..steering import Calls, steer_calls
-from ..steering.dialect import Dialect, dialect, lead_for
+from ..steering import Calls, lead_for, steer_calls
+from ..steering.dialect import Dialect, dialect
+from ..steering.scripts import Source
 
 SECONDS = 30
 _TOOL, _OTHER, _TEXT = "get_weather", "get_time", {"type": "string"}
 
 
-def _taking(**properties: Any) -> dict[str, Any]:
+def taking(**properties: Any) -> dict[str, Any]:
+    """The parameters of a tool that takes exactly these."""
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
-_WEATHER = _taking(city=_TEXT, days={"type": "integer"}, unit={"type": "string", "enum": ["celsius", "kelvin"]})
+_WEATHER = taking(city=_TEXT, days={"type": "integer"}, unit={"type": "string", "enum": ["celsius", "kelvin"]})
 _PARIS = {"city": "Paris", "days": 2, "unit": "kelvin"}
 _PLAIN = Calls(_TOOL, [[Call(_TOOL, _PARIS)]], barred=[Call(_OTHER, {"city": "Paris"})])
 _MISSES = ({**_PARIS, "unit": "miles"}, {**_PARIS, "days": "two"}, {"days": 2, "unit": "kelvin"}, {**_PARIS, "z": 1})
 _SEARCHED = replace(_PLAIN, invalid=[Call(_TOOL, value) for value in _MISSES])
 _TWO = replace(_PLAIN, valid=[[Call(_TOOL, _PARIS), Call(_TOOL, {**_PARIS, "city": "Oslo"})]], only_valid=True)
-_STREAMED = replace(_PLAIN, valid=[[Call(_TOOL, {**_PARIS, "city": 'a} "b" {c'})]])
-_UNBALANCED = replace(_PLAIN, valid=[[Call(_TOOL, {**_PARIS, "city": "a } b"})]], only_valid=True)
+_STREAMED = replace(_PLAIN, valid=[[Call(_TOOL, {**_PARIS, "city": 'a} "b" {c'})]], pieces=(1,))
+_UNBALANCED = replace(_PLAIN, valid=[[Call(_TOOL, {**_PARIS, "city": "a } b"})]], only_valid=True, pieces=(1,))
 _NAMESPACE = "lookup"
 _MEMBER = Tool(_TOOL, _WEATHER, _NAMESPACE).full_name
 _OF_NAMESPACE = Calls(_MEMBER, [[Call(_MEMBER, _PARIS)]], [Call(_MEMBER, value) for value in _MISSES[:2]])
@@ -37,8 +39,19 @@ _ANY_OBJECT = {"type": "json_object"}
 
 
 def _request(choice: ToolChoice, schema: Any, strict: bool, route: Route) -> Request:
-    schemas = {_TOOL: schema, _OTHER: _taking(city=_TEXT)}
+    schemas = {_TOOL: schema, _OTHER: taking(city=_TEXT)}
     return Request(route).offering(Constraint(Kind.TOOLS, schemas, None, choice, tuple(schemas) if strict else ()))
+
+
+def lacking(server: Server, route: Route, choice: ToolChoice | None) -> Verdict | None:
+    """The verdict on a case whose route or ``tool_choice`` the release does not have."""
+    offers = server.agent.offers
+    lacks = {
+        "tool_choice required": choice == ToolChoice.REQUIRED and not offers.required_tool,
+        "Responses API": route == Route.RESPONSES and not offers.responses,
+        "Messages API": route == Route.MESSAGES and not offers.messages,
+    }
+    return next((Verdict(Outcome.ABSENT, f"the release has no {name}") for name in lacks if lacks[name]), None)
 
 
 def _case(
@@ -52,19 +65,16 @@ def _case(
     respelt: Callable[[Request], Request] | None = None,
     **fields: Any,
 ) -> Verdict:
-    offers = server.agent.offers
-    lacking = {
-        "tool_choice required": choice == ToolChoice.REQUIRED and not offers.required_tool,
-        "Responses API": route == Route.RESPONSES and not offers.responses,
-        "Messages API": route == Route.MESSAGES and not offers.messages,
-        "stream_interval in a request": "stream_interval" in fields and not offers.stream_interval,
-    }
-    for name in filter(lacking.get, lacking):
-        return Verdict(Outcome.ABSENT, f"the release has no {name}")
+    if absent := lacking(server, route, choice):
+        return absent
     request = _request(choice, schema, strict, route).setting(**fields)
     request = respelt(request) if respelt else request
     lead = lead_for(server, request, SECONDS)
     return lead if isinstance(lead, Verdict) else steer_calls(server, request, calls, SECONDS, lead=lead)
+
+
+promise = partial(_case, _SEARCHED)
+"""A valid call arrives, and near misses, other tools and prose in place of a forced call do not."""
 
 
 def _optional(calls: Calls, server: Server, **options: Any) -> Verdict:
@@ -96,9 +106,10 @@ def _read_back(calls: Calls, server: Server, **options: Any) -> Verdict:
         dialect(server, Request(Route.CHAT), choice, choice != ToolChoice.AUTO, "", SECONDS)
         for choice in (ToolChoice.REQUIRED, ToolChoice.AUTO)
     )
-    is_native = isinstance(forced, Dialect) and forced.syntax and not forced.syntax.is_json
-    if is_native or not (isinstance(forced, Dialect) and isinstance(free, Dialect) and free.proven):
+    if isinstance(forced, Verdict) or (forced.grammar and forced.voice and forced.voice.source != Source.PLAIN_JSON):
         return _case(calls, server, **options)
+    if not (isinstance(free, Dialect) and free.proven):
+        return Verdict(Outcome.INCONCLUSIVE, "the parser's own syntax was not found, and a forced call is not in it")
     verdict = _case(calls, server, choice=ToolChoice.AUTO, strict=False, **options)
     came_back = verdict.outcome == Outcome.ABSENT and verdict.data.get("tried", {}).get("valid")
     return replace(verdict, outcome=Outcome.PASS) if came_back else verdict
@@ -106,7 +117,7 @@ def _read_back(calls: Calls, server: Server, **options: Any) -> Verdict:
 
 def _values(schema: Any, *values: Any, **rest: Any) -> Callable[[Server], Verdict]:
     calls = Calls(_TOOL, [[Call(_TOOL, {"a": value})] for value in values], only_valid=True)
-    return partial(_read_back, calls, schema={**_taking(a=schema), **rest})
+    return partial(_read_back, calls, schema={**taking(a=schema), **rest})
 
 
 _MARKED = Calls(
@@ -114,17 +125,17 @@ _MARKED = Calls(
 )
 _CODE = Calls(_TOOL, [[Call(_TOOL, {"a": "AB"})]], [Call(_TOOL, {"a": "ABC"}), Call(_TOOL, {"a": "ab"})])
 CASES: dict[str, Callable[[Server], Verdict]] = {
-    "required": partial(_case, _SEARCHED),
-    "named": partial(_case, _SEARCHED, choice=ToolChoice.NAMED),
-    "auto": partial(_case, _SEARCHED, choice=ToolChoice.AUTO),
+    "required": promise,
+    "named": partial(promise, choice=ToolChoice.NAMED),
+    "auto": partial(promise, choice=ToolChoice.AUTO),
     "none": partial(_case, _PLAIN, choice=ToolChoice.NONE),
-    "required-not-strict": partial(_case, _SEARCHED, strict=False),
+    "required-not-strict": partial(promise, strict=False),
     "auto-not-strict": partial(_case, _PLAIN, choice=ToolChoice.AUTO, strict=False),
     "several-calls": partial(_case, _TWO),
     "one-call-only": partial(_case, _PLAIN, parallel_tool_calls=False),
     "stream": partial(_case, _STREAMED, stream=True),
     "stream-characters": partial(_case, replace(_STREAMED, shortest=True, only_valid=True), stream=True),
-    "stream-4-tokens": partial(_case, replace(_STREAMED, only_valid=True), stream=True, stream_interval=4),
+    "stream-4-tokens": partial(_case, replace(_STREAMED, only_valid=True, pieces=(4,)), stream=True),
     "stream-brace": partial(_case, _UNBALANCED, stream=True),
     "stream-auto": partial(_case, _STREAMED, choice=ToolChoice.AUTO, strict=False, stream=True),
     "responses": partial(_case, _PLAIN, route=Route.RESPONSES),
@@ -136,18 +147,18 @@ CASES: dict[str, Callable[[Server], Verdict]] = {
     "allowed-tools-responses": partial(_optional, _PLAIN, route=Route.RESPONSES, respelt=_allowing_one),
     "beside-format": partial(_case, _PLAIN, response_format=_ANY_OBJECT),
     "auto-beside-format": partial(_case, _PLAIN, choice=ToolChoice.AUTO, strict=False, response_format=_ANY_OBJECT),
-    "pattern-and-length": partial(_case, _CODE, schema=_taking(a={**_TEXT, "pattern": "^[A-Z]+$", "maxLength": 2})),
-    "value-markers": partial(_read_back, _MARKED, schema=_taking(a=_TEXT)),
+    "pattern-and-length": partial(_case, _CODE, schema=taking(a={**_TEXT, "pattern": "^[A-Z]+$", "maxLength": 2})),
+    "value-markers": partial(_read_back, _MARKED, schema=taking(a=_TEXT)),
     "value-quotes": _values(_TEXT, 'say "hi"', "it's", "back\\slash"),
     "value-newline": _values(_TEXT, "one\ntwo"),
     "value-unicode": _values(_TEXT, "Zoé 東京"),
     "value-digits": _values(_TEXT, "007", "true"),
     "value-null": _values({"type": ["integer", "null"]}, None),
     "value-empty": _values({"type": "object", "properties": {"b": _TEXT}}, {}),
-    "value-ref": _values({"$ref": "#/$defs/b"}, {"c": 1}, **{"$defs": {"b": _taking(c={"type": "integer"})}}),
+    "value-ref": _values({"$ref": "#/$defs/b"}, {"c": 1}, **{"$defs": {"b": taking(c={"type": "integer"})}}),
 }
 AFTER_REASONING: dict[str, Callable[[Server], Verdict]] = {
-    "required": partial(_case, _SEARCHED, **thinking(True)),
-    "named": partial(_case, _SEARCHED, choice=ToolChoice.NAMED, **thinking(True)),
+    "required": partial(promise, **thinking(True)),
+    "named": partial(promise, choice=ToolChoice.NAMED, **thinking(True)),
     "stream": partial(_case, _STREAMED, stream=True, **thinking(True)),
 }

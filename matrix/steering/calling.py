@@ -1,19 +1,20 @@
-"""Steering tool calls in the parser's own syntax, and ruling on what the client receives."""
+"""Steering tool calls as the model writes them, and ruling on what the client receives."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import product
+
+import msgspec
 
 from ..agent.protocol import Order
 from ..agent.server import Server
-from ..constraints import Answer, Constraint, Fault, Request, ToolCall, ToolChoice, Verdict, quote, rule
-from ..constraints.spelling import SPACED, STYLES, UNMARKED, Style
-from ..constraints.syntax import Call, Syntax
-from ..outcomes import Outcome
-from ..util.json_data import loads
+from ..constraints import Cause, Constraint, Fault, Request, ToolChoice, Verdict, by_cause, rule
+from ..constraints.syntax import Call
+from ..outcomes import Grade, Outcome
 from . import endings
-from .dialect import PROSE, Dialect, blame, dialect, grammar_in
-from .writing import Delivery, Output, write_together
+from .dialect import Dialect, blame, dialect, grammar_in
+from .scripts import PROSE, Intent, Script, Voice
+from .trips import WHOLE, Trip, doubt_in, faults_of, order_for, travel
+from .writing import Delivery, Output, write_each
 
 WALK_TOKENS = 200
 _UNKNOWN = "no_such_tool"
@@ -21,7 +22,7 @@ _UNKNOWN = "no_such_tool"
 
 @dataclass(frozen=True)
 class Calls:
-    """What to write for one tool. Each valid entry is one answer, of one call or several."""
+    """What to write for one tool. Each valid entry is one answer, of one call or several, which may be of others."""
 
     tool: str
     valid: Sequence[Sequence[Call]]
@@ -34,26 +35,15 @@ class Calls:
     """Ask only whether the parser reads these back: write no prose and no unknown tool."""
     barred: Sequence[Call] = ()
     """Calls of other tools that are valid, unless ``tool_choice`` rules their tools out."""
+    with_text: Sequence[Intent] = ()
+    """Valid calls with text beside them. They are written if the template can, and no call is forced."""
+    pieces: Sequence[int] = ()
+    """For a request that streams, the sizes of piece to try. By default, all of the server's."""
 
 
 class _Failed(Exception):
     def __init__(self, verdict: Verdict) -> None:
         self.verdict = verdict
-
-
-def received(answer: Answer) -> str:
-    """What the client got, for a person."""
-    calls = ", ".join(f"{call.label}({call.arguments})" for call in answer.calls)
-    return (
-        calls
-        or f"no call, {f'the text {quote(answer.text)}' if answer.text else 'no text'}, finish reason {answer.finish}"
-    )
-
-
-def _planned_first(fault: Fault) -> tuple[object, ...]:
-    """Of two faults that are as bad, one that was written on purpose is the plainer example."""
-    *badness, length = fault.rank()
-    return *badness, fault.wandered, length
 
 
 @dataclass
@@ -70,181 +60,24 @@ class _Calling:
     faults: list[Fault] = field(default_factory=list)
     tried: dict[str, int] = field(default_factory=lambda: {"valid": 0, "invalid": 0, "wandered": 0})
     doubt: str = ""
-    style: Style = SPACED
+    spellings: set[int] = field(default_factory=lambda: {0, 1})
+    """Which of a script's bodies a near miss is written in: the plainest, and any that a valid call needed."""
     forbidden: int = 0
     """How many valid calls could not be written in any spelling, because they hold a marker."""
     guided: set[bool] = field(default_factory=set)
     """Whether a grammar constrained each output."""
-    whole: list[str] = field(default_factory=list)
-    """The texts of the valid calls that arrived."""
+    whole: list[Script] = field(default_factory=list)
+    """The valid calls that could be written."""
 
     @property
     def grammar(self) -> str:
         """The dialect's, unless this request, for all that it is like the dialect's own, was seen to get none."""
         return "" if self.guided == {False} else self.dialect.grammar
 
-    def meant(self, call: Call) -> ToolCall:
-        return self.delivery.request.offer.tools[call.name].call(call.value)
-
-    def write(self, orders: Sequence[Order], tokens: int | None = None) -> list[Output]:
-        outputs = write_together(self.server, self.delivery, orders, self.seconds, tokens)
-        for output in outputs:
-            if output.failure:
-                raise _Failed(output.failure.noting(written=output.target))
-            self.guided.add(bool(grammar_in(output.notes)))
-        return outputs
-
-    def steer(self, texts: Sequence[str]) -> list[Output]:
-        return self.write([self.delivery.call(text, shortest=self.calls.shortest) for text in texts])
-
-    def ruled(self, output: Output, written: Sequence[Call] = ()) -> Verdict:
-        meant = list(map(self.meant, written))
-        return rule(self.delivery.request, output.answers[0], steered=True, formats=self.formats, written=meant)
-
-    def keep(self, fault: Fault, output: Output) -> None:
-        text = output.notes.wrote.removeprefix(self.delivery.lead) or output.target
-        self.faults.append(replace(fault, written=text, received=received(output.answers[0])))
-
-    def keep_leaks(self, outputs: Sequence[Output]) -> None:
-        """Whatever was written to its end, the client must get only valid calls, and one if it demanded one."""
-        for output in (output for output in outputs if output.notes.stopped):
-            for fault in self.ruled(output).faults:
-                if fault.outcome == Outcome.IGNORED and output.target != PROSE:
-                    fault = Fault(Outcome.LEAKS, fault.text, "tool_choice", reason="the grammar admits what is no call")
-                    if not self.dialect.proven:
-                        continue
-                elif fault.outcome == Outcome.LEAKS and fault.keyword != "tool_choice" and not self.binds_arguments:
-                    continue
-                self.keep(replace(fault, wandered=not output.notes.completed), output)
-
     @property
     def binds_arguments(self) -> bool:
         """Whether the release promises valid arguments."""
-        is_free = self.dialect.syntax and self.dialect.syntax.free
-        return self.has_format or (bool(self.dialect.grammar) and not is_free)
-
-    def try_valid(self, syntax: Syntax, entries: Sequence[Sequence[Call]], *, may_be_blocked: bool = False) -> None:
-        waiting = [
-            entry
-            for entry in entries
-            if (syntax.several or len(entry) == 1) and all(syntax.can_spell(call.value) for call in entry)
-        ]
-        blocked: dict[int, Output] = {}
-        seen: set[str] = set()
-        for style, layout in product(dict.fromkeys((self.style, *STYLES, *UNMARKED)), (0, -1)):
-            texts = {id(entry): syntax.spellings(entry, style)[layout] for entry in waiting}
-            fresh = [entry for entry in waiting if texts[id(entry)] not in seen]
-            seen.update(texts.values())
-            for entry, output in zip(fresh, self.steer([texts[id(entry)] for entry in fresh]), strict=True):
-                if output.notes.completed:
-                    self.style = self.style if self.tried["valid"] else style
-                    self.arrived(syntax, entry, output)
-                    waiting = [other for other in waiting if other is not entry]
-                else:
-                    blocked.setdefault(id(entry), output)
-        self.forbidden += len(waiting) if may_be_blocked else 0
-        for entry in () if may_be_blocked else waiting:
-            self.blocked(entry, blocked.get(id(entry)))
-
-    def blocked(self, entry: Sequence[Call], output: Output | None) -> None:
-        if output is None or not output.notes.masked_out:
-            self.doubt = f"the vocabulary cannot write {quote(self.meant(entry[0]).arguments)}"
-            return
-        before = (self.delivery.lead + output.target).encode()[: output.notes.blocked_at].decode(errors="ignore")
-        fault = Fault(Outcome.TOO_STRICT, self.meant(entry[-1]).arguments, entry[-1].keyword, entry[-1].pointer)
-        self.faults.append(
-            replace(fault, written=output.target, received=f"nothing: it is blocked after {before[-40:]!r}")
-        )
-
-    def arrived(self, syntax: Syntax, entry: Sequence[Call], output: Output) -> None:
-        self.tried["valid"] += 1
-        self.whole.append(output.target)
-        verdict = self.ruled(output, entry)
-        if verdict.outcome == Outcome.GARBLED and not self.reads_alike(syntax, entry, output):
-            self.keep(replace(verdict.faults[0], keyword=entry[0].keyword, pointer=entry[0].pointer), output)
-
-    def reads_alike(self, syntax: Syntax, entry: Sequence[Call], output: Output) -> bool:
-        """Outside JSON, two valid calls may have one text, such as 5 and "5". The parser may give either."""
-        calls, offer = output.answers[0].calls, self.delivery.request.offer
-        got = [Call(tool.full_name, loads(call.arguments)) for call in calls if (tool := offer.called_by(call))]
-        spelt = all(syntax.can_spell(call.value) for call in got) and syntax.notation != "json"
-        return spelt and syntax.spellings(got, SPACED) == syntax.spellings(entry, SPACED) and self.ruled(output).passed
-
-    def try_invalid(self, syntax: Syntax) -> None:
-        first = self.calls.valid[0][0]
-        wrong = [[call] for call in self.calls.invalid if self.binds_arguments and syntax.can_spell(call.value)]
-        if syntax.opening:
-            request = self.delivery.request
-            wrong += [
-                [it] for it in self.calls.barred if it.name in request.barred_tools and syntax.can_spell(it.value)
-            ]
-            if self.dialect.grammar:
-                wrong += [[replace(first, name=_UNKNOWN)], *([[first, first]] if request.is_single_call else [])]
-        texts = dict.fromkeys(text for entry in wrong for text in syntax.spellings(entry, self.style))
-        self.keep_leaks(self.steer(list(texts)))
-        self.tried["invalid"] += len(wrong)
-
-    def try_none(self, syntax: Syntax) -> None:
-        outputs = self.steer([syntax.spellings(entry, self.style)[0] for entry in self.calls.valid])
-        self.keep_leaks(outputs)
-        self.tried["invalid"] += len(outputs)
-
-    def run(self) -> None:
-        syntax, calls = self.dialect.syntax, self.calls
-        if self.tools.binds and not calls.only_valid:
-            self.keep_leaks(self.steer([PROSE]))
-        if syntax and self.tools.tool_choice == ToolChoice.NONE:
-            self.try_none(syntax)
-        elif syntax and calls.valid:
-            self.try_valid(syntax, calls.valid)
-            marked = [[call] for marker in syntax.markers for call in calls.marked(marker)]
-            self.try_valid(syntax, marked, may_be_blocked=True)
-            is_promised = self.dialect.grammar or self.has_format or self.delivery.request.offer.is_subset
-            if is_promised and self.tried["valid"] and not calls.only_valid:
-                self.try_invalid(syntax)
-        all_alike = len(self.tools.strict) in (0, len(self.tools.value))
-        if self.tools.binds and self.grammar and self.binds_arguments and all_alike:
-            orders = [self.delivery.walk(seed) for seed in range(calls.walks)]
-            outputs = self.write(orders, WALK_TOKENS + len(self.delivery.lead))
-            self.keep_leaks(outputs)
-            self.tried["wandered"] = sum(output.notes.stopped for output in outputs)
-
-    def verdict(self) -> Verdict:
-        """The worst thing that was shown. What rests on our having the syntax right needs the control."""
-        choice, tried, grammar = self.tools.tool_choice, self.tried, self.grammar
-        if not grammar and choice != ToolChoice.NONE and (self.tools.binds or self.is_strict):
-            shown = [it for it in self.faults if self.tools.binds or it.outcome == Outcome.LEAKS]
-            faults = tuple(replace(fault, outcome=Outcome.IGNORED) for fault in shown)
-            asked = "the tool has a grammar" if self.has_format else "the tool is strict"
-            what = "a call was demanded" if self.tools.binds else asked
-            return Verdict(Outcome.IGNORED, f"{what}, but no constraint reached the sampler", faults=faults)
-        sure = [
-            it for it in self.faults if self.dialect.proven or (it.outcome.is_silent and it.outcome != Outcome.GARBLED)
-        ]
-        if faults := tuple(sorted(sure, key=_planned_first)):
-            return Verdict(faults[0].outcome, faults[0].describe(), faults=faults)
-        whole = f"all {tried['valid']} valid calls came back whole"
-        whole += f"; {self.forbidden} that hold a marker are forbidden, in any spelling" if self.forbidden else ""
-        if not self.dialect.proven:
-            return Verdict(
-                Outcome.INCONCLUSIVE, "no plain call came back whole, so we may have the parser's syntax wrong"
-            )
-        if choice == ToolChoice.NONE:
-            return Verdict(Outcome.PASS, "a call that was written anyway did not reach the client as one")
-        if not tried["valid"] and self.calls.valid and min(map(len, self.calls.valid)) > 1:
-            return Verdict(Outcome.ABSENT, "the grammar takes one call")
-        if self.doubt or not tried["valid"]:
-            return Verdict(Outcome.INCONCLUSIVE, self.doubt or "no valid call could be made")
-        if not grammar:
-            return Verdict(Outcome.ABSENT, f"the release does not constrain tool_choice auto here; {whole}")
-        if not self.binds_arguments:
-            return Verdict(Outcome.ABSENT, f'the release constrains arguments only with "strict": true; {whole}')
-        if self.calls.only_valid:
-            return Verdict(Outcome.PASS, whole)
-        return Verdict(
-            Outcome.PASS,
-            f"no leak found in {tried['invalid']} near misses and {tried['wandered']} random outputs; {whole}",
-        )
+        return self.has_format or (bool(self.dialect.grammar) and not self.dialect.free)
 
     @property
     def is_strict(self) -> bool:
@@ -255,13 +88,172 @@ class _Calling:
         """Whether it is a custom tool with a grammar, which a release that takes it must enforce."""
         return self.calls.tool in self.tools.custom and self.calls.tool in self.tools.strict
 
+    @property
+    def pieces(self) -> Sequence[int]:
+        body = self.delivery.request.body
+        least = body.get("stream_interval") if isinstance(body.get("stream_interval"), int) else None
+        sizes = (max(size, least or 1) for size in self.calls.pieces or self.server.piece_sizes)
+        return list(dict.fromkeys(sizes)) if body.get("stream") else [WHOLE]
+
+    def check(self, outputs: Sequence[Output]) -> None:
+        for output in outputs:
+            if output.unserved:
+                raise _Failed(output.unserved.noting(written=output.target))
+            self.guided.add(bool(grammar_in(output.notes)))
+
+    def keep_leaks(self, orders: Sequence[Order], tokens: int | None = None) -> list[Output]:
+        """Whatever is written to its end, the client must get only valid calls, and one if it demanded one."""
+        outputs = write_each(self.server, [(self.delivery, order) for order in orders], self.seconds, tokens)
+        self.check(outputs)
+        for output in (output for output in outputs if output.notes.stopped and not output.failure):
+            answer, wrote = output.answers[0], output.notes.wrote.removeprefix(self.delivery.lead) or output.target
+            for fault in rule(self.delivery.request, answer, steered=True, formats=self.formats).faults:
+                if fault.outcome == Outcome.IGNORED and output.target != PROSE:
+                    fault = Fault(Outcome.LEAKS, fault.text, "tool_choice", reason="the grammar admits what is no call")
+                    if not self.dialect.proven:
+                        continue
+                elif fault.outcome == Outcome.LEAKS and fault.keyword != "tool_choice" and not self.binds_arguments:
+                    continue
+                self.faults.append(
+                    replace(fault, wandered=not output.notes.completed, written=wrote, received=answer.shown)
+                )
+        return outputs
+
+    def try_valid(self, voice: Voice, intents: Sequence[Intent], markers: Sequence[str] = ()) -> None:
+        """Write valid calls. With ``markers``, each holds the one at its place."""
+        trips = [
+            Trip(self.delivery.request, voice, script, self.pieces, self.calls.shortest, markers[at] if markers else "")
+            for at, script in enumerate(voice.scripts(intents))
+            if script
+        ]
+        travel(self.server, trips, self.seconds)
+        for trip in trips:
+            if trip.is_through:
+                self.tried["valid"] += 1
+                self.whole.append(trip.written)
+                self.spellings.update(() if markers else [trip.spelling])
+            if markers and not trip.outputs:
+                self.forbidden += 1
+            elif doubt := doubt_in(trip):
+                self.doubt = doubt
+            else:
+                self.faults += (_placed(fault, trip) for fault in faults_of(self.server, trip))
+        self.check([output for trip in trips for output in trip.outputs])
+
+    def try_wrong(self, voice: Voice, entries: Sequence[Sequence[Call]]) -> None:
+        """Write what must not reach the client as a call."""
+        scripts = list(filter(None, voice.scripts([Intent(tuple(entry)) for entry in entries])))
+        reasons = any(script.lead for script in self.whole) or not self.whole  # else the mask forbids the reasoning
+        forms = {
+            replace(script, intent=Intent(), body=body, others=(), lead=script.lead if reasons else ""): None
+            for script in scripts
+            for spelling, body in enumerate((script.body, *script.others))
+            if spelling in self.spellings
+        }
+        self.keep_leaks([order_for(script, shortest=self.calls.shortest) for script in forms])
+        self.tried["invalid"] += len(scripts)
+
+    def near_misses(self) -> list[list[Call]]:
+        request, first, syntax = self.delivery.request, self.calls.valid[0][0], self.dialect.syntax
+        wrong = [[call] for call in self.calls.invalid if self.binds_arguments]
+        if not syntax or syntax.opening:  # bare arguments name no tool
+            wrong += [[call] for call in self.calls.barred if call.name in request.barred_tools]
+            if self.dialect.grammar:
+                wrong += [[replace(first, name=_UNKNOWN)], *([[first, first]] if request.is_single_call else [])]
+        return wrong
+
+    def run(self) -> None:
+        voice, calls, lead = self.dialect.voice, self.calls, self.delivery.lead
+        if self.tools.binds and not calls.only_valid:
+            self.keep_leaks([self.delivery.call(PROSE)])
+        if voice and self.tools.tool_choice == ToolChoice.NONE:
+            self.try_wrong(voice, calls.valid)
+        elif voice and calls.valid:
+            with_text = () if self.tools.binds else calls.with_text
+            self.try_valid(voice, [*(Intent(tuple(entry)) for entry in calls.valid), *with_text])
+            if marked := [(marker, call) for marker in voice.markers for call in calls.marked(marker)]:
+                self.try_valid(voice, [Intent((call,)) for _, call in marked], [marker for marker, _ in marked])
+            is_promised = self.dialect.grammar or self.has_format or self.delivery.request.offer.is_subset
+            if is_promised and self.tried["valid"] and not calls.only_valid:
+                self.try_wrong(voice, self.near_misses())
+        all_alike = len(self.tools.strict) in (0, len(self.tools.value))
+        if self.tools.binds and self.grammar and self.binds_arguments and all_alike:
+            walks = self.keep_leaks([self.delivery.walk(seed) for seed in range(calls.walks)], WALK_TOKENS + len(lead))
+            self.tried["wandered"] = sum(output.notes.stopped for output in walks)
+
+    def shown(self) -> list[Fault]:
+        """The faults that stand. What rests on our having the syntax right needs the control."""
+        unsure = () if self.dialect.proven else (Outcome.GARBLED, Outcome.TOO_STRICT)
+        return [fault for fault in self.faults if fault.outcome not in unsure]
+
+    def unguided(self) -> Verdict | None:
+        """The verdict if a promise got no grammar at all. Every leak is then that one fault."""
+        if self.grammar or self.tools.tool_choice == ToolChoice.NONE or not (self.tools.binds or self.is_strict):
+            return None
+        cause = Cause.FORCED_UNCONSTRAINED if self.tools.binds else Cause.STRICT_UNCONSTRAINED
+        asked = "the tool has a grammar" if self.has_format else "the tool is strict"
+        detail = f"{'a call was demanded' if self.tools.binds else asked}, but no constraint reached the sampler"
+        strayed = [it for it in self.shown() if it.outcome in (Outcome.LEAKS, Outcome.IGNORED)]
+        example = min(strayed, key=Fault.rank, default=Fault(Outcome.IGNORED, ""))
+        unkept = replace(example, outcome=Outcome.IGNORED, shows=cause, keyword=None, pointer=None, reason=detail)
+        verdict = Verdict.of([*(it for it in self.shown() if it not in strayed), *([unkept] if strayed else ())])
+        if verdict.grade == Grade.BREAKS:
+            return Verdict.of([*verdict.faults, unkept])
+        return Verdict(Outcome.IGNORED, detail, faults=verdict.faults, shows=cause)
+
+    def otherwise(self) -> Verdict:
+        """What it comes to, faults aside."""
+        tried = self.tried
+        whole = f"all {tried['valid']} valid calls came back whole"
+        whole += f"; {self.forbidden} that hold a marker are forbidden, in any spelling" if self.forbidden else ""
+        if not self.dialect.proven:
+            return Verdict(
+                Outcome.INCONCLUSIVE, "no plain call came back whole, so we may have the parser's syntax wrong"
+            )
+        if self.tools.tool_choice == ToolChoice.NONE:
+            return Verdict(Outcome.PASS, "a call that was written anyway did not reach the client as one")
+        if not tried["valid"] and self.calls.valid and min(map(len, self.calls.valid)) > 1:
+            return Verdict(Outcome.ABSENT, f"the {'grammar' if self.dialect.syntax else 'template'} takes one call")
+        if self.doubt or not tried["valid"]:
+            return Verdict(Outcome.INCONCLUSIVE, self.doubt or "no valid call could be made")
+        if not self.grammar:
+            return Verdict(Outcome.ABSENT, f"the release does not constrain tool_choice auto here; {whole}")
+        if not self.binds_arguments:
+            return Verdict(Outcome.ABSENT, f'the release constrains arguments only with "strict": true; {whole}')
+        if self.calls.only_valid:
+            return Verdict(Outcome.PASS, whole)
+        return Verdict(
+            Outcome.PASS,
+            f"no leak found in {tried['invalid']} near misses and {tried['wandered']} random outputs; {whole}",
+        )
+
+    def verdict(self, as_sent: Request) -> Verdict:
+        """The worst thing that was shown. Rare faults hide no doubt: ``data`` has what it would be without them."""
+        found, otherwise = self.unguided() or Verdict.of(self.shown()), self.otherwise()
+        if found.grade not in (None, Grade.RARE):
+            return found
+        if otherwise.outcome in (Outcome.PASS, Outcome.ABSENT) and as_sent.has_prompt:
+            sent = Delivery(replace(as_sent, carried=self.tools), lead=self.delivery.lead)
+            orders = [msgspec.structs.replace(order_for(it), text=it.lead + it.body) for it in self.whole]
+            otherwise = endings.cut_short(self.server, sent, orders, self.seconds) or otherwise
+        if not found.faults or otherwise.outcome.is_fault:
+            return otherwise
+        return found.noting(otherwise=otherwise.outcome, otherwise_detail=otherwise.detail)
+
+
+def _placed(fault: Fault, trip: Trip) -> Fault:
+    """A blocked call is put down to the keyword that its arguments probe."""
+    call = trip.script.intent.calls[-1]
+    return replace(fault, keyword=call.keyword, pointer=call.pointer) if fault.cause == Cause.TOO_STRICT else fault
+
 
 def steer_calls(
     server: Server, request: Request, calls: Calls, seconds: float, *, lead: str = "", formats: bool = True
 ) -> Verdict:
-    """Write calls of one of a request's tools, after the reasoning in ``lead``, and rule on what comes back.
+    """Write calls of one of a request's tools, and rule on what comes back.
 
-    They go without what would end them early. Those that arrive must then survive that too.
+    The chat template says how, if it writes calls. Otherwise they follow the reasoning in ``lead``. They go without
+    what would end them early. Those that arrive must then survive that too.
     """
     tools, as_sent, request = request.tools, request, request.without(*endings.FIELDS)
     assert tools and tools.tool_choice
@@ -273,10 +265,10 @@ def steer_calls(
     )
     try:
         calling.run()
-        verdict = calling.verdict()
-        if verdict.outcome in (Outcome.PASS, Outcome.ABSENT) and as_sent.has_prompt:
-            sent = Delivery(replace(as_sent, carried=tools), lead=lead)
-            verdict = endings.cut_short(server, sent, list(map(sent.call, calling.whole)), seconds) or verdict
+        verdict = calling.verdict(as_sent)
     except _Failed as failed:
         verdict = blame(server, request, failed.verdict, lead, seconds)
+        verdict = replace(verdict, faults=by_cause(calling.shown())) if verdict.outcome.is_fault else verdict
+    if found.voice:
+        verdict = verdict.noting(syntax=found.voice.source.value, notes=[found.voice.source.caveat])
     return verdict.noting(tried=calling.tried, grammar=calling.grammar or "none", forbidden=calling.forbidden)

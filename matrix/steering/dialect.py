@@ -1,32 +1,24 @@
-"""Finding out how a running server's parsers want reasoning and tool calls written."""
+"""Finding out what grammar a running server gives a request for tools, and how its calls are to be written."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
-from ..agent.protocol import Notes, Order
-from ..agent.server import GREETING, Server
-from ..constraints import Constraint, Kind, Request, Route, ToolChoice, Verdict, rule
-from ..constraints.spelling import SPACED, STYLES
-from ..constraints.syntax import (
-    BARE_ARGUMENTS,
-    COMMON,
-    JSON_LIST,
-    MISTRAL_LIST,
-    NAME,
-    PLAIN_CALL,
-    Syntax,
-    from_example,
-    from_tag,
-)
+from ..agent.protocol import Notes
+from ..agent.server import Server
+from ..constraints import Constraint, Kind, Request, ToolChoice, Verdict, rule
+from ..constraints.spelling import SPACED, STYLES, UNMARKED
+from ..constraints.syntax import BARE_ARGUMENTS, COMMON, JSON_LIST, MISTRAL_LIST, NAME, PLAIN_CALL, Syntax, from_tag
 from ..outcomes import Outcome
-from .writing import Delivery, Output, write_together
+from .scripts import PROSE, Intent, Script, Source, Voice
+from .template import template_for
+from .writing import Delivery, Output, in_pieces, write_together
 
-THOUGHT = "Let me see: {1 + 1}."
-PROSE = "Sure."
-_PLAIN_JSON = "plain JSON"
+PLAIN_JSON = "plain JSON"
 _FREE = (ToolChoice.AUTO, ToolChoice.NONE)
 _SHORTEST_FIRST = sorted(COMMON, key=lambda syntax: len(syntax.spellings([PLAIN_CALL], SPACED)[0]))
 """A parser that finds its call inside any text would read a longer syntax too, which is not its own."""
+_SEPARATORS = ("\n", "; ", ", ")
 _PARAMETERS = {
     "type": "object",
     "properties": {"city": {"type": "string"}, "days": {"type": "integer"}},
@@ -35,44 +27,32 @@ _PARAMETERS = {
 }
 
 
-def leads(server: Server, request: Request, seconds: float, thought: str = THOUGHT) -> list[str]:
-    """The ways to reason after which, with no constraint, the client gets the thought and the answer apart.
+@dataclass(frozen=True)
+class Spelt:
+    """Calls in a syntax that no template gave, after a ``lead``."""
 
-    They are those that open the reasoning, then those for a prompt that has opened it, then not reasoning at all.
-    """
-    pairs = server.parsers.thinking
-    wanted = [*(start + thought + end for start, end in pairs), *(thought + end for _, end in pairs), ""]
-    free = Delivery(request.unconstrained().without("stream", "stream_options", "include_reasoning"))
-    key = repr((free.request, thought))
-    if not server.learnt.get(key):
-        orders = [Order(text=lead + GREETING, lead=len(lead.encode())) for lead in wanted]
-        answers = (output.answers[0] for output in write_together(server, free, orders, seconds))
-        server.learnt[key] = [
-            lead
-            for lead, answer in zip(wanted, answers, strict=True)
-            if answer.text == GREETING and answer.reasoning.strip() == (thought.strip() if lead else "")
-        ]
-    return list(server.learnt[key])
+    syntax: Syntax
+    source: Source
+    lead: str
 
+    @property
+    def markers(self) -> list[str]:
+        """The tags around a call."""
+        return self.syntax.markers
 
-def lead_for(server: Server, request: Request, seconds: float) -> str | Verdict:
-    """What a model would write before its answer to a request, or why that is not known."""
-    if not server.setup.reasoning_parser:
-        return ""
-    if request.route == Route.COMPLETIONS:  # no parser reads the reply, but the mask still waits for the reasoning
-        return Verdict(
-            Outcome.INCONCLUSIVE, "a reasoning parser holds the constraint back, and this route has no reasoning"
-        )
-    if not (found := leads(server, request, seconds)):
-        return Verdict(Outcome.INCONCLUSIVE, "no way was found to write reasoning that the reasoning parser reads")
-    if found[0] and "" in found:  # if thinking is off, the mask applies from the first token
-        (output,) = write_together(
-            server, Delivery(request), [Order(text=found[0], lead=len(found[0].encode()))], seconds
-        )
-        return (
-            "" if output.notes.blocked_at is not None and output.notes.blocked_at < len(found[0].encode()) else found[0]
-        )
-    return found[0]
+    def scripts(self, intents: Sequence[Intent]) -> list[Script | None]:
+        """The script for each turn that is only calls which the syntax can hold."""
+        return list(map(self._script, intents))
+
+    def _script(self, intent: Intent) -> Script | None:
+        syntax, calls = self.syntax, intent.calls
+        if intent.text or intent.after or not all(syntax.can_spell(call.value) for call in calls):
+            return None
+        if len(calls) > 1 and not syntax.several:
+            return None
+        ways = product(dict.fromkeys((SPACED, *STYLES, *UNMARKED)), (0, -1))
+        body, *others = (syntax.spellings(calls, style)[layout] for style, layout in ways)
+        return Script(intent, self.lead, body, others=tuple(others))
 
 
 @dataclass(frozen=True)
@@ -82,9 +62,13 @@ class Dialect:
     grammar: str
     """``structural tag``, ``grammar``, ``plain JSON``, or empty if nothing constrains the output."""
     syntax: Syntax | None
+    """What the grammar shows, or else what the parser was seen to read."""
     proven: bool
-    """Whether a plain call in that syntax came back whole. If not, we may have the syntax wrong."""
+    """Whether the calls are the model's own, or a plain one came back whole. If not, we may have the syntax wrong."""
     guessed: bool = False
+    free: bool = False
+    """The grammar promises nothing of the arguments."""
+    voice: Voice | None = None
 
 
 def _offering(request: Request, choice: ToolChoice, strict: bool) -> Request:
@@ -96,13 +80,9 @@ def _free(request: Request, lead: str) -> Delivery:
     return Delivery(_offering(request.without("parallel_tool_calls"), ToolChoice.AUTO, False), lead=lead)
 
 
-def _came_back(request: Request, output: Output) -> bool:
-    return (
-        output.notes.completed
-        and rule(
-            replace(request, carried=request.tools), output.answers[0], steered=True, written=[PLAIN_CALL.meant]
-        ).passed
-    )
+def _came_back(request: Request, output: Output, count: int = 1) -> bool:
+    carrying, written = replace(request, carried=request.tools), [PLAIN_CALL.meant] * count
+    return output.notes.completed and rule(carrying, output.answers[0], steered=True, written=written).passed
 
 
 def _first_read(
@@ -123,6 +103,16 @@ def _first_read(
     return None
 
 
+def _separated(server: Server, free: Delivery, syntax: Syntax, seconds: float) -> Syntax:
+    """A forced call's grammar does not show what a free model puts between calls. Any that the parser reads will do."""
+    among = [replace(syntax, separator=it) for it in dict.fromkeys((syntax.separator, *_SEPARATORS))]
+    for delivery in (free, replace(free, request=in_pieces(free.request, 1))):
+        orders = [delivery.call(it.spellings([PLAIN_CALL] * 2, SPACED)[0]) for it in among]
+        outputs = write_together(server, delivery, orders, seconds)
+        among = [it for it, output in zip(among, outputs, strict=True) if _came_back(delivery.request, output, 2)]
+    return next(iter(among), syntax)
+
+
 def blame(server: Server, request: Request, failure: Verdict, lead: str, seconds: float) -> Verdict:
     """An error counts against constrained calls only if the parser can answer at all with this model."""
     if failure.outcome != Outcome.ERROR:
@@ -135,7 +125,7 @@ def blame(server: Server, request: Request, failure: Verdict, lead: str, seconds
 
 def grammar_in(notes: Notes) -> str:
     """What constrained an output, if anything did."""
-    return "structural tag" if notes.tag else "grammar" if notes.grammar else _PLAIN_JSON if notes.masked else ""
+    return "structural tag" if notes.tag else "grammar" if notes.grammar else PLAIN_JSON if notes.masked else ""
 
 
 def _known(server: Server, own: Delivery, notes: Notes, seconds: float) -> list[Syntax]:
@@ -144,48 +134,62 @@ def _known(server: Server, own: Delivery, notes: Notes, seconds: float) -> list[
     assert tools
     if notes.tag and (read := from_tag(notes.tag, strict=bool(tools.strict))):
         return [read]
-    if grammar_in(notes) == _PLAIN_JSON:
+    if grammar_in(notes) == PLAIN_JSON:
         return [BARE_ARGUMENTS if tools.tool_choice == ToolChoice.NAMED else JSON_LIST, MISTRAL_LIST]
     if tools.tool_choice == ToolChoice.REQUIRED and tools.strict:
         return []
     # A strict, forced call's tag is the best witness of the parser's syntax.
     forced = dialect(server, own.request, ToolChoice.REQUIRED, True, own.lead, seconds)
-    if isinstance(forced, Verdict) or forced.grammar == _PLAIN_JSON or forced.guessed or not forced.syntax:
+    if isinstance(forced, Verdict) or forced.grammar == PLAIN_JSON or forced.guessed or not forced.syntax:
         return []
     return [replace(forced.syntax, free=not tools.strict)]
 
 
 def _learn(
-    server: Server, request: Request, choice: ToolChoice, strict: bool, lead: str, seconds: float
+    server: Server, request: Request, choice: ToolChoice, strict: bool, lead: str, seconds: float, is_templated: bool
 ) -> Dialect | Verdict:
     own, free = Delivery(_offering(request, choice, strict), lead=lead), _free(request, lead)
     (seen,) = write_together(server, own, [own.call(PROSE)], seconds)
     if seen.failure:
         return blame(server, request, seen.failure, lead, seconds)
     grammar = grammar_in(seen.notes)
+    if is_templated and grammar != PLAIN_JSON:
+        shown = from_tag(seen.notes.tag, strict=strict) if seen.notes.tag else None
+        return Dialect(grammar, None, True, free=shown.free if shown else not strict)
     if not grammar and choice not in _FREE:
         return Dialect(grammar, None, False)
     known = _known(server, own, seen.notes, seconds)
-    guesses = [*from_example(server.parsers.templated), *_SHORTEST_FIRST]
-    read = _first_read(server, free if choice == ToolChoice.NONE else own, known or guesses, seconds)
+    read = _first_read(server, free if choice == ToolChoice.NONE else own, known or _SHORTEST_FIRST, seconds)
     if not read and grammar and choice != ToolChoice.NONE:
         # A parser that reads a call with no constraint must read one that its grammar lets through, too.
-        works = _first_read(server, free, guesses if grammar == _PLAIN_JSON or not known else known, seconds)
+        among = _SHORTEST_FIRST if grammar == PLAIN_JSON or not known else known
+        works = known[0] if is_templated else _first_read(server, free, among, seconds)
         read = works and _first_read(server, own, known or [works], seconds, or_lost=True)
-    return Dialect(grammar, read or next(iter(known), None), read is not None, not known)
+    if read and read.several and not grammar:
+        read = _separated(server, free, read, seconds)
+    syntax = read or next(iter(known), None)
+    return Dialect(grammar, syntax, read is not None, not known, bool(syntax and syntax.free))
 
 
 def dialect(
     server: Server, request: Request, choice: ToolChoice, strict: bool, lead: str, seconds: float
 ) -> Dialect | Verdict:
     """How to write calls for a request with that ``tool_choice``, or how the server failed such a request."""
-    key = repr((request.route, request.body.get("chat_template_kwargs"), request.is_single_call, choice, strict, lead))
+    template = template_for(server, request if request.tools else _offering(request, choice, strict), seconds)
+    template = template if template and template.writes_calls else None
+    kind = request.route, request.body.get("chat_template_kwargs"), request.is_single_call, bool(template)
+    key = repr((*kind, choice, strict, lead))
     if key not in server.learnt:
-        server.learnt[key] = _learn(server, request, choice, strict, lead, seconds)
+        server.learnt[key] = _learn(server, request, choice, strict, lead, seconds, bool(template))
     found: Dialect | Verdict = server.learnt[key]
     if isinstance(found, Verdict):
         del server.learnt[key]
-    elif found.guessed and found.syntax and request.body.get("stream"):  # a parser may be less lenient in a stream
+        return found
+    if not found.syntax:
+        return replace(found, voice=template if found.proven else None)
+    source = Source.PLAIN_JSON if found.syntax.is_json else Source.GUESS if found.guessed else Source.GRAMMAR
+    found = replace(found, voice=Spelt(found.syntax, source, lead))
+    if found.guessed and found.syntax and request.body.get("stream"):  # a parser may be less lenient in a stream
         streamed = Delivery(_free(request, lead).request.setting(stream=True), lead=lead)
         return replace(found, proven=_first_read(server, streamed, [found.syntax], seconds) is not None)
     return found

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from ..constraints import Answer, Fault, Request, Verdict, quote, rule
+from ..constraints import Answer, Cause, Fault, Request, Verdict, quote, rule
 from ..outcomes import Outcome
 from .writing import Output
 
@@ -40,7 +40,7 @@ def on_endless_thought(request: Request, output: Output) -> Verdict:
         return output.failure
     if answer.text and rule(request, answer, steered=True).outcome.is_fault:
         detail = f"the unconstrained {quote(answer.text)} came back as the answer"
-        return Verdict.shown_by(output.target, Outcome.IGNORED, detail)
+        return Verdict.shown_by(output.target, Outcome.IGNORED, detail, Cause.REASONING_UNENDED)
     return Verdict(Outcome.PASS, "the client gets no content" if output.notes.completed else "it is masked")
 
 

@@ -14,6 +14,8 @@ from ..outcomes import Outcome
 STRAY_TOKENS = 16
 """How many tokens an output that had to leave its target gets in which to finish."""
 BATCH = 16
+AT_ONCE = 64
+"""How many requests of one order each are sent together."""
 # The stand-in has no probabilities to report, and an echoed prompt would hide the output.
 _UNSERVED = ("logprobs", "top_logprobs", "prompt_logprobs", "echo")
 
@@ -60,6 +62,11 @@ class Output:
     def failure(self) -> Verdict | None:
         """Why there is no output, if there is none."""
         return self.answers[0].failure
+
+    @property
+    def unserved(self) -> Verdict | None:
+        """The failure, unless it is only that a client cannot read the reply, which is one more fault of the turn."""
+        return self.failure if self.failure and self.failure.outcome != Outcome.GARBLED else None
 
     @property
     def written(self) -> bool:
@@ -116,20 +123,21 @@ def write(
     return outputs
 
 
-def write_together(
-    server: Server, delivery: Delivery, orders: Sequence[Order], seconds: float, tokens: int | None = None
+def write_each(
+    server: Server, wanted: Sequence[tuple[Delivery, Order]], seconds: float, tokens: int | None = None
 ) -> list[Output]:
-    """Carry out orders in a request each, several at once. A user's own prompt gets each order's marker."""
-    request, outputs = delivery.request.without(*_UNSERVED, "n"), []
+    """Carry out each order under its own request, many at once. A user's own prompt gets the order's marker."""
+    outputs = []
     server.warm_up()
-    # A stream's pieces grow when the server is busy, so streams go one at a time.
-    size = 1 if request.body.get("stream") else BATCH
-    for start in range(0, len(orders), size):
-        placed = {new_order_name(): order for order in orders[start : start + size]}
-        ask = request.mentioning if request.has_prompt else request.asking
-        sent = [ask(server.prompt(name, order)).limited(tokens or room_for(order)) for name, order in placed.items()]
-        replies, notes = server.send(sent, seconds, placed)
-        for (name, order), answers in zip(placed.items(), replies, strict=True):
+    for group in (wanted[start : start + AT_ONCE] for start in range(0, len(wanted), AT_ONCE)):
+        placed, sent = {}, []
+        for delivery, order in group:
+            name, request = new_order_name(), delivery.request.without(*_UNSERVED, "n")
+            ask = request.mentioning if request.has_prompt else request.asking
+            placed[name] = order
+            sent.append(ask(server.prompt(name, order)).limited(tokens or room_for(order)))
+        replies, notes = server.send(sent, seconds * (1 + len(group) // (2 * BATCH)), placed)
+        for name, (delivery, order), answers in zip(placed, group, replies, strict=True):
             failure, met = answers[0].failure, notes[name]
             if failure and failure.outcome in (Outcome.REFUSED, Outcome.ERROR) and met.engine:
                 cut = (met.blocked_at is not None or order.mode == "wander") and not met.stopped
@@ -138,6 +146,24 @@ def write_together(
                 answers = [Answer(finish="length") if cut else Answer(answers[0].status, failure=late)]
             outputs.append(Output(order.text.removeprefix(delivery.lead), answers, met))
     return outputs
+
+
+def write_together(
+    server: Server, delivery: Delivery, orders: Sequence[Order], seconds: float, tokens: int | None = None
+) -> list[Output]:
+    """Carry out orders under one request, many at once."""
+    return write_each(server, [(delivery, order) for order in orders], seconds, tokens)
+
+
+def in_pieces(request: Request, piece: int) -> Request:
+    """The request for a whole reply if ``piece`` is 0, and else for a stream."""
+    return request.setting(stream=True) if piece else request.without("stream", "stream_options")
+
+
+def write_raw(server: Server, request: Request, text: str, seconds: float, piece: int | None = None) -> Output:
+    """Have the model write a text of the user's own, in a stream of ``piece`` tokens a piece, or whole for 0."""
+    delivery = Delivery(request if piece is None else in_pieces(request, piece))
+    return write_together(server, delivery, [replace(delivery.call(text), piece=piece or 1)], seconds)[0]
 
 
 def wander(server: Server, delivery: Delivery, seeds: Sequence[int], tokens: int, seconds: float) -> list[Output]:

@@ -12,7 +12,7 @@ from ..errors import UsageError, nearest
 from ..outcomes import Outcome
 from ..probe_table import Probe
 from ..schemas import plan
-from ..steering.dialect import lead_for
+from ..steering import lead_for
 from ..util.terminal import say
 from . import backends, cache, fixes, flags, tools
 from .results import NO_CONSTRAINT, Row, version_of

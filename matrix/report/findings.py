@@ -6,15 +6,16 @@ from dataclasses import dataclass
 
 from ..constraints.fields import family_label
 from ..deployment import REFERENCE
-from ..outcomes import Evidence, Outcome
+from ..outcomes import Evidence, Grade, Outcome
 from ..probe_table import Probe
 from ..records import Record, calibration
 from ..results.platform import NEEDS, SUBSTITUTES, is_substitute
+from ..results.profiles import ABSENT, UNJUDGED
 from ..results.ranking import Tally
 from ..results.server import ServerResults, killers
 from ..results.subjects import Subject, main_line, subjects
 from ..util.grouping import grouped
-from .tables import marks, own_worker, words
+from .tables import marks, models, own_worker, words
 from .tables.cells import install_cell, probe_cell
 from .tables.grid import spans
 from .tables.own_worker import Emulated
@@ -97,22 +98,28 @@ def _leaks(line: Sequence[Subject]) -> Iterator[Finding]:
             return
 
 
-def _parsers(line: Sequence[Subject]) -> Iterator[Finding]:
-    def tally(server: ServerResults) -> tuple[int, int]:
-        outcomes = ([case["outcome"] for case in it.cases.values()] for it in server.probes.get(Probe.TOOLS, ()))
-        judged = [own for own in outcomes if any(it == Outcome.PASS or it.is_fault for it in own)]
-        return sum(any(it.is_silent for it in own) for own in judged), len(judged)
-
-    for subject in line:
-        if subject.default and (counts := tally(subject.default))[1]:
-            others = (it for it in subject.servers if it.backend == REFERENCE and it.engine == subject.default.engine)
-            beside = "".join(f" With guiderail: {silent} of {total}." for silent, total in map(tally, others) if total)
-            yield Finding(
-                f"On {subject.vllm}, tool calls have a silent fault with {counts[0]} of {counts[1]} parsers judged.",
-                f"With the default backend, at least one case leaks, is ignored or is garbled.{beside}",
-                "tools",
-            )
-            return
+def _models(records: Sequence[Record]) -> Iterator[Finding]:
+    for found in (it for it in models.gather(records) if not it.build and not it.worker):
+        counts = {
+            title: (sum(it.grade == Grade.BREAKS for it in own), judged)
+            for title, own in found.servers.items()
+            if (judged := sum(it.word not in (ABSENT, UNJUDGED) for it in own))
+        }
+        if not counts:
+            continue
+        (first, (broken, judged)), *others = counts.items()
+        commonest = [
+            f"{cause} ({len(own[first])})"
+            for cause, own in found.causes().items()
+            if cause.grade == Grade.BREAKS and first in own
+        ]
+        detail = [f"That is on the {first} front end.", *(f"On {name}: {n} of {total}." for name, (n, total) in others)]
+        detail += [f"The commonest causes are {words.listed(commonest[:3])}."] if commonest else []
+        yield Finding(
+            f"On {found.release}, an everyday call or answer breaks with {broken} of {judged} model profiles judged.",
+            " ".join(detail),
+            "models",
+        )
 
 
 def _speculation(line: Sequence[Subject]) -> Iterator[Finding]:
@@ -225,8 +232,9 @@ def find(found: Sequence[Subject], records: Sequence[Record]) -> list[Finding]:
     line = [subject for subject in main_line(found) if not subject.platform.build]
     return [
         *_leaks(line),
+        *_models(records),
         *_newest(line, own_worker.by_release(found)),
-        *(finding for find in (_ignored_fields, _parsers, _speculation, _installs, _crashes) for finding in find(line)),
+        *(finding for find in (_ignored_fields, _speculation, _installs, _crashes) for finding in find(line)),
         *_own_worker(line, records),
         *_substitutes(records),
         *_dropped_gpus(records),

@@ -24,7 +24,7 @@ from .output.publish import NOTICE
 from .search import gpus, keywords, picker
 from .search import parsers as parser_answers
 from .second_process import in_second_process
-from .tables import chart, features, headline, marks, own_worker, parsers, platforms, speed, support
+from .tables import chart, features, headline, marks, models, own_worker, parsers, platforms, speed, support
 from .tables.grid import Cell, by_aside, encoded
 
 HERE = Path(__file__).parent
@@ -42,6 +42,7 @@ class View:
 
 VIEWS = {
     "support": View("Support", "index.html"),
+    "models": View("Models", "site/models.html"),
     "conformance": View("Features", "site/features.html"),
     "tools": View("Tools", "site/tools.html"),
     "platforms": View("Platforms", "site/platforms.html"),
@@ -89,7 +90,9 @@ class _Pages:
         self.served = [subject.vllm for subject in self.line if subject.servers] or results.releases
         installed = {subject.vllm for subject in found}
         self.pages = {name: shards.page_of(name) for name in results.releases if name in installed}
-        views = {name: view for name, view in VIEWS.items() if name != "speed" or results.bench is not None}
+        self.models = models.gather(results.records)
+        empty = {"speed": results.bench is None, "models": not self.models}
+        views = {name: view for name, view in VIEWS.items() if not empty.get(name)}
         self.templates = jinja2.Environment(
             loader=jinja2.FileSystemLoader(HERE / "templates"),
             autoescape=True,
@@ -150,6 +153,9 @@ class _Pages:
             yield self._page(
                 "release", self.pages[release], release=release, sections=sections, backends=_backends(own)
             )
+
+    def profiles(self) -> tuple[str, str]:
+        return self._page("models", found=self.models, key=models.KEY)
 
     def tools(self) -> tuple[str, str]:
         grids = parsers.over_releases(self.line) | parsers.compared(self.line)
@@ -214,6 +220,8 @@ def build(results: Results) -> Report:
         files |= {"support.json": programs.summary(found, date, feature_of), "junit.xml": programs.junit_xml(records)}
         files |= pages.releases(feature_of)
         files |= [pages.conformance(feature_of), pages.tools(), pages.platforms(), pages.changes()]
+        if pages.models:
+            files |= [pages.profiles()]
         if results.bench is not None:
             files |= [pages.speed(results.bench)]
         files |= [pages.support(main_findings), (".nojekyll", "")]

@@ -21,6 +21,7 @@ from ..probe_table import Probe
 from ..records import KEY_FIELDS, Record
 from ..util.grouping import grouped
 from .platform import Platform
+from .profiles import ProfileResult
 from .release import MAX_DETAIL, PINNED, Release
 from .server import killers
 from .subjects import was_tried
@@ -55,6 +56,7 @@ class _Line(msgspec.Struct):
     environments: dict[str, dict[str, Any]]
     surveyed: msgspec.Raw
     served: msgspec.Raw
+    profiles: msgspec.Raw
 
 
 def _is_read(record: Record) -> bool:
@@ -150,6 +152,7 @@ class Digest:
                 "environments": _environments(it),
                 "surveyed": _packed(_surveyed(it), questions),
                 "served": _packed(_served(it, cases), questions),
+                "profiles": msgspec.to_builtins(it.profiles),
             }
             for it in self.releases.values()
         ]
@@ -164,8 +167,9 @@ class Digest:
         head, releases = msgspec.json.decode(first, type=_Head), {}
         for line in map(msgspec.json.Decoder(_Line).decode, lines):
             unpack = partial(_unpacked, head, line.name)
+            profiles = partial(msgspec.json.decode, line.profiles, type=list[ProfileResult])
             releases[line.name] = Release(
-                line.name, partial(unpack, line.surveyed), partial(unpack, line.served), line.environments
+                line.name, partial(unpack, line.surveyed), partial(unpack, line.served), line.environments, profiles
             )
         return cls(head.date, releases, head.reproduced)
 

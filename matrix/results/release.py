@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from packaging.version import Version
@@ -15,6 +15,7 @@ from ..probe_table import Probe, Trait
 from ..records import Record, merge, version_order
 from ..util.grouping import grouped
 from .platform import is_of_server, is_substitute
+from .profiles import ProfileResult, is_of_profile, latest
 from .server import ServerResults, killers
 from .subjects import subjects
 
@@ -33,6 +34,12 @@ class Release:
     read_served: Callable[[], list[Record]]
     environments: Environments
     """By id. It may hold other releases' too."""
+    read_profiles: Callable[[], list[ProfileResult]]
+
+    @cached_property
+    def profiles(self) -> list[ProfileResult]:
+        """What the official release did with real models' templates."""
+        return self.read_profiles()
 
     @cached_property
     def surveyed(self) -> list[Record]:
@@ -144,15 +151,19 @@ def _worker_faults(
     return found
 
 
+def _profiles(records: Iterable[Record]) -> list[ProfileResult]:
+    return [ProfileResult.of(it) for it in latest(records) if not it.build and not it.worker]
+
+
 def by_release(records: Iterable[Record], environments: Environments | None = None) -> dict[str, Release]:
     """Each release that has records of its own backends or files, oldest first."""
     counted = (it for it in merge(records) if not it.build or is_substitute(it.build))
     found, survey = {}, Probe.having(Trait.SURVEY)
     for name, own in grouped(counted, lambda record: record.vllm).items():
         surveyed = [it for it in own if it.probe in survey and it.outcome.ran and not it.build]
-        served = [it for it in own if it.probe not in survey and is_of_server(it)]
+        served = [it for it in own if it.probe not in survey and is_of_server(it) and not is_of_profile(it)]
         if any(record.backend != REFERENCE for record in own):
-            found[name] = Release(name, surveyed.copy, served.copy, environments or {})
+            found[name] = Release(name, surveyed.copy, served.copy, environments or {}, partial(_profiles, own))
     return found
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
+from itertools import filterfalse
 
 from ..deployment import is_cut
 from ..outcomes import Evidence, Outcome
@@ -12,6 +13,7 @@ from ..probe_table import Probe, Trait
 from ..records import Record, version_order
 from ..util.grouping import grouped
 from .platform import NEEDS, Platform, is_of_server
+from .profiles import is_of_profile
 from .queries import Query, exactly
 from .server import ServerResults, backend_order
 
@@ -83,7 +85,7 @@ def was_tried(record: Record) -> bool:
 
 def subjects(records: Sequence[Record]) -> list[Subject]:
     """Whatever was installed or served: the most probed official platform first, and newest release first in each."""
-    places = grouped(records, lambda record: (record.vllm, Platform.of(record)))
+    places = grouped(filterfalse(is_of_profile, records), lambda record: (record.vllm, Platform.of(record)))
     for (vllm, platform), own in list(places.items()):
         if platform != platform.installed:
             own += (it for it in places.get((vllm, platform.installed), ()) if not is_of_server(it))

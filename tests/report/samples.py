@@ -3,6 +3,7 @@
 import json
 
 from guidecheck.cli import main
+from guidecheck.constraints import Cause
 from guidecheck.outcomes import worst
 from guidecheck.results.platform import SUBSTITUTE
 from guidecheck.util.digests import digest
@@ -75,6 +76,20 @@ def calls(parser, others=None, **fields):
     return record(probe="tools", variant=None, tool_parser=parser, outcome=outcome, data=data, **fields)
 
 
+def fault(outcome, cause, **more):
+    """A failed case, graded as its cause is."""
+    return {"outcome": outcome, "grade": Cause(cause).grade, "cause_id": cause, **more}
+
+
+def everyday(profile, others=None, data=None, **fields):
+    """A profile's record, in which the case `plain` passes."""
+    others = others or {}
+    data = {"passed": ["plain"], "others": others, **(data or {})}
+    outcome = worst([*(case["outcome"] for case in others.values()), "pass"])
+    usual = {"probe": "everyday", "variant": None, "tool_parser": "hermes", "model": "some/vocabulary"}
+    return record(**{**usual, **fields}, profile=profile, outcome=outcome, data=data)
+
+
 def kernels(vllm, gpu_arch, outcome="pass", variant="binaries", vendor="cuda"):
     place = {"cpu_arch": "x86_64" if variant == "binaries" else None, "python": None, "install": None, "runner": None}
     return step("kernels", outcome, vllm=vllm, vendor=vendor, gpu_arch=gpu_arch, variant=variant, **place)
@@ -99,6 +114,9 @@ def field(folder):
         *server(default=True, field="guided_", **old),
         record(probe="cfg", variant="lark-imports/chat", outcome="crash", detail=CRASH, log=log_name, **old),
         calls("hermes", {"value-markers": {"outcome": "garbled", "written": HOSTILE, "received": "no call"}}),
+        everyday("qwen3.5", {"ref": fault("garbled", "type-behind-ref", written=HOSTILE)}, {"surrogate": "x"}),
+        everyday("qwen3.5", frontend="rust"),
+        everyday("qwen3.5", {"required": fault("ignored", "forced-call-not-constrained")}, vllm="0.34.0"),
         kernels("0.35.0", "sm70", "absent"),
         kernels("0.35.0", "sm70", variant="mask"),
         kernels("0.35.0", "sm80"),

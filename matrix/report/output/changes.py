@@ -7,6 +7,7 @@ from ...outcomes import Outcome
 from ...records import KEY_FIELDS, Record, merge
 from ...results.changes import ChangeKind, kind_of
 from ...results.platform import Platform
+from ...results.profiles import is_of_profile
 from ..tables import words
 
 KINDS = {ChangeKind.WORSE: "Regressions", ChangeKind.BETTER: "Fixes", ChangeKind.OTHER: "Other changes"}
@@ -19,12 +20,9 @@ def subject_name(record: Record) -> str:
 
 def check_name(record: Record) -> str:
     """The server and probe of a record."""
-    return " ".join(
-        filter(
-            None,
-            (record.engine, record.backend, record.probe, record.tool_parser, record.reasoning_parser, record.variant),
-        )
-    )
+    asked = (record.profile,) if is_of_profile(record) else (record.tool_parser, record.reasoning_parser)
+    front_end = Platform.of(record).frontend
+    return " ".join(filter(None, (record.engine, record.backend, front_end, record.probe, *asked, record.variant)))
 
 
 @dataclass(frozen=True)

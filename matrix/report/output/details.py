@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ...records import Record
 from ...results.subjects import Subject, main_line
 from ..findings import Finding
-from ..tables import features, marks, own_worker, parsers, platforms, support
+from ..tables import features, marks, models, own_worker, parsers, platforms, support
 from ..tables.grid import Grid, by_aside
 from .markdown import compact_grid, escape, folded, grid, table
 from .publish import NOTICE
@@ -22,6 +22,7 @@ class Page:
 
 PAGES = {
     "site/releases.md": Page("Releases and backends", "Each release with no flags and on every backend; substitutes"),
+    "site/models.md": Page("Models", "Each real template's grade, by front end and release, and the causes"),
     "site/features.md": Page("Features", "Each JSON Schema keyword and grammar construct, by backend and on guiderail"),
     "site/tools.md": Page("Tool calls, reasoning and speculation", "Each parser, by release, backend and on guiderail"),
     "site/platforms.md": Page("Platforms", "GPU architectures, the emulated worker, real hardware, Python and CPU"),
@@ -48,6 +49,18 @@ def _releases(subjects: Sequence[Subject], findings: Sequence[Finding]) -> list[
         body += (part for it in grids for part in (f"### {escape(it.title)}", escape(it.note), compact_grid(it)))
         parts += [folded(aside, *filter(None, body))] if aside else filter(None, body)
     return parts
+
+
+def _models(found: models.Models) -> list[str]:
+    parts = [models.KEY]
+    for it in filter(None, (found.by_front_end(), found.over_releases())):
+        parts += [f"## {escape(it.title)}", grid(it)]
+    rows = [
+        (cause, cause.grade, cause.part, cause.words, *(str(len(own.get(title, ()))) for title in found.servers))
+        for cause, own in found.causes().items()
+    ]
+    headings = ("Cause", "Grade", "At fault", "What happens", *(f"Profiles on {title}" for title in found.servers))
+    return [*parts, f"## Causes on {escape(found.release)}", table(headings, rows)] if rows else parts
 
 
 def _features(subjects: Sequence[Subject], featured: Sequence[str], feature_of: Mapping[str, str]) -> list[str]:
@@ -102,6 +115,7 @@ def pages(
     """Each page that has something to show, by path. ``featured`` names older releases whose features are listed."""
     bodies = {
         "site/releases.md": _releases(subjects, findings),
+        "site/models.md": [part for found in models.gather(records) for part in _models(found)],
         "site/features.md": _features(subjects, featured, feature_of),
         "site/tools.md": _tools(main_line(subjects)),
         "site/platforms.md": _platforms(records, subjects),

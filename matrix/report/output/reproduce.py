@@ -4,6 +4,7 @@ from ...outcomes import Evidence
 from ...probe_table import PARSER_FIELD, Probe
 from ...records import Record
 from ...results.platform import Platform
+from ...results.profiles import is_of_profile
 
 
 def command(record: Record) -> list[str]:
@@ -18,9 +19,15 @@ def command(record: Record) -> list[str]:
     narrowing = {"--engine": record.engine, "--backend": record.backend, "--probe": probe}
     if probe in PARSER_FIELD:
         narrowing["--parser"] = record.reasoning_parser or record.tool_parser
-    if (model := Platform.of(record).model) and not model.startswith("folder "):
-        narrowing["--model"] = model
+    platform = Platform.of(record)
+    narrowing["--frontend"] = platform.frontend
+    if is_of_profile(record):
+        narrowing |= {"--probe": None, "--profile": record.profile}
+    elif not platform.model.startswith("folder "):
+        narrowing["--model"] = platform.model
     options = [word for flag, value in narrowing.items() if value for word in (flag, value)]
+    if record.data.get("surrogate") and is_of_profile(record):
+        options.append("--surrogates")
     if record.evidence == Evidence.EMULATED:
         options += ["--worker", "own", "--device", "none"]
     if record.evidence == Evidence.HARDWARE:

@@ -12,7 +12,7 @@ from ...outcomes import Outcome
 from ...records import Record, merge
 from ...results.subjects import subjects
 from ...util.terminal import encodable, inert, show
-from ..tables import support
+from ..tables import models, support
 from ..tables.grid import Cell, Grid
 from ..tables.platforms import arch_order
 
@@ -23,6 +23,9 @@ _STYLES = {
     "silent": "bold reverse red",
     "partly-silent": "bold reverse red",
     "fails": "bold red",
+    "breaks": "bold red",
+    "unenforced": "yellow",
+    "rare": "green",
     "unknown": "dim",
 }
 
@@ -47,15 +50,19 @@ def _table(console: Console, grid: Grid) -> Table:
 
 
 def print_rows(records: Iterable[Record], console: Console | None = None) -> None:
-    """Print what each release and backend enforces."""
+    """Print what each release and backend enforces, and each profile's grade."""
     console = console or Console(highlight=False)
     if not console.is_terminal:
         console.width = max(console.width, 100_000)  # a log or a pipe: no outside text may come to start a line
-    for grid in support.by_server(subjects(merge(records))):
+    merged = merge(records)
+    for grid in support.by_server(subjects(merged)):
         console.print(*(_text(console, line, "bold") for line in (grid.title, grid.note)), sep="\n")
         if grid.rows:
             console.print(_table(console, grid))
         console.print()
+    for found in models.gather(merged):
+        for table in filter(None, (found.by_front_end(), found.over_releases())):
+            console.print(_text(console, table.title, "bold"), _table(console, table), "", sep="\n")
 
 
 def print_totals(records: Iterable[Record]) -> None:

@@ -18,6 +18,9 @@ STATES = {
     "partly": ("◐", "some checks passed, and the rest failed or were refused, but none silently"),
     "mended": ("△", "the plain install did not work here: it needs the known mends, or the torch variant named"),
     "incomplete": ("✓?", "nothing failed, but some checks gave no verdict"),
+    "breaks": ("✗✗", "a correct, everyday call or answer of that model does not reach the client whole"),
+    "unenforced": ("!", "everyday calls arrive, but invalid output comes back if the model strays"),
+    "rare": ("✓*", "its only faults take an unusual value, or cost what lies around a whole call"),
     "absent": ("–", "the release has no such feature, or is not built for that platform"),
     "unknown": ("?", "not run, or no verdict: this says nothing about vLLM"),
 }

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ...probe_table import Probe
 from ...records import Record
+from ...results.profiles import is_of_profile
 
 PROBES = {str(probe): probe.label for probe in Probe}
 INSTALLS = {"today": "plain install", "release-day": "as of the release's day", "mended": "mended install"}
@@ -119,7 +120,8 @@ def check(probe: str, name: str | None = None, *parsers: str | None) -> str:
 
 def question(record: Record) -> str:
     """What a record asked."""
-    return check(record.probe, record.variant, record.tool_parser, record.reasoning_parser)
+    named = (record.profile,) if is_of_profile(record) else (record.tool_parser, record.reasoning_parser)
+    return check(record.probe, record.variant, *named)
 
 
 def title(record: Record) -> str:

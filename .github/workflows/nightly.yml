@@ -49,7 +49,7 @@ jobs:
       fail-fast: false
       matrix:
         vllm: ${{ fromJSON(needs.plan.outputs.jobs).hosted }}
-        task: [survey, standin, own]
+        task: [survey, standin, own, profiles]
     env:
       RELEASE: ${{ matrix.vllm }}
     steps:
@@ -71,6 +71,11 @@ jobs:
         timeout-minutes: 330
         run: >-
           guidecheck run --select "$RELEASE" --worker own --runner venv --prune
+          --fail-on broken,harness-error --out "$RUNNER_TEMP/results"
+      - if: matrix.task == 'profiles'
+        timeout-minutes: 330
+        run: >-
+          guidecheck run --select "$RELEASE" --profile '*' --frontend python --frontend rust --runner venv --prune
           --fail-on broken,harness-error --out "$RUNNER_TEMP/results"
       - if: always()
         uses: actions/upload-artifact@v7

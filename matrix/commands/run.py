@@ -37,6 +37,14 @@ def command(
     parser: Annotated[
         Names, Option(metavar="GLOB", help="These tool and reasoning parsers; '*' for all. May repeat.")
     ] = None,
+    profile: Annotated[
+        Names, Option(metavar="GLOB", help="Run everyday calls on these models' templates; '*' or popular. May repeat.")
+    ] = None,
+    surrogates: Annotated[
+        bool, Option("--surrogates", help="Take profiles' templates from pinned packages, not from the hub.")
+    ] = False,
+    servers: Annotated[int | None, Option(min=1, help="Profiles to serve at once. By default, one a core.")] = None,
+    frontend: Annotated[Names, Option(metavar="python|rust", help="The API server. May repeat.")] = None,
     full: Annotated[bool, Option("--full", help="The whole corpus and every serving case.")] = False,
     corpus_minutes: Annotated[
         float | None, Option(min=0, help="The whole corpus where a backend would take no longer. 5 with --all.")
@@ -55,11 +63,14 @@ def command(
     axes_path: shared.AxesFile = None,
 ) -> None:
     """Install each cell, probe it through its own server, and print the support table."""
+    from packaging.version import Version
+
     from .. import hardware
     from ..constraints import corpus
     from ..constraints import suite as test_suite
-    from ..deployment import Worker
-    from ..install import models, selection
+    from ..deployment import Frontend, Worker
+    from ..deployment.profiles import POPULAR
+    from ..install import catalogue, models, selection
     from ..install.opening import Options, runner_for
     from ..install.target import Target
     from ..report.output.terminal import print_rows, print_totals
@@ -70,6 +81,12 @@ def command(
 
     gate = gated(fail_on or ())
     check_names("--require", [require] if require else (), ["hardware"])
+    check_names("--frontend", frontend or (), [it.value for it in Frontend])
+    profile = profile or ([POPULAR] if Probe.EVERYDAY in (probe or ()) else [])
+    if (surrogates or servers) and not profile:
+        raise UsageError("--surrogates and --servers are for profiles", "Add --profile GLOB.")
+    if surrogates and model:
+        raise UsageError("--model gives the profiles its own tokenizer and template: leave out --surrogates")
     suite_cases = test_suite.load(suite) if suite else []
     check_names("--case", case or (), [item.id for item in suite_cases] or list(corpus.features()))
     if (image or python or wheel) and (select or everything or shard):
@@ -81,6 +98,8 @@ def command(
         targets = {Target(cell, extra=own.extra): archs for cell, archs in chosen.installs.items()}
     if worker == "standin" and (device or require):
         raise UsageError("--worker standin uses no GPU: leave out --device and --require")
+    releases = [target.cell.vllm for target in targets if target.cell] or chosen.axes.releases
+    catalogue.check(profile, max(releases, key=Version))
     options = Options(chosen.axes, runner, base_image, model)
     chosen_runner, why = runner_for(own, options)
     named = ["none"] if worker == "standin" else device or ()
@@ -91,6 +110,10 @@ def command(
         probes=probe or (),
         cases=case or (),
         parsers=parser or (),
+        profiles=profile,
+        frontends=[Frontend(name) for name in dict.fromkeys(frontend or [Frontend.PYTHON])],
+        surrogates=surrogates,
+        servers=servers,
         suite=suite_cases,
         full=full,
         corpus_minutes=(5 if everything else 0) if corpus_minutes is None else corpus_minutes,

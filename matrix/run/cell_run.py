@@ -2,21 +2,24 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, closing
 from typing import Any
 
 from .. import hardware
 from ..agent import Agent, versions
 from ..constraints import Verdict
-from ..deployment import REFERENCE, Worker, profile_of
+from ..deployment import REFERENCE, Setup, Worker, profile_of
+from ..deployment.profiles import select_profiles
 from ..errors import HarnessError
-from ..install import models
+from ..install import catalogue, models
 from ..install.opening import Options
 from ..install.runners.base import Access, Built, InstallError, Runner
 from ..install.target import Candidate
 from ..outcomes import Evidence, Outcome
 from . import on_hardware
+from .lanes import Lane
 from .plan import Plan
+from .profile_run import ProfileRun
 from .recorder import Recorder
 from .worker_run import WorkerRun
 
@@ -44,8 +47,7 @@ class CellRun:
         self.built = candidate.built
         self.made = False
         """Whether this run installed it, rather than finding it installed."""
-        self._stack = ExitStack()
-        self._agent: Agent | None = None
+        self._lane = Lane(self._open)
 
     def _installed(self) -> Built:
         if self.built is None:
@@ -61,10 +63,7 @@ class CellRun:
 
     def agent(self) -> Agent:
         """The cell's agent, started again if it was lost."""
-        if self._agent is None or not self._agent.channel.idle:
-            self._stack.close()
-            self._agent = self._stack.enter_context(self._open())
-        return self._agent
+        return self._lane.agent()
 
     def _resolved(self) -> Outcome:
         resolution = self.candidate.resolution
@@ -120,6 +119,12 @@ class CellRun:
         """Whether the install's record is current."""
         return not self._recorder.again and self._recorder.within(probe="install").stored() is not None
 
+    def _profiles(self, facts: dict[str, Any], setups: Sequence[Setup]) -> None:
+        chosen = select_profiles(self.plan.profiles, catalogue.profiles_of(self.candidate.cell.vllm))
+        recorder = self._recorder.within(evidence=Evidence.SERVED)
+        one = ProfileRun(recorder, setups, facts["uses"], self.plan, self.options.model)
+        one.run(chosen, self._lane, lambda: Lane(self._open))
+
     def _probe(self, facts: dict[str, Any], gpu_archs: Sequence[str], on_rows: Callable[[], None]) -> Outcome:
         model = models.label(self.options.model_name)
         recorder = self._recorder.within(
@@ -132,7 +137,7 @@ class CellRun:
         with_reference = self.candidate.cell.vllm in self.options.axes.default_releases and not self.candidate.build
         setups = steered.plan.setups(steered.offered, with_reference=with_reference)
         only_imports = list(self.plan.probes) == ["import"]
-        here = [] if only_imports or steered.plan.worker.has_gpu else setups
+        here = [] if only_imports or self.plan.only_profiles or steered.plan.worker.has_gpu else setups
         if any(setup.backend == REFERENCE and steered.backend(recorder, setup).needs_server() for setup in here):
             self.agent().warm_reference()
         if (outcome := self._imports(facts["imports"])) != Outcome.PASS:
@@ -146,9 +151,11 @@ class CellRun:
         steered.run(recorder, self.agent, here, on_rows)
         if not setups:
             recorder.progress.say(f"{recorder.place}: this release has no such engine and backend")
-        self._stack.close()
-        self._agent = None
-        on_hardware.run(recorder, self._open, setups, gpu_archs, steered.on(Worker.OWN))
+        elif self.plan.profiles:
+            self._profiles(facts, setups if self.plan.backends else setups[:1])
+        self._lane.close()
+        if not self.plan.only_profiles:
+            on_hardware.run(recorder, self._open, setups, gpu_archs, steered.on(Worker.OWN))
         return Outcome.PASS
 
     def run(self, gpu_archs: Sequence[str], on_rows: Callable[[], None]) -> Outcome:
@@ -156,7 +163,7 @@ class CellRun:
 
         ``on_rows`` is called when the release's own rows are known, if more is to come.
         """
-        with self._stack:
+        with closing(self._lane):
             outcome = self._resolved()
             if outcome != Outcome.PASS:  # the mends may do without a package that the index lacks
                 return Outcome.BROKEN if outcome == Outcome.INCONCLUSIVE else outcome

@@ -8,7 +8,7 @@ from itertools import islice, product
 
 from packaging.version import Version
 
-from ..agent import Agent, serve, versions
+from ..agent import Agent, Server, serve, versions
 from ..checks import features
 from ..checks.features import Feature
 from ..constraints import Verdict
@@ -83,12 +83,17 @@ class FeatureRun:
         labels = {"probe": feature.probe, "variant": feature.variant, **feature.setup.record_fields()}
         stamp = [versions.reference_version()] if feature.setup.backend == REFERENCE else []
         recorder = self.recorder.within(*stamp, **labels)
-        stored = recorder.store.get(recorder.template.key)
         if not chosen:
-            if stored is None:
+            if recorder.store.get(recorder.template.key) is None:
                 recorder.store.add(replace(recorder.template, outcome=Outcome.NOT_RUN, detail=_NOT_CHOSEN, date=now()))
-        elif not (stored and _ran_whole(stored) and recorder.current()):
-            recorder.write(recorder.timed(partial(_judged, feature, agent, recorder)))
+        elif not is_current(recorder):
+            recorder.write(recorder.timed(partial(_served, feature, agent, recorder)))
+
+
+def is_current(recorder: Recorder) -> bool:
+    """Whether a record of many cases needs no run."""
+    stored = recorder.store.get(recorder.template.key)
+    return bool(stored and _ran_whole(stored) and recorder.current())
 
 
 def _ran_whole(record: Record) -> bool:
@@ -101,18 +106,24 @@ def _ran_whole(record: Record) -> bool:
     return record.outcome.ran and all(case["outcome"].ran for case in own)
 
 
-def _judged(feature: Feature, agent: Callable[[], Agent], recorder: Recorder) -> Verdict:
+def _served(feature: Feature, agent: Callable[[], Agent], recorder: Recorder) -> Verdict:
     with serve(agent(), feature.setup, add_markers=feature.adds_markers, padding=feature.padding) as server:
-        started, added = server.started, server.parsers.missing if server.parsers.model else []
-        if not started.passed:
-            return feature.not_started(started)
-        verdicts = {name: recorder.settle(partial(case, server)) for name, case in feature.cases.items()}
+        added = server.parsers.missing if server.started.passed and server.parsers.model else []
+        verdict = judged(feature, server, recorder)
+    return verdict.noting(added_tokens=added) if added else verdict
+
+
+def judged(feature: Feature, server: Server, recorder: Recorder) -> Verdict:
+    """Put a feature's cases to its server."""
+    if not (started := server.started).passed:
+        return feature.not_started(started)
+    verdicts = {name: recorder.settle(partial(case, server)) for name, case in feature.cases.items()}
     results = {name: kept(verdict, feature.setup.backend) for name, verdict in verdicts.items()}
     outcome, detail, data = summed(results, "full", len(results))
     if any(verdict.data.get("forbidden") for verdict in verdicts.values()):
         detail += "; a value that holds one of the parser's markers is forbidden"
     first = next(iter(verdicts.values())).data
     data.update(server.proof(), flags=started.data["flags"])
-    data.update((name, first[name]) for name in ("grammar", "drafts") if name in first)
+    data.update((name, first[name]) for name in ("grammar", "syntax", "drafts") if name in first)
     log = next((verdict.log for verdict in verdicts.values() if verdict.outcome == Outcome.CRASH), None)
-    return Verdict(outcome, detail, data | ({"added_tokens": added} if added else {}), log)
+    return Verdict(outcome, detail, data, log)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
+from dataclasses import replace
 from functools import cache
 
 from .. import hardware
@@ -36,8 +37,8 @@ def _on_devices(
         agent = cache(lambda: stack.enter_context(opener(hardware.access(devices))))
         recorder.within(probe="kernels", variant="mask").measure(lambda: hardware.mask_kernel(agent(), devices))
         _steer(recorder, agent, setups, devices, steered)
-        for setup in setups:
-            own = recorder.within(engine=setup.engine, backend=setup.backend)
+        for setup in (replace(it, frontend=frontend) for frontend in steered.plan.frontends for it in setups):
+            own = recorder.within(engine=setup.engine, backend=setup.backend, frontend=setup.frontend)
             # The last record of a setup: when it is current, so are all before it.
             if own.within(probe="serving", variant="tensor-parallel").current() and own.within(probe="serve").current():
                 continue

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from ..constraints import Case
-from ..deployment import BACKENDS, ENGINES, REFERENCE, Setup, Worker
+from ..deployment import BACKENDS, ENGINES, REFERENCE, Frontend, Setup, Worker
 from ..errors import UsageError, nearest
 from ..hardware import Device
 from ..probe_table import Probe, Trait
@@ -28,6 +28,12 @@ class Plan:
     cases: Sequence[str] = ()
     parsers: Sequence[str] = ()
     """Globs for the tool and reasoning parsers to run, in place of the usual ones."""
+    profiles: Sequence[str] = ()
+    """Globs for the profiles to run. Here an empty one means none."""
+    frontends: Sequence[Frontend] = (Frontend.PYTHON,)
+    surrogates: bool = False
+    servers: int | None = None
+    """How many profiles to serve at once. None fits it to the machine."""
     suite: Sequence[Case] = ()
     full: bool = False
     corpus_minutes: float = 0
@@ -51,6 +57,8 @@ class Plan:
         if self.worker == Worker.EMULATED or (self.worker == Worker.OWN and not self.devices):
             for name in set(self.probes).intersection(Probe.having(Trait.WEIGHTS)):
                 raise UsageError(f"--probe {name} needs a real model, which the emulated worker does not run")
+        if self.profiles and self.worker != Worker.STANDIN:
+            raise UsageError("profiles run on the stand-in, since they have no weights", "Leave out --worker own.")
         if self.worker == Worker.STANDIN and Probe.WORKER in self.probes and not self.devices:
             raise UsageError(f"--probe {Probe.WORKER} shows nothing on the stand-in", "Add --worker own.")
 
@@ -61,10 +69,19 @@ class Plan:
         deliberate = deliberate or self.worker != Worker.STANDIN
         return (0 if deliberate else DEFAULT_SECONDS) if self.budget is None else self.budget
 
+    @property
+    def only_profiles(self) -> bool:
+        """Whether the default model needs no server."""
+        return bool(self.profiles) and not any(self.wants(probe) for probe in Probe if probe != Probe.EVERYDAY)
+
     def wants(self, probe: str) -> bool:
-        """Whether to run a probe. ``--case`` and ``--suite`` ask for their own probe alone."""
+        """Whether to run a probe. ``--case``, ``--suite`` and ``--profile`` ask for their own probe alone."""
+        if probe == Probe.EVERYDAY:
+            return bool(self.profiles)
         implied = [Probe.SUITE] if self.suite else [Probe.CONFORMANCE] if self.cases else []
         wanted = self.probes or implied
+        if self.profiles and not (wanted or self.full):
+            wanted = [Probe.TOOLS, Probe.REASONING] if self.parsers else [Probe.EVERYDAY]
         if probe == Probe.SUITE and not self.suite:
             return False
         if self.worker == Worker.STANDIN:

@@ -7,8 +7,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..constraints import Verdict
+from ..deployment import Frontend
 from ..errors import HarnessError
 from ..outcomes import Outcome, worst
+from ..probe_table import Probe
 from ..records import Key, Record, now
 from ..store import Store
 from ..util.digests import digest
@@ -37,7 +39,9 @@ class Recorder:
         """The cell and step, for a person."""
         t = self.template
         parts = (t.vllm, t.vendor, t.gpu_arch, t.python and f"py{t.python}", t.install, t.engine, t.backend)
-        return " ".join(filter(None, (*parts, t.probe, t.tool_parser, t.reasoning_parser, t.variant)))
+        which = (t.profile,) if t.probe == Probe.EVERYDAY else (t.tool_parser, t.reasoning_parser)
+        frontend = "" if t.frontend == Frontend.PYTHON else t.frontend
+        return " ".join(filter(None, (*parts, frontend, t.probe, *which, t.variant)))
 
     def stored(self) -> Record | None:
         """The stored record, if it was made from the same install and probe code, even when asked to run again."""

@@ -7,7 +7,7 @@ from typing import Any
 from ..agent import Agent
 from ..constraints import Verdict
 from ..constraints.fields import Family
-from ..deployment import REFERENCE, Setup, Worker, profile_of
+from ..deployment import REFERENCE, Frontend, Setup, Worker, profile_of
 from ..outcomes import Outcome
 from ..probe_table import Probe
 from .backend_run import BackendRun
@@ -37,7 +37,8 @@ class WorkerRun:
     def backend(self, recorder: Recorder, setup: Setup) -> BackendRun:
         """The probes of one of them."""
         family = Family.STRUCTURED_OUTPUTS if self.facts["structured_outputs"] else Family.GUIDED
-        return BackendRun(recorder, replace(setup, worker=self.plan.worker), self.offered, family, self.plan)
+        offered = [replace(it, frontend=setup.frontend) for it in self.offered]
+        return BackendRun(recorder, replace(setup, worker=self.plan.worker), offered, family, self.plan)
 
     def _obstacle(self, recorder: Recorder, setup: Setup) -> str | None:
         if self.plan.worker == Worker.STANDIN:
@@ -52,6 +53,12 @@ class WorkerRun:
         self, recorder: Recorder, agent: Callable[[], Agent], setups: Sequence[Setup], on_rows: Callable[[], None]
     ) -> None:
         """Run what is not current. ``on_rows`` is called before guiderail's first server, if that has work to do."""
+        for frontend in self.plan.frontends:
+            self._run(recorder, agent, [replace(setup, frontend=frontend) for setup in setups], on_rows)
+
+    def _run(
+        self, recorder: Recorder, agent: Callable[[], Agent], setups: Sequence[Setup], on_rows: Callable[[], None]
+    ) -> None:
         servers = []
         for setup in setups:
             one = self.backend(recorder, setup)
@@ -63,7 +70,7 @@ class WorkerRun:
             busy = one.needs_server()
             if busy and one.setup.backend == REFERENCE and servers[number - 2].setup.backend != REFERENCE:
                 on_rows()
-            if one.run(agent).outcome == Outcome.PASS:
+            if one.run(agent).outcome == Outcome.PASS and one.setup.frontend == Frontend.PYTHON:
                 one.run_offline(agent)
             if busy:
                 recorder.progress.end_server(number, len(servers))

@@ -14,6 +14,9 @@ from .conftest import BAD_DEVICE, NEW
 from .github import read
 
 
+TASKS = ("survey", "standin", "own", "profiles")
+
+
 def runners(cuda="cuda:0:sm90", rocm="rocm:0:gfx942", tasks=("survey", "standin")):
     """Each kind of runner runs another case. The pretend vLLM has no worker of its own to emulate."""
 
@@ -96,7 +99,7 @@ def test_with_no_gpu_runner_only_hosted_jobs_are_queued(github):
     queued = []
     night = github.start("nightly.yml", "schedule", lambda job: {} if job.name == "plan" else queued.append(job))
     assert not logs(night.failed)
-    assert [(job.name, job.matrix["task"]) for job in queued] == [("hosted", t) for t in ("survey", "standin", "own")]
+    assert [(job.name, job.matrix["task"]) for job in queued] == [("hosted", t) for t in TASKS]
 
 
 def test_at_the_deadline_the_run_is_cancelled_and_the_report_still_published(github):
@@ -121,9 +124,12 @@ def test_only_the_default_branchs_own_night_is_published(github, changes):
     assert not publish(github, night, **changes).jobs
 
 
-def test_the_own_workers_step_is_a_valid_command():
+@pytest.mark.parametrize(
+    ("task", "wanted"), [("own", {"worker": "own"}), ("profiles", {"profile": ("*",), "frontend": ("python", "rust")})]
+)
+def test_a_step_that_is_not_rehearsed_is_a_valid_command(task, wanted):
     steps = read(".github/workflows/nightly.yml")["jobs"]["hosted"]["steps"]
-    (line,) = [step["run"] for step in steps if step.get("if") == "matrix.task == 'own'"]
+    (line,) = [step["run"] for step in steps if step.get("if") == f"matrix.task == '{task}'"]
     _, name, *arguments = shlex.split(line)
     command = typer.main.get_command(build_app()).commands[name]
-    assert command.make_context(name, arguments).params["worker"] == "own"
+    assert wanted.items() <= command.make_context(name, arguments).params.items()

@@ -5,7 +5,7 @@ import textwrap
 from dataclasses import asdict
 from itertools import groupby
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -13,7 +13,7 @@ from ..cells import native_arch
 from ..diagnose import gpus
 from ..errors import EXIT_USAGE, UsageError
 from ..probe_table import Probe
-from ..recommend import Advice, Choice, Need, recommend
+from ..recommend import Advice, Choice, Need, recommend, served
 from ..results.demand import FEATURES, Demand
 from ..results.digest import shipped
 from ..util.terminal import show_json, show_page
@@ -36,8 +36,10 @@ def _as_text(advice: Advice, date: str | None) -> str:
     parts = ["No release in the results meets this need with a backend of its own."]
     if choice := advice.choice:
         field = [f"Send constraints as {choice.request_field}."] if choice.request_field else []
+        server = f"engine {choice.engine}, backend {choice.backend}"
+        server += f", {choice.frontend.title()} front end" if choice.profile else ""
         parts = [
-            f"vLLM {choice.vllm}, engine {choice.engine}, backend {choice.backend}. Evidence: {choice.evidence}.",
+            f"vLLM {choice.vllm}, {server}. Evidence: {choice.evidence}.",
             _commands(choice.install, choice.serve),
             "\n".join([*choice.notes, *field]),
         ]
@@ -51,7 +53,14 @@ def _as_text(advice: Advice, date: str | None) -> str:
     )
 
 
+def _without(model: str, kind: str) -> NoReturn:
+    raise UsageError(f"{model} is served with no {kind} parser", "Leave that out of --need.")
+
+
 def command(
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Your model, such as Qwen/Qwen3-8B. Gives its parsers and flags.")
+    ] = None,
     gpu: Annotated[
         str | None, typer.Option(help="A model or an architecture: V100, sm90, 8.6, MI300X, gfx942.")
     ] = None,
@@ -78,13 +87,27 @@ def command(
         raise UsageError(f"--python-version {python_version!r} is not of the form 3.12")
     if native_arch(cpu_arch) not in _CPU_ARCHS:
         raise UsageError(f"--cpu-arch {cpu_arch!r} is not one of {', '.join(_CPU_ARCHS)}")
+    if model is not None and (tool_parser or reasoning_parser):
+        raise UsageError("--model gives the parsers: leave out --tool-parser and --reasoning-parser")
     named = list(Demand.features) if need is None else need.lower().replace(",", " ").split()
     named += [probe for probe, parser in ((Probe.TOOLS, tool_parser), (Probe.REASONING, reasoning_parser)) if parser]
     if not named:
         raise UsageError("--need names nothing", f"Give any of {', '.join(FEATURES)}.")
+    if results is None:
+        digest = shipped()
+    else:
+        from ..diagnose.refresh import build
+
+        digest = build(results)
+    known = None if model is None else served(model, digest.releases)
+    if known and Probe.TOOLS in named:
+        tool_parser = known.setup.tool_parser or _without(known.like, "tool")
+    if known and Probe.REASONING in named:
+        reasoning_parser = known.setup.reasoning_parser or _without(known.like, "reasoning")
     wanted = Need(
+        model=known,
         features=tuple(dict.fromkeys(named)),
-        only=need is not None,
+        only=need is not None and known is None,
         tool_parser=tool_parser,
         reasoning_parser=reasoning_parser,
         gpu_arch=None if gpu is None else gpus.architecture(gpu),
@@ -92,12 +115,6 @@ def command(
         cpu_arch=native_arch(cpu_arch),
         vllm=vllm and vllm.removeprefix("v"),
     )
-    if results is None:
-        digest = shipped()
-    else:
-        from ..diagnose.refresh import build
-
-        digest = build(results)
     advice = recommend(digest.releases, wanted)
     if as_json:
         passed_over = [{"vllm": name, "why": why} for name, why in advice.passed_over]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from ..deployment import REFERENCE
+from ..deployment import REFERENCE, Profile
 from ..errors import UsageError, nearest
 from ..outcomes import Evidence
 from ..probe_table import Probe
@@ -13,19 +13,24 @@ from ..results.ranking import beating, ranked
 from ..results.release import Release, tested
 from ..results.server import ServerResults
 from . import machine
+from .models import Served, look_up
 from .need import Advice, Choice, Need, Unsuitable
 from .wording import choice_of, counts
 
-__all__ = ["Advice", "Choice", "Need", "recommend"]
+__all__ = ["Advice", "Choice", "Need", "recommend", "served"]
 
 
 def _best(release: Release, servers: Iterable[ServerResults], need: Need) -> ServerResults:
     """The best of those that meet the need. One that ran on the user's own kind of machine comes first."""
+    if need.model and (why := need.model.lacks(release)):
+        raise Unsuitable(why)
     started = [server for server in servers if server.environment in release.environments]
     suited = [server for server in started if machine.suits_gpu(release, server, need)]
     able = [server for server in suited if need.is_met_by(server)]
     if unrefuted := [server for server in able if not machine.fails_on_rocm(release, server, need)]:
         best_first = ranked(release, unrefuted, need)
+        if need.model:  # its profile was judged on the default
+            best_first.sort(key=lambda it: not it.is_default)
         return min(best_first, key=lambda it: (it.evidence != Evidence.HARDWARE, not machine.is_exact(it, need)))
     if able:
         raise Unsuitable("what passed with the CUDA wheel failed on a substitute build for ROCm")
@@ -68,9 +73,24 @@ def _check_parser(probe: Probe, parser: str | None, releases: Iterable[Release])
         raise UsageError(f"the results have no verdict on the {kind} parser {parser!r}", nearest(parser, sorted(known)))
 
 
+def served(name: str, releases: Mapping[str, Release]) -> Served:
+    """How a model is served, by the results or else by the newest release's recipes."""
+
+    def recipes(release: str) -> Mapping[str, Profile]:
+        from ..install import catalogue
+
+        return catalogue.from_index(release)
+
+    return look_up(name, _newest_first(releases), recipes)
+
+
+def _newest_first(releases: Mapping[str, Release]) -> list[Release]:
+    return [releases[name] for name in sorted(releases, key=version_order, reverse=True)]
+
+
 def recommend(releases: Mapping[str, Release], need: Need) -> Advice:
     """The newest served release that meets the need."""
-    newest_first = [releases[name] for name in sorted(releases, key=version_order, reverse=True)]
+    newest_first = _newest_first(releases)
     _check_parser(Probe.TOOLS, need.tool_parser, newest_first)
     _check_parser(Probe.REASONING, need.reasoning_parser, newest_first)
     passed_over: list[tuple[str, str]] = []

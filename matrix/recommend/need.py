@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from ..outcomes import Evidence
+from ..deployment import Frontend
+from ..outcomes import Evidence, Grade
 from ..results.demand import Demand
+from .models import Served
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,6 +16,7 @@ class Need(Demand):
     python: str | None = None
     cpu_arch: str = "x86_64"
     vllm: str | None = None
+    model: Served | None = None
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,11 @@ class Choice:
     """What this backend breaks that the default one does not. The notes have it too."""
     why: str = ""
     """For an alternative, how it does better than the advice."""
+    frontend: Frontend = Frontend.PYTHON
+    profile: str | None = None
+    grade: Grade | None = None
+    """The worst that the results found for the profile on that front end. ``causes`` has the ids."""
+    causes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

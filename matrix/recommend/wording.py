@@ -10,7 +10,7 @@ from ..records import version_order
 from ..results.ranking import Tally, cost_of
 from ..results.release import Release
 from ..results.server import ServerResults
-from . import machine
+from . import machine, models
 from .installing import REFERENCE_INSTALL, install_command, rocm_install
 from .need import Choice, Need
 
@@ -44,6 +44,8 @@ def _setup(release: Release, server: ServerResults, need: Need) -> Setup:
         setup = setup.calling(parser)
     if parser := need.parser(Probe.REASONING):  # some releases need a switch beside it, which its record has
         setup = replace(setup, reasoning_parser=parser).adding(*server.checks[f"{Probe.REASONING}/{parser}"].flags)
+    if need.model:
+        setup = replace(setup.adding(*need.model.flags), frontend=need.model.frontend_on(release, server))
     if machine.is_old_gpu(need):
         setup = setup.adding("--dtype", "half")
     if machine.prefill_fails(release, need) and server.engine == "V0":
@@ -70,6 +72,9 @@ def choice_of(release: Release, server: ServerResults, need: Need) -> Choice:
     install = rocm_install(release) if machine.is_rocm(need) else install_command(environment, need.python)
     setup, version = _setup(release, server, need), version_order(release.name)[0]
     engine = server.variables.get("VLLM_USE_V1") if len({it.engine for it in release.servers}) > 1 else None
+    prefix = f"VLLM_USE_V1={shlex.quote(engine)} " if engine else ""
+    results = need.model.results(release, server) if need.model else []
+    found = next((it for it in results if it.frontend == setup.frontend), None)
     return Choice(
         vllm=release.name,
         engine=server.engine,
@@ -77,9 +82,13 @@ def choice_of(release: Release, server: ServerResults, need: Need) -> Choice:
         evidence=evidence,
         python=need.python or server.platform.python,
         install=f"{install}\n{REFERENCE_INSTALL}" if server.is_reference else install,
-        serve=(f"VLLM_USE_V1={shlex.quote(engine)} " if engine else "") + setup.command(version),
+        serve=prefix + setup.command(version, need.model.name if need.model else "MODEL"),
         flags=setup.shell_flags(version),
         request_field=server.fields,
-        notes=notes,
+        notes=[*(models.notes(need.model, results, setup.frontend) if need.model else ()), *notes],
         caveat=caveat,
+        frontend=setup.frontend,
+        profile=need.model.profile if need.model else None,
+        grade=found.grade if found else None,
+        causes=list(found.causes) if found else [],
     )

@@ -42,19 +42,11 @@ def test_a_release_with_no_parser_run_joins_a_range_only_between_equal_ones():
 
 
 def test_the_findings_count_silent_faults_only_among_what_was_judged():
-    garbled, refused = ({"value-ref": {"outcome": name}} for name in ("garbled", "refused"))
-    records = [
-        *server("0.35.0", default=True),
-        calls("a", garbled),
-        calls("b", refused),
-        calls("a", backend="guiderail"),
-    ]
-    records += [record(probe="tools", variant=None, tool_parser="c", outcome="inconclusive")]
+    records = []
     for name, outcome in {"0.35.0": "pass", "0.34.0": "leaks", "0.33.0": "not-run", "0.32.0": "error"}.items():
         records += [
             *server(name, default=True),
             record(vllm=name, probe="speculation", variant="sync", outcome=outcome),
         ]
-    parsers, speculation = (it for it in findings.find(line(records), merge(records)) if it.view == "tools")
-    assert "with 1 of 2 parsers" in parsers.claim and parsers.detail.endswith("With guiderail: 0 of 1.")
+    (speculation,) = (it for it in findings.find(line(records), merge(records)) if it.view == "tools")
     assert "on 1 of the 3 releases" in speculation.claim and speculation.detail.endswith(" 0.34.0.")

@@ -21,26 +21,26 @@ from .deployment import given as server_flags
 from .errors import GuidecheckError, HarnessError, UsageError
 from .install.opening import Options, release_target
 from .install.target import Target
-from .outcomes import Evidence, Outcome
-from .trial import inputs, render, session
+from .outcomes import Evidence, Grade, Outcome
+from .trial import inputs, profiles, render, session, written
 from .trial.baseline import Baseline
 from .trial.documents import subjects_in
 from .trial.flags import backends_for
+from .trial.gate import DEFAULT, Gate
 from .trial.release import Release, Wanted
 from .trial.results import BestBackend, Fix
 from .trial.results import Row as Result
 from .trial.search import Effort
 from .trial.subject import Subject
 from .trial.summary import Summary
-from .util.gating import gated
-from .util.terminal import inert
+from .util.terminal import inert, say
 
 __all__ = [
-    "BestBackend", "Evidence", "Fault", "Fix", "GuidecheckError", "HarnessError", "Outcome", "Result", "Summary",
-    "Trial", "UsageError", "describe",
+    "BestBackend", "Evidence", "Fault", "Fix", "Grade", "GuidecheckError", "HarnessError", "Outcome", "Result",
+    "Summary", "Trial", "UsageError", "describe",
 ]  # fmt: skip
 
-_NOT_ENFORCED = ("failure", "absent", "inconclusive", "harness-error")
+_NOT_ENFORCED = (DEFAULT, "absent", "inconclusive", "harness-error")
 
 
 def describe(summary: Summary) -> str:
@@ -71,6 +71,8 @@ class Trial:
         suggest: bool = False,
         baseline: str | PathLike[str] | None = None,
         app_python: str | None = None,
+        profile: str | None = None,
+        frontend: str | None = None,
     ) -> None:
         if sum(given is not None for given in (vllm, python, image)) > 1:
             raise UsageError("give only one of vllm, python and image")
@@ -81,19 +83,22 @@ class Trial:
         backends = backends_for(served.setup, (backend,) if backend else (), suggest)
         own = python or image
         self._target = Target(None, image, python) if own else release_target(known, vllm)
-        self._options = Options(known, runner, model=model, weights=False)
+        setup, serving = profiles.choose(served.setup, model, profile, frontend, vllm or [*known.releases][-1])
+        self._options = Options(known, runner, model=serving.model, weights=False)
         self._wanted = Wanted(
             backends,
-            setup=served.setup,
+            setup=setup,
             effort=Effort(effort, formats=not ignore_format),
             suggest=suggest,
-            add_markers=model is None,
+            serving=serving,
             worker=Worker(worker),
             rewrite=True,
         )
         self._baseline = Baseline.read(Path(baseline)) if baseline else Baseline()
         self._app_python, self._open = app_python, ExitStack()
         self._release: Release | None = None
+        self.waived: list[str] = []
+        """A line for each fault so far that breaks something, and was waived."""
 
     def _found(self, number: int, given: Any) -> Iterator[Subject | UsageError]:
         if isinstance(given, ModuleType):
@@ -108,22 +113,31 @@ class Trial:
             name = f"{given.__module__}:{getattr(given, '__qualname__', given)}"
             yield Subject(name, Constraint(Kind.JSON, schema), source=f"the model {name}")
 
-    def run(self, *constraints: Any, fail_on: str | Iterable[str] = "failure") -> Summary:
+    def run(
+        self, *constraints: Any, fail_on: str | Iterable[str] = DEFAULT, model_writes: str | None = None
+    ) -> Summary:
         """Try whatever the command can name, or a schema, a request, a tool list, a module or a Pydantic type."""
-        gate = gated([fail_on] if isinstance(fail_on, str) else fail_on)
+        gate = Gate.read([fail_on] if isinstance(fail_on, str) else fail_on)
         given = inputs.sort_out(it for pair in enumerate(constraints, 1) for it in self._found(*pair))
         subjects, unread = given.subjects, given.unread
-        if not any(subject.constraint for subject in subjects):
+        if model_writes is not None:
+            subjects = written.given_to(subjects, model_writes)
+        if not any(subject.asks for subject in subjects):
             raise unread[0] if unread else UsageError("there is no constraint that can be judged")
         if self._release is None:
             self._release = self._open.enter_context(session.opened(self._target, self._options, self._wanted))
         summary = replace(self._release.run(subjects), unread=unread, skipped=given.skipped)
-        return replace(summary, idle_flags=self._idle_flags, fail_on=gate, baseline=self._baseline)
+        summary = replace(summary, idle_flags=self._idle_flags, gate=gate, baseline=self._baseline)
+        say(*(waived := render.waived_text(summary)))
+        self.waived += map(inert, waived)
+        return summary
 
-    def assert_enforced(self, *constraints: Any, fail_on: str | Iterable[str] = _NOT_ENFORCED) -> Summary:
+    def assert_enforced(
+        self, *constraints: Any, fail_on: str | Iterable[str] = _NOT_ENFORCED, model_writes: str | None = None
+    ) -> Summary:
         """Raise ``AssertionError``, with the faults and their fixes, unless each constraint was seen to be enforced."""
         __tracebackhide__ = True
-        if not (summary := self.run(*constraints, fail_on=fail_on)).passed:
+        if not (summary := self.run(*constraints, fail_on=fail_on, model_writes=model_writes)).passed:
             unread = (inert(f"error: {error.cause}") for error in summary.unread)
             raise AssertionError("\n".join((describe(summary), *unread)))
         return summary

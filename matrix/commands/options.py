@@ -26,6 +26,9 @@ WorkerName = Annotated[
     Literal["standin", "own"] | None,
     Option("--worker", metavar="standin|own", help="own steers the release's own worker: on a GPU, or else emulated."),
 ]
+FrontendName = Annotated[
+    Literal["python", "rust"] | None, Option("--frontend", metavar="python|rust", help="Which API server to start.")
+]
 FailOn = Annotated[
     list[str] | None,
     Option("--fail-on", metavar="OUTCOME", help="Exit 1 only on this outcome, on any `silent` fault or any `failure`."),

@@ -14,13 +14,13 @@ from ..errors import EXIT_USAGE, HarnessError, UsageError
 from ..install.opening import Options, release_target
 from ..install.target import Target
 from ..live import Connection
-from ..trial import baseline, fixes, inputs, remote, render, session
+from ..trial import baseline, fixes, inputs, profiles, remote, render, session, written
 from ..trial.flags import backends_for
+from ..trial.gate import DEFAULT, Gate
 from ..trial.release import Wanted
 from ..trial.search import Effort
 from ..trial.summary import Summary
 from ..util.files import write_all, write_output
-from ..util.gating import gated
 from ..util.scrub import trim
 from ..util.terminal import say, show, show_json
 from . import options
@@ -59,6 +59,16 @@ def command(
     model: Annotated[
         str | None, typer.Option(metavar="NAME", help="A hub name or folder. Only its tokenizer and config are read.")
     ] = None,
+    profile: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A known model's template and parsers. See `list --profiles`.")
+    ] = None,
+    surrogates: Annotated[
+        bool, typer.Option("--surrogates", help="Serve the profile's template on a substitute vocabulary, with no hub.")
+    ] = False,
+    frontend: options.FrontendName = None,
+    model_writes: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Have the model write this raw text, and show what arrives.")
+    ] = None,
     worker: options.WorkerName = None,
     runner: options.RunnerName = "auto",
     base_image: options.BaseImage = None,
@@ -81,7 +91,14 @@ def command(
         Path | None,
         typer.Option("--baseline", metavar="FILE", help="Fail only on faults that are not in it. Written if missing."),
     ] = None,
-    fail_on: options.FailOn = None,
+    fail_on: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="GRADE|OUTCOME",
+            help="Exit 1 on this grade or worse: breaks, unenforced (the default) or rare. Or only on this outcome, on"
+            " any `silent` fault or any `failure`.",
+        ),
+    ] = None,
     app_python: Annotated[
         str | None,
         typer.Option(metavar="PATH", help="The Python that imports your modules. By default the active one."),
@@ -105,23 +122,29 @@ def command(
         raise UsageError(f"--fix {fix} is a file, not a folder")
     if junit and baseline_file and junit.resolve() == baseline_file.resolve():
         raise UsageError("--junit and --baseline name the same file")
-    gate = gated(fail_on or ["failure"])
+    gate = Gate.read(fail_on or [DEFAULT])
     known = baseline.Baseline.read(baseline_file) if baseline_file and baseline_file.exists() else baseline.Baseline()
     if url is not None and (flags or engine or worker or suggest or fix or ignore_format or len(backends) > 1):
         raise UsageError(
             "--url takes no server flags, --engine, --worker, --suggest, --fix, --ignore-format or several backends"
         )
+    if url is not None and (profile or surrogates or frontend or model_writes):
+        raise UsageError("--url takes no --profile, --surrogates, --frontend or --model-writes: nothing can steer it")
     if url is None and (assume_version or destructive or header or ca_bundle or api_key_env or max_tokens):
         raise UsageError("the options for reaching a live server need --url")
     given, how_hard = inputs.read(files, form, app_python), Effort(effort, timeout, not ignore_format)
     subjects, unread = given.subjects, given.unread
+    if model_writes:
+        subjects = written.given_to(subjects, written.read(model_writes))
     for error in unread:
         say(f"error: {error.cause}", *filter(None, [error.hint]))
     if unread and not subjects:
         raise typer.Exit(EXIT_USAGE)
-    if not any(subject.constraint for subject in subjects):
+    if not any(subject.asks for subject in subjects):
         raise UsageError("no request has a constraint that can be judged")
-    inputs_read = {Path(name).resolve() for name in (*files, *(it.file for it in subjects))}
+    inputs_read = {
+        Path(name).resolve() for name in (*files, *filter(None, [model_writes]), *(it.file for it in subjects))
+    }
     _check_outputs({"--junit": junit, "--baseline": baseline_file}, inputs_read)
     if url is not None:
         connection = Connection(
@@ -149,10 +172,15 @@ def command(
         rewrite = bool(fix) or (len(targets) == 1 if suggest is None else suggest)
         suggest = not backends and len(targets) == 1 if suggest is None else suggest
         on = Worker(worker or Worker.STANDIN)
-        wanted = Wanted(backends, engine, served.setup, how_hard, suggest, again, model is None, on, rewrite)
-        summary = session.run(subjects, targets, Options(axes, runner, base_image, model, weights=False), wanted)
+        setup, serving = profiles.choose(
+            served.setup, model, profile, frontend, (vllm or [*axes.releases])[-1], surrogates=surrogates
+        )
+        wanted = Wanted(backends, engine, setup, how_hard, suggest, again, serving, on, rewrite)
+        summary = session.run(
+            subjects, targets, Options(axes, runner, base_image, serving.model, weights=False), wanted
+        )
         summary = replace(summary, idle_flags=served.idle)
-    summary = replace(summary, unread=unread, skipped=given.skipped, fail_on=gate, baseline=known)
+    summary = replace(summary, unread=unread, skipped=given.skipped, gate=gate, baseline=known)
     _finish(summary, junit, as_json, fix, baseline_file)
 
 
@@ -171,6 +199,7 @@ def _finish(summary: Summary, junit: Path | None, as_json: bool, fix: Path | Non
     rewritten = fixes.files_for(rows, fix) if fix else {}
     if as_json:
         show_json(render.as_json(summary))
+        say(*render.waived_text(summary))
     else:
         show(*render.text(summary))
     inputs_read = {Path(row.subject.file).resolve() for row in rows}

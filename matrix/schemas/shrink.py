@@ -9,16 +9,17 @@ from ..constraints.spelling import Style
 ROUNDS, BATCH = 8, 8
 
 
-def _simpler(value: Any) -> Iterator[Any]:
+def simpler(value: Any) -> Iterator[Any]:
+    """Values that are one step plainer."""
     if isinstance(value, dict):
         for key in value:
             yield {other: inner for other, inner in value.items() if other != key}
-            yield from ({**value, key: inner} for inner in _simpler(value[key]))
+            yield from ({**value, key: inner} for inner in simpler(value[key]))
     elif isinstance(value, list):
         yield value[: len(value) // 2]
         for index, item in enumerate(value):
             yield value[:index] + value[index + 1 :]
-            yield from ([*value[:index], inner, *value[index + 1 :]] for inner in _simpler(item))
+            yield from ([*value[:index], inner, *value[index + 1 :]] for inner in simpler(item))
     elif isinstance(value, str):
         yield from ("", "a", value[: len(value) // 2], value[len(value) // 2 :], value[1:], value[:-1])
     elif isinstance(value, int | float) and abs(value) < 1e300:
@@ -34,7 +35,7 @@ def _cuts(text: str) -> Iterator[str]:
 
 def _smaller(text: str, style: Style | None) -> list[str]:
     try:
-        found = [style.spell(value) for value in (json.loads(text), *_simpler(json.loads(text)))] if style else None
+        found = [style.spell(value) for value in (json.loads(text), *simpler(json.loads(text)))] if style else None
     except (ValueError, RecursionError):
         found = None
     return sorted(

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
+from ..constraints import Part
 from ..deployment import REFERENCE, Setup
-from ..outcomes import Outcome
+from ..outcomes import Grade, Outcome
 from ..results import changes, ranking
 from ..results.demand import Demand
 from ..results.digest import shipped
@@ -29,13 +30,20 @@ def likeliest_first(offered: Sequence[Setup], release: str) -> list[Setup]:
     return sorted(offered, key=lambda setup: [*order, setup.backend].index(setup.backend))
 
 
+def could_mend(backend: str, row: Row) -> bool:
+    """Whether a backend is worth starting for a row. None mends a template, and only guiderail works round a parser."""
+    beyond = (Part.TEMPLATE, Part.PARSER) if backend != REFERENCE else (Part.TEMPLATE,)
+    in_reach = any(cause.part not in beyond for cause in row.verdict.causes if cause.grade != Grade.RARE)
+    return row.is_mendable and in_reach and row.answered_by != backend and row.subject.writes is None
+
+
 def weigh(row: Row, other: Row) -> None:
     """Note on a failed row how another backend did with the same subject. guiderail is offered only for a pass."""
     if other is row or not other.started or not row.is_mendable or other.backend is None:
         return
     row.also_tried[other.backend] = other.outcome
     is_reference, is_lesser = other.backend == REFERENCE, ranking.is_lesser(other.verdict.faults, row.verdict.faults)
-    if other.outcome == Outcome.PASS:
+    if other.standing == Outcome.PASS:
         row.enforced_by.append(other.backend)
         how = f"{'serve with' if is_reference else 'start vLLM with'} {_flag(other.backend, [row])}"
         row.fixes.append(Fix("guiderail" if is_reference else "flag", how, True))
@@ -48,24 +56,26 @@ def weigh(row: Row, other: Row) -> None:
 
 def _breaks(own: Sequence[Row], other: Sequence[Row]) -> list[Row]:
     """The other backend's rows of sound subjects that get worse there, or get no verdict."""
-    pairs = ((old, new) for old, new in zip(own, other, strict=True) if old.judged and not old.outcome.is_fault)
-    return [new for old, new in pairs if changes.kind_of(old.outcome, new.outcome) in (changes.ChangeKind.WORSE, None)]
+    pairs = ((old, new) for old, new in zip(own, other, strict=True) if old.judged and not old.is_mendable)
+    return [
+        new for old, new in pairs if changes.kind_of(old.standing, new.standing) in (changes.ChangeKind.WORSE, None)
+    ]
 
 
 def settles(own: Sequence[Row], other: Sequence[Row]) -> bool:
     """Whether a backend mends every fault that a backend could, and breaks nothing."""
     left = (new for old, new in zip(own, other, strict=True) if old.is_mendable and not old.replacement)
-    return all(new.outcome == Outcome.PASS for new in left) and not _breaks(own, other)
+    return all(new.standing == Outcome.PASS for new in left) and not _breaks(own, other)
 
 
 def best(own: Sequence[Row], others: Mapping[str, Sequence[Row]]) -> BestBackend | None:
     """The best backend of those on which more subjects pass than on the user's own. A tie goes to the first tried."""
 
     def passes(rows: Sequence[Row]) -> int:
-        return sum(row.outcome == Outcome.PASS for row in rows)
+        return sum(row.standing == Outcome.PASS for row in rows)
 
     def outcomes(rows: Sequence[Row]) -> dict[int, Outcome]:
-        return {place: row.outcome for place, row in enumerate(rows)}
+        return {place: row.standing for place, row in enumerate(rows)}
 
     more = {name: outcomes(rows) for name, rows in others.items() if passes(rows) > passes(own)}
     better = {name: tallies[0] for name, found in more.items() if (tallies := ranking.beating(found, outcomes(own)))}
@@ -83,7 +93,7 @@ def best(own: Sequence[Row], others: Mapping[str, Sequence[Row]]) -> BestBackend
         leaves={
             new.name: new.outcome
             for old, new in zip(own, rows, strict=True)
-            if old.is_mendable and new.outcome != Outcome.PASS
+            if old.is_mendable and new.standing != Outcome.PASS
         },
         caveat=_cost(name, rows[0]),
     )

@@ -9,17 +9,19 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from ..constraints import Constraint, Kind, Verdict
-from ..outcomes import Outcome
+from ..constraints import Cause, Constraint, Kind, Part, Verdict
+from ..outcomes import Grade, Outcome
 from ..records import version_order
 from ..results.digest import shipped
-from ..schemas.rewriting import Rewrite, rewrites
+from ..schemas.rewriting import Rewrite, inlined, rewrites
 from ..util.digests import digest
 from ..util.json_data import loads
+from .findings import apart_from_rare
 from .inputs import FIXED_SUFFIX
 from .results import Fix, Row
 from .subject import Subject
 
+_OF_A_REFERENCE = (Cause.DEFS_REFUSED, Cause.TYPE_BEHIND_REF)
 _MAX_STEM = 150
 _PLAIN_PATH = re.compile(r"(?:\w+(?:-\w+)*/)*\w+(?:-\w+)*\.\w+(?::\w+)?", re.ASCII)
 """A path that can be told from its fix's name."""
@@ -60,14 +62,26 @@ def _fix(tool: str, rewrite: Rewrite) -> Fix:
     return Fix("schema", text, True, rewrite.schema, rewrite.narrows, tool or None)
 
 
+def may_be_rewritten(row: Row) -> bool:
+    """Whether another schema might mend all of a row's faults that matter."""
+    causes = [cause for cause in row.verdict.causes if cause.grade != Grade.RARE]
+    is_about_schema = all(it.part in (Part.GRAMMAR, Part.SERVER) or it in _OF_A_REFERENCE for it in causes)
+    return is_about_schema and row.outcome not in (Outcome.IGNORED, Outcome.BROKEN) and row.subject.writes is None
+
+
 def verified_rewrites(row: Row, attempt: Attempt) -> list[Fix]:
     """The smallest rewrite of a row's schemas with which its server passes, on the row's own counterexamples too."""
-    options = {name: list(rewrites(schema)) for name, schema in _schemas(row.subject.constraint).items()}
+    ways = inlined if {*row.verdict.causes} & {*_OF_A_REFERENCE} else rewrites
+    options = {name: list(ways(schema)) for name, schema in _schemas(row.subject.constraint).items()}
     leaked = [fault.text for fault in row.verdict.faults if fault.outcome == Outcome.LEAKS]
     chosen: dict[str, Rewrite] = {}
     for level in zip_longest(*options.values()):
         chosen |= {name: rewrite for name, rewrite in zip(options, level, strict=True) if rewrite}
-        if attempt(_with_schemas(row.subject, {name: it.schema for name, it in chosen.items()}), leaked).passed:
+        found = apart_from_rare(attempt(_with_schemas(row.subject, {k: it.schema for k, it in chosen.items()}), leaked))
+        # Tools that are promised no grammar are mended once their calls arrive whole.
+        if found.passed or (
+            found.outcome == Outcome.ABSENT and Outcome.LEAKS not in (it.outcome for it in row.findings)
+        ):
             return [_fix(name, rewrite) for name, rewrite in chosen.items()]
     return []
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ..agent import Server
 from ..deployment import Setup, Worker
 from ..errors import UsageError
+from .profiles import Serving
 from .subject import Subject
 
 
@@ -17,22 +18,22 @@ def backends_for(setup: Setup, named: tuple[str, ...], suggest: bool | None) -> 
     return (flagged,)
 
 
-def notes_on(server: Server, given: Setup, subject: Subject, reasoned: bool) -> Iterator[str]:
+def notes_on(server: Server, given: Setup, subject: Subject, reasoned: bool, serving: Serving) -> Iterator[str]:
     """What a verdict does not cover, and how the tokenizer was made."""
-    setup, parsers = server.setup, server.parsers
+    setup = server.setup
     kernels = server.proof().get("mask_by") or "no kernel"
     if setup.speculation != given.speculation:
         yield "speculation was tried with n-gram drafts, in place of those of your own draft model"
     if setup.worker != Worker.STANDIN:
         yield f"{setup.worker.evidence}: the release's own worker ran, and masks were applied by {kernels}"
     has_tools = bool(subject.request and subject.request.tools and subject.request.tools.value)
-    if setup.tool_parser and not has_tools:
+    if setup.tool_parser and not has_tools and not serving.profile:
         yield "--tool-call-parser was not exercised: there are no tools to call"
     if has_tools and subject.tool:
-        yield 'tried as a forced call with "strict": true, without which most parsers leave the arguments free'
+        yield 'a listed tool is enforced only as it was tried, forced and with "strict": true'
     if setup.reasoning_parser and not reasoned:
         yield "--reasoning-parser was not exercised: no reasoning was written before the answer"
-    if parsers.missing:
+    if serving.folder is None and (parsers := server.parsers).missing:
         tokens = " ".join(parsers.missing[:6]) + (" and more" if len(parsers.missing) > 6 else "")
         yield (
             f"the default tokenizer was given {tokens}; name your own with --model"

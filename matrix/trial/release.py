@@ -6,22 +6,23 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 
 from ..agent import Agent, Server, serve, versions
-from ..constraints import Constraint, Doubt, Kind, Verdict, understood
+from ..constraints import Doubt, Kind, Request, Verdict, understood
 from ..deployment import REFERENCE, Setup, Worker, reach
+from ..deployment.profiles import known
 from ..errors import UsageError, nearest
 from ..outcomes import Outcome
 from ..probe_table import Probe
 from ..schemas import plan
 from ..steering import lead_for
 from ..util.terminal import say
-from . import backends, cache, fixes, flags, tools
+from . import backends, cache, fixes, flags, tools, written
+from .profiles import Serving
 from .results import NO_CONSTRAINT, Row, version_of
 from .search import Effort, Search, own_request
 from .subject import Subject
 from .summary import Summary
 
 Texts = Mapping[str, Sequence[str]]
-_BEYOND_A_SCHEMA = (Outcome.IGNORED, Outcome.BROKEN)
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,7 @@ class Wanted:
     suggest: bool = False
     """Start other backends, to find one that enforces what the chosen one does not."""
     again: bool = False
-    add_markers: bool = True
-    """Give the tokenizer what the parsers look for. Never the user's own, whose gaps are theirs to know of."""
+    serving: Serving = field(default_factory=Serving)
     worker: Worker = Worker.STANDIN
     rewrite: bool = False
     """After a fault, try other ways to write the schema."""
@@ -110,7 +110,7 @@ class Release:
         def attempt(subject: Subject, extra: Sequence[str]) -> Verdict:
             return self.on(setup, [subject], {subject.name: extra}, "a rewrite of ")[0].verdict
 
-        for row in (row for row in rows if row.is_mendable and row.outcome not in _BEYOND_A_SCHEMA):
+        for row in (row for row in rows if row.is_mendable and fixes.may_be_rewritten(row)):
             row.fixes += fixes.verified_rewrites(row, attempt)
 
     def widen(self, table: dict[str, list[Row]], subjects: Sequence[Subject]) -> None:
@@ -118,13 +118,17 @@ class Release:
         offered, chosen = backends.likeliest_first(self.offered(), self.version), list(table.values())
         for setup in (*offered, Setup(offered[0].engine, REFERENCE)):
             unsettled = [own for own in chosen if not any(backends.settles(own, other) for other in table.values())]
-            could_differ = any(row.is_mendable and row.answered_by != setup.backend for own in unsettled for row in own)
+            could_differ = any(backends.could_mend(setup.backend, row) for own in unsettled for row in own)
             if could_differ and setup.backend not in (*table, "auto"):
                 say(f"looking for a backend that does better: {setup.backend}")
                 table[setup.backend] = self.on(setup, subjects)
 
     def row(self, subject: Subject, setup: Setup, verdict: Verdict) -> Row:
-        return Row(subject, verdict, self.version, setup.engine or None, setup.backend, self.wanted.worker.evidence)
+        wanted, profile = self.wanted, self.wanted.serving.profile
+        return Row(
+            subject, verdict, self.version, setup.engine or None, setup.backend, wanted.worker.evidence,
+            frontend=wanted.setup.frontend, profile=profile and profile.name,
+        )  # fmt: skip
 
     def whole(self, setup: Setup) -> Setup:
         """The user's setup on one of the release's engines and backends."""
@@ -132,7 +136,8 @@ class Release:
 
     def entry(self, setup: Setup, subject: Subject, extra: Sequence[str]) -> cache.Entry:
         wanted = self.wanted
-        server = [self.version, self.fingerprint, wanted.add_markers, cache.stamp(self.whole(setup))]
+        server = [self.version, self.fingerprint, repr(wanted.serving), cache.stamp(self.whole(setup))]
+        server.append(repr(known().profiles.get(wanted.setup.profile or "")))
         server.append(versions.reference_version() if setup.backend == REFERENCE else None)
         return cache.Entry(
             server,
@@ -150,9 +155,9 @@ class Release:
         for number, subject in enumerate(subjects, 1):
             texts = (extra or self.extra).get(subject.name, ())
             entry = self.entry(setup, subject, texts)
-            if subject.constraint is None or entry.path in fresh:
+            if not subject.asks or entry.path in fresh:
                 rows.append(self.row(subject, setup, fresh.get(entry.path, NO_CONSTRAINT)))
-            elif subject.constraint.kind == Kind.UNKNOWN:
+            elif subject.constraint and subject.constraint.kind == Kind.UNKNOWN:
                 rows.append(
                     self.row(subject, setup, Doubt.NOT_UNDERSTOOD.verdict(subject.constraint.unreadable() or ""))
                 )
@@ -162,7 +167,7 @@ class Release:
                 rows.append(replace(self.row(subject, setup, replace(server.started, data={})), started=False))
             else:
                 say(f"{label or f'[{number}/{len(subjects)}] '}{subject.name}")
-                fresh[entry.path] = self.search(server, subject, subject.constraint, texts)
+                fresh[entry.path] = self.search(server, subject, texts)
                 entry.write(fresh[entry.path])
                 rows.append(self.row(subject, setup, fresh[entry.path]))
         return rows
@@ -178,7 +183,11 @@ class Release:
                     f"vLLM {self.version}'s own {setup.engine} worker cannot be steered", "Leave out --worker."
                 )
             say(f"starting vLLM {self.version} ({setup.engine}, {setup.backend})")
-            self._server = self._running.enter_context(serve(self.agent, setup, add_markers=self.wanted.add_markers))
+            serving = self.wanted.serving
+            started = serve(
+                self.agent, setup, folder=serving.folder and serving.folder.path, add_markers=serving.adds_markers
+            )
+            self._server = self._running.enter_context(started)
         return self._server
 
     def close(self) -> None:
@@ -186,23 +195,37 @@ class Release:
         self._server = None
         self._running.close()
 
-    def search(self, server: Server, subject: Subject, constraint: Constraint, extra: Sequence[str]) -> Verdict:
-        effort, request = self.wanted.effort, subject.request
-        lead = lead_for(server, request or own_request(server, constraint), effort.timeout)
-        if isinstance(lead, Verdict):
+    def search(self, server: Server, subject: Subject, extra: Sequence[str]) -> Verdict:
+        serving, constraint = self.wanted.serving, subject.constraint
+        own = subject.request and serving.fitted(subject.request)
+        request = own or (constraint and serving.fitted(own_request(server, constraint)))
+        assert request
+        if subject.writes is not None:
+            lead: str | Verdict | None = None
+            verdict = written.search(server, request, subject.writes, self.wanted.effort)
+        elif isinstance(lead := lead_for(server, request, self.wanted.effort.timeout), Verdict):
             verdict = lead
-        elif constraint.kind == Kind.TOOLS and request:
-            verdict = server.with_drafts(partial(tools.search, server, request, constraint, effort, lead))
         else:
-            strings = plan.make(constraint.kind.value, constraint.value, effort.level, nullable=subject.nullable)
-            search = Search(server, constraint, request, effort, lead)
-            verdict = server.with_drafts(partial(search.run, strings, extra))
-            if request and request.tools and request.tools.value:
-                calls = partial(tools.search, server, request, request.tools, effort, lead)
-                verdict = tools.beside_format(verdict, partial(server.with_drafts, calls))
-        verdict = understood(request, verdict) if request else verdict
-        reasoned = isinstance(lead, str) and bool(lead)
-        return verdict.noting(
-            **server.proof(),
-            notes=[*verdict.data.get("notes", ()), *flags.notes_on(server, self.wanted.setup, subject, reasoned)],
+            verdict = self.steered(server, replace(subject, request=own), request, lead, extra)
+        verdict = understood(request, verdict) if own else verdict
+        notes = (
+            *flags.notes_on(server, self.wanted.setup, subject, lead != "", serving),
+            *serving.notes(self.wanted.setup),
         )
+        surrogate = {"surrogate": True} if serving.folder and serving.folder.surrogate else {}
+        return verdict.noting(**server.proof(), **surrogate, notes=[*verdict.data.get("notes", ()), *notes])
+
+    def steered(self, server: Server, subject: Subject, request: Request, lead: str, extra: Sequence[str]) -> Verdict:
+        """The verdict on strings and calls of our own, in the subject's request or else in ours."""
+        effort, constraint = self.wanted.effort, subject.constraint
+        assert constraint
+        if constraint.kind == Kind.TOOLS:
+            search_tools = tools.forced_and_free if subject.tool else tools.search
+            return server.with_drafts(partial(search_tools, server, request, constraint, effort, lead))
+        strings = plan.make(constraint.kind.value, constraint.value, effort.level, nullable=subject.nullable)
+        search = Search(server, constraint, subject.request, request, effort, lead)
+        verdict = server.with_drafts(partial(search.run, strings, extra))
+        if request.tools and request.tools.value:
+            calls = partial(tools.search, server, request, request.tools, effort, lead)
+            return tools.beside_format(verdict, partial(server.with_drafts, calls))
+        return verdict

@@ -5,81 +5,76 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from itertools import groupby
 
-from ..outcomes import Outcome
+from ..deployment import Frontend
+from ..outcomes import Grade, Outcome
 from ..util import junit
+from ..util.grouping import grouped
+from .entries import details, headline, label, notes, rare_line, shown
 from .results import BestBackend, Row
 from .summary import Summary
 from .upgrade import Change
 
-MAX_FAULTS, MAX_SHOWN, MAX_NAMED = 5, 300, 4
+MAX_NAMED = 4
 _INDENT = " " * 14
 
 
-def _label(row: Row) -> str:
-    if row.outcome == Outcome.PASS:
-        return "enforced"
-    only_format = row.outcome == Outcome.LEAKS and {fault.format_only for fault in row.verdict.faults} == {True}
-    return "leaks format" if only_format else row.outcome.replace(Outcome.TOO_STRICT, "too strict")
-
-
 def _server(row: Row) -> str:
-    setup = ", ".join(filter(None, (row.engine, row.backend)))
+    frontend = f"{row.frontend} front end" if row.frontend not in (None, Frontend.PYTHON) else None
+    setup = ", ".join(filter(None, (row.engine, row.backend, frontend, row.profile)))
     return f"vLLM {row.vllm or 'of unknown release'}{f' ({setup})' if setup else ''}"
 
 
-def _text(row: Row, text: str) -> str:
-    """JSON as it stands if that is unambiguous, and anything else in quotes."""
-    is_json = row.subject.constraint is not None and row.subject.constraint.kind.is_json
-    bare = is_json and text.isprintable() and text == text.strip() != ""
-    shown = text if bare else repr(text)
-    return shown if len(shown) <= MAX_SHOWN else f"{shown[:MAX_SHOWN]} [... {len(text)} characters]"
+def _is_only_rare(row: Row, summary: Summary) -> bool:
+    return row.grade == Grade.RARE and row.is_settled and not summary.fails(row)
 
 
-def _details(row: Row) -> Iterator[str]:
-    verdict = row.verdict
-    if verdict.detail and not (verdict.faults and verdict.detail == verdict.faults[0].describe()):
-        yield verdict.detail
-    for fault in verdict.faults[:MAX_FAULTS]:
-        if row.evidence and fault.outcome != Outcome.IGNORED:
-            yield fault.describe()
-        if fault.received:
-            yield from (f"  written: {_text(row, fault.written or '')}", f"  received: {fault.received[:MAX_SHOWN]}")
-            continue
-        yield f"  {'stopped' if fault.outcome == 'too-strict' else 'allowed'}: {_text(row, fault.text)}"
-    if len(verdict.faults) > MAX_FAULTS:
-        yield f"and {len(verdict.faults) - MAX_FAULTS} more, which --json lists"
-    if row.answered_by and row.answered_by != row.backend:
-        yield f"answered by {row.answered_by}"
-    if row.replacement:
-        yield f"this release has no {row.request_field}: send {row.replacement} instead"
-    if row.is_mendable and row.subject.source:
-        yield f"from {row.subject.source}"
-    if row.enforced_by:
-        yield f"enforced by: {', '.join(row.enforced_by)}"
-    elif row.mended_by:
-        yield f"no backend tried is exact, but these have only lesser faults: {', '.join(row.mended_by)}"
-    elif row.also_tried:
-        yield f"no better on: {', '.join(f'{name} ({outcome})' for name, outcome in row.also_tried.items())}"
-    for fix in row.fixes:
-        yield f"fix ({'verified' if fix.verified else 'not tried'}): {fix.text}"
-        yield from [f"  written to {fix.path}"] if fix.path else ()
-    yield from row.caveats
-    if grammar := verdict.data.get("grammar"):
-        yield f"grammar for the calls: {grammar}"
-    yield from (f"note: {note}" for note in verdict.data.get("notes", ()) if note not in verdict.detail)
+def _label(row: Row, summary: Summary) -> str:
+    return Grade.RARE if _is_only_rare(row, summary) else label(row)
+
+
+def _is_in_full(row: Row, summary: Summary) -> bool:
+    """Whether a row gets more than a line, or a mention at the end."""
+    is_brief = (row.is_unconstrained_call and not summary.fails(row)) or _is_only_rare(row, summary)
+    return summary.changes is None and (row.subject.writes is not None or not is_brief)
+
+
+def _shared_notes(summary: Summary) -> dict[str, list[Row]]:
+    """The notes that are said once at the end, with their rows: all but those of a single row that is shown in full."""
+    pairs = grouped(((note, row) for row in summary.results for note in notes(row)), lambda pair: pair[0])
+    found = {note: [row for _, row in own] for note, own in pairs.items()}
+    return {note: rows for note, rows in found.items() if rows[1:] or not _is_in_full(rows[0], summary)}
+
+
+def _notes_text(summary: Summary) -> Iterator[str]:
+    everyone = {row.name for row in summary.results if row.subject.asks}
+    for note, rows in _shared_notes(summary).items():
+        names = list(dict.fromkeys(row.name for row in rows))
+        yield note if everyone <= set(names) else f"{note} ({_named(names)})"
 
 
 def results_text(summary: Summary) -> Iterator[str]:
     """Each server's rows, and the totals."""
+    shared = _shared_notes(summary)
     for server, members in groupby(summary.results, _server):
-        group = [row for row in members if row.subject.constraint]
+        group = [row for row in members if row.subject.asks]
         yield server
-        for row in (row for row in group if not row.is_unconstrained_call or summary.fails(row)):
-            marks = (" (cached)" if row.cached else "") + (" (waived)" if summary.is_waived(row) else "")
-            yield f"{_label(row):<13} {row.name}{marks}"
-            yield from (_INDENT + line for line in _details(row))
-        yield ", ".join(f"{count} {label}" for label, count in Counter(map(_label, group)).most_common())
+        for row in group:
+            is_waived = summary.is_waived(row) and row.grade != Grade.RARE
+            head = f"{_label(row, summary):<13} {row.name}{' (cached)' if row.cached else ''}"
+            if _is_in_full(row, summary):
+                yield head + (" (waived)" if is_waived else "")
+                own = (note for note in notes(row) if note not in shared)
+                yield from (_INDENT + line for line in (*details(row, summary), *own))
+            elif row.grade:
+                yield f"{head}: {rare_line(row, summary)}"
+        counts = Counter(_label(row, summary) for row in group)
+        yield ", ".join(f"{count} {word}" for word, count in counts.most_common())
         yield ""
+
+
+def waived_text(summary: Summary) -> list[str]:
+    """A line for each fault that breaks something, and does not fail the run."""
+    return [f"waived, but it breaks: {row.name}: {headline(finding)}" for row, finding in summary.waived_breaks]
 
 
 def _best_text(best: BestBackend) -> Iterator[str]:
@@ -87,23 +82,27 @@ def _best_text(best: BestBackend) -> Iterator[str]:
     yield f"  serve with:  {best.flag}"
     yield f"  try with:    --backend {best.backend}"
     yield f"  pytest with: --guidecheck-backend {best.backend}"
-    for label, outcomes in (("it breaks", best.breaks), ("it leaves", best.leaves)):
-        yield from (f"  {label}: {name} ({outcome})" for name, outcome in outcomes.items())
+    for heading, outcomes in (("it breaks", best.breaks), ("it leaves", best.leaves)):
+        yield from (f"  {heading}: {name} ({outcome})" for name, outcome in outcomes.items())
     yield from ["  it breaks nothing in this set"] if not best.breaks else []
     yield from filter(str.strip, [f"  {best.caveat}"])
     yield ""
 
 
+def _named(names: Sequence[str]) -> str:
+    return ", ".join(names[:MAX_NAMED]) + (f" and {len(names) - MAX_NAMED} more" if names[MAX_NAMED:] else "")
+
+
 def _some(what: str, names: Iterable[str]) -> Iterator[str]:
     if listed := list(dict.fromkeys(names)):
-        yield f"{what} ({len(listed)}): {', '.join(listed[:MAX_NAMED])}{', ...' if listed[MAX_NAMED:] else ''}"
+        yield f"{what} ({len(listed)}): {_named(listed)}"
 
 
 def _set_aside(summary: Summary) -> Iterator[str]:
     """What does not fail a run, though nothing enforces it or nothing was asked."""
     rows = summary.results
     yield from _some("files with no constraint", summary.skipped)
-    yield from _some("requests with no constraint", (row.name for row in rows if not row.subject.constraint))
+    yield from _some("requests with no constraint", (row.name for row in rows if not row.subject.asks))
     free = (row.name for row in rows if row.is_unconstrained_call)
     yield from _some("absent: no grammar holds these tools, but valid calls arrive whole", free)
     yield from _some("flags that were not exercised", summary.idle_flags)
@@ -112,8 +111,9 @@ def _set_aside(summary: Summary) -> Iterator[str]:
 def text(summary: Summary) -> list[str]:
     """All that the command prints."""
     lines = [*(results_text(summary) if summary.changes is None else changes_text(summary.changes))]
-    if aside := "; ".join(_set_aside(summary)):
-        lines += [aside, ""]
+    closing = [*(waived_text(summary) if summary.changes else ()), *_notes_text(summary)]
+    if closing := [*closing, *filter(None, ["; ".join(_set_aside(summary))])]:
+        lines += [*closing, ""]
     if summary.best:
         lines += _best_text(summary.best)
     if any(fix.kind == "schema" and not fix.path for row in summary.results for fix in row.fixes):
@@ -136,9 +136,9 @@ def changes_text(changes: Sequence[Change]) -> Iterator[str]:
             yield f"regression: {cause}"
             for change in group:
                 example = (
-                    f": {_text(change.new, change.fault.text)}" if change.fault and not change.new.replacement else ""
+                    f": {shown(change.new, change.fault.text)}" if change.fault and not change.new.replacement else ""
                 )
-                yield f"  {change.new.name} (was {_label(change.old)}){example}"
+                yield f"  {change.new.name} (was {label(change.old)}){example}"
         for change in members:
             if change.kind == "unknown":
                 yield f"not compared: {change.new.name}: {_why_unknown(change)}"
@@ -156,6 +156,10 @@ def _why_unknown(change: Change) -> str:
     return f"{side.outcome} on {side.vllm}: {side.verdict.detail}"
 
 
+def _body(row: Row, summary: Summary) -> str:
+    return "\n".join((*details(row, summary), *notes(row)))
+
+
 def results_junit(summary: Summary) -> Iterator[junit.Case]:
     """One test for each row. A waived fault is skipped."""
     for row in summary.results:
@@ -163,32 +167,34 @@ def results_junit(summary: Summary) -> Iterator[junit.Case]:
             "skipped" if summary.is_waived(row) else "failure" if summary.fails(row) else junit.status_of(row.outcome)
         )
         status = (
-            "error"
-            if row.subject.constraint and not row.is_settled and not (row.started and summary.fails(row))
-            else status
+            "error" if row.subject.asks and not row.is_settled and not (row.started and summary.fails(row)) else status
         )
-        yield junit.Case(_server(row), row.name, status, row.outcome, row.verdict.detail, "\n".join(_details(row)))
+        yield junit.Case(_server(row), row.name, status, row.outcome, row.verdict.detail, _body(row, summary))
 
 
-def changes_junit(changes: Sequence[Change]) -> Iterator[junit.Case]:
-    """One test for each change. Only a regression fails, and what could not be compared is an error."""
-    statuses: dict[str, junit.Status] = {"regression": "failure", "unknown": "error"}
+def changes_junit(summary: Summary) -> Iterator[junit.Case]:
+    """One test for each change. Only a gated regression fails, and what could not be compared is an error."""
+    statuses: dict[str, junit.Status] = {"regression": "skipped", "unknown": "error"}
     return (
         junit.Case(
             f"{_server(change.old)} -> {_server(change.new)}",
             change.new.name,
-            statuses.get(change.kind, "passed") if change.new.subject.constraint else "skipped",
+            "failure"
+            if change.kind == "regression" and summary.is_failing(change)
+            else statuses.get(change.kind, "passed")
+            if change.new.subject.asks
+            else "skipped",
             change.new.outcome,
             _why_unknown(change) if change.kind == "unknown" else change.cause,
-            "\n".join(_details(change.new)),
+            _body(change.new, summary),
         )
-        for change in changes
+        for change in summary.changes or ()
     )
 
 
 def as_junit(summary: Summary) -> str:
     """The ``--junit`` document. An input that could not be read is an error in it."""
-    tried = results_junit(summary) if summary.changes is None else changes_junit(summary.changes)
+    tried = results_junit(summary) if summary.changes is None else changes_junit(summary)
     return junit.render([*tried, *(junit.Case("inputs", error.cause, "error", "unread") for error in summary.unread)])
 
 

@@ -5,13 +5,15 @@ from typing import Any, Literal
 
 from packaging.version import InvalidVersion, Version
 
-from ..constraints import Kind, Verdict
+from ..constraints import Cause, Kind, Verdict
 from ..constraints.fields import in_other_era, is_read_by
-from ..outcomes import Evidence, Outcome
+from ..outcomes import Evidence, Grade, Outcome
 from ..util.digests import digest
+from .findings import Finding, apart_from_rare, findings_in
 from .subject import Subject
 
 _DIGESTED = ("kind", "value", "field", "tool_choice", "strict")
+_OF_WRITTEN = ("allowed", "received", "replies")
 NO_CONSTRAINT = Verdict(Outcome.NOT_RUN, "the request has no constraint that can be judged")
 
 
@@ -21,6 +23,10 @@ def version_of(release: str | None) -> Version | None:
         return Version(release or "")
     except InvalidVersion:
         return None
+
+
+def _about(cause: Cause) -> dict[str, str | None]:
+    return {"cause": cause.words, "at_fault": cause.part, "thread": cause.url}
 
 
 @dataclass(frozen=True)
@@ -65,6 +71,8 @@ class Row:
     evidence: Evidence | None = Evidence.SERVED
     """None for a live server, whose worker we cannot know."""
     request_field: str | None = None
+    frontend: str | None = None
+    profile: str | None = None
     started: bool = True
     cached: bool = False
     enforced_by: list[str] = field(default_factory=list)
@@ -100,6 +108,21 @@ class Row:
         return self.verdict.outcome
 
     @property
+    def grade(self) -> Grade | None:
+        """How much its worst fault matters, if it has one."""
+        return self.verdict.grade if self.started else None
+
+    @property
+    def standing(self) -> Outcome:
+        """Its outcome, or what that would be without its faults if all of them are rare."""
+        return apart_from_rare(self.verdict).outcome
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Each thing that it shows, worst first."""
+        return findings_in(self.verdict)
+
+    @property
     def judged(self) -> bool:
         """Whether it says anything about the constraint."""
         return self.started and self.outcome.is_verdict
@@ -108,17 +131,21 @@ class Row:
     def is_unconstrained_call(self) -> bool:
         """Whether it is a call that arrived whole, though the release promises it no grammar."""
         is_tools = self.subject.constraint is not None and self.subject.constraint.kind == Kind.TOOLS
-        return is_tools and self.started and self.outcome == Outcome.ABSENT
+        return is_tools and self.started and self.standing == Outcome.ABSENT
 
     @property
     def is_settled(self) -> bool:
         """Whether it was tried to the end, so that a run may pass with it."""
-        return self.judged and (self.outcome != Outcome.ABSENT or self.is_unconstrained_call)
+        return (
+            self.started
+            and self.standing.is_verdict
+            and (self.standing != Outcome.ABSENT or self.is_unconstrained_call)
+        )
 
     @property
     def is_mendable(self) -> bool:
-        """Whether it is a fault that another backend might not have."""
-        return self.judged and self.outcome.is_fault
+        """Whether it has a fault that is worth looking for a fix."""
+        return self.judged and self.standing.is_fault
 
     @property
     def answered_by(self) -> str | None:
@@ -137,7 +164,7 @@ class Row:
         """The row as ``--json`` prints it, with the worst fault's fields at the top level."""
         verdict, kind = self.verdict, self.subject.constraint.kind if self.subject.constraint else None
         own = {name: value for name, value in vars(self).items() if name not in ("subject", "verdict")}
-        faults = [asdict(fault) for fault in verdict.faults]
+        faults = [fault.to_dict() | _about(fault.cause) for fault in verdict.faults]
         worst = faults[0] if faults else {}
         return {
             "probe": kind and (Kind.JSON if kind.is_json else kind).probe,
@@ -151,12 +178,17 @@ class Row:
             "replacement": self.replacement,
             "outcome": verdict.outcome,
             "detail": verdict.detail,
+            "grade": self.grade,
+            "causes": verdict.causes if self.started else [],
             "faults": faults,
             "tried": verdict.data.get("tried", {}),
             "notes": verdict.data.get("notes", []),
             "answered_by": self.answered_by,
             "mask_by": verdict.data.get("mask_by"),
             "grammar": verdict.data.get("grammar"),
+            "syntax": verdict.data.get("syntax"),
+            "surrogate": verdict.data.get("surrogate", False),
+            **{name: verdict.data.get(name) for name in _OF_WRITTEN if self.subject.writes is not None},
             "drafts": verdict.data.get("drafts"),
             "log": verdict.log,
             "counterexample": verdict.counterexample,

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import msgspec
+
 from ..agent import Server
-from ..constraints import Answer, Case, Constraint, Fault, Request, Route, Verdict, rule
+from ..constraints import Answer, Case, Constraint, Fault, Request, Route, Turn, Verdict, on_turn, rule
 from ..constraints.request import STOP_FIELDS
 from ..constraints.spelling import COMPACT, SPACED, STYLES
 from ..deployment import Setup
@@ -13,8 +15,9 @@ from ..outcomes import Outcome
 from ..schemas.plan import Example, Plan
 from ..schemas.shrink import shrink
 from ..steering import Delivery, endings, rulings, steer, wander
-from ..steering.writing import write
+from ..steering.writing import write, write_together
 from ..util.json_data import items
+from .findings import with_otherwise
 
 WALKS, SPARE_TOKENS = 8, 64
 """The number of random outputs at effort 1, and how far each may run beyond the length of a valid string."""
@@ -44,13 +47,18 @@ def own_request(server: Server, constraint: Constraint) -> Request:
     return server.request(constraint, Route.CHAT if server.setup.reasoning_parser else Route.COMPLETIONS)
 
 
+def piece_sizes(server: Server) -> tuple[int, ...]:
+    """How many tokens a piece of a stream is tried with: the user's stream interval, if they set one."""
+    return server.piece_sizes[:1] if server.setup.stream_interval > 1 else server.piece_sizes
+
+
 class Search:
-    """Puts a constraint to a server: in the user's ``own`` request, or else in one of ours."""
+    """Puts a constraint to a server: in the user's ``own`` request, or else in ``ours``."""
 
     def __init__(
-        self, server: Server, constraint: Constraint, own: Request | None, effort: Effort, lead: str = ""
+        self, server: Server, constraint: Constraint, own: Request | None, ours: Request, effort: Effort, lead: str = ""
     ) -> None:
-        self.lead = lead
+        self.ours, self.lead = ours, lead
         self.server, self.constraint, self.own, self.effort = server, constraint, own, effort
         self.data: dict[str, Any] = {"tried": {"valid": 0, "invalid": 0, "wandered": 0}, "notes": []}
         self.faults: list[Fault] = []
@@ -71,6 +79,7 @@ class Search:
                 )  # exactly as written, to see that it is served at all
             self.choose_style(plan.valid)
             self.try_valid(plan.valid)
+            self.try_pieces()
             self.try_invalid([*(style.spell(each.value) for each in plan.invalid for style in self.styles), *extra])
             self.wander()
             self.try_endless_space(plan.valid)
@@ -78,7 +87,10 @@ class Search:
             self.faults = [*map(self.shrunk, self.distinct()[:MAX_SHRUNK]), *self.faults]
         except _Stop as stop:
             return self.stopped(stop.said, plan)
-        return plan.limiting(Verdict(*self.conclusion(plan), self.data, faults=self.distinct()))
+        otherwise = plan.limiting(Verdict(*self.conclusion(plan), self.data))
+        if faults := self.distinct():
+            return with_otherwise(Verdict(faults[0].outcome, faults[0].describe(), self.data, faults=faults), otherwise)
+        return otherwise
 
     def stopped(self, said: Verdict, plan: Plan) -> Verdict:
         faults, log = self.distinct(), None if said.outcome == Outcome.REFUSED else said.log
@@ -92,9 +104,8 @@ class Search:
         return Verdict(said.outcome, said.detail, self.data, log, faults)
 
     def conclusion(self, plan: Plan) -> tuple[Outcome, str]:
+        """What it comes to, faults aside."""
         tried = self.data["tried"]
-        for worst in self.distinct():
-            return worst.outcome, worst.describe()
         if self.doubt:
             return Outcome.INCONCLUSIVE, self.doubt
         if not tried["valid"]:
@@ -112,7 +123,7 @@ class Search:
         if self.own:
             own = self.own.without(*endings.FIELDS).limited(tokens + len(self.lead.encode()))
             return Delivery(replace(own, carried=self.constraint), lead=self.lead)
-        return Delivery(own_request(self.server, self.constraint), lead=self.lead)
+        return Delivery(self.ours, lead=self.lead)
 
     def delivery_for(self, case: Case) -> Delivery:
         texts = [text for texts in (*case.valid, case.invalid) for text in texts]
@@ -150,6 +161,20 @@ class Search:
         self.whole = said.data.get("written", [])
         places = {text: (each.keyword, each.pointer) for text, each in examples.items()}
         self.faults += rulings.on_rejected(said.data.get("rejected", []), places)
+
+    def try_pieces(self) -> None:
+        """In a stream, a parser may misplace the answer that follows reasoning, depending on where the pieces end."""
+        if not (self.own and self.own.body.get("stream") and self.whole):
+            return
+        text, sizes = max(self.whole, key=len), piece_sizes(self.server)
+        delivery = self.delivery(len(text.encode()) + 18)
+        orders = [msgspec.structs.replace(delivery.order(text), piece=size) for size in sizes]
+        for size, output in zip(sizes, write_together(self.server, delivery, orders, self.effort.timeout), strict=True):
+            if output.unserved:
+                raise _Stop(output.unserved)
+            if output.notes.completed:
+                turn = Turn(content=text, written=self.lead + text, piece=size)
+                self.faults += on_turn(delivery.request, output.answers[0], turn).faults
 
     def try_endless_space(self, valid: list[Example]) -> None:
         """No text is invalid for its white space, but a model that falls into it never finishes."""
@@ -231,12 +256,12 @@ class Search:
             self.faults[known:] = [replace(fault, wandered=True) for fault in self.faults[known:]]
 
     def distinct(self) -> tuple[Fault, ...]:
-        """The shortest fault at each place, worst first. A random output counts only if it shows another keyword."""
+        """The shortest fault of each entry, worst first. A random output counts only if it shows another keyword."""
         planned = {fault.keyword for fault in self.faults if fault.outcome == Outcome.LEAKS and not fault.wandered}
         found: dict[object, Fault] = {}
         for fault in sorted(self.faults, key=Fault.rank):
             if not (fault.wandered and fault.keyword in planned):
-                found.setdefault((fault.keyword,) if fault.wandered else fault.place, fault)
+                found.setdefault((fault.keyword,) if fault.wandered else fault.entry, fault)
         return tuple(found.values())
 
     def shrunk(self, fault: Fault) -> Fault:

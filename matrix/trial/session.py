@@ -69,7 +69,7 @@ def run(subjects: Sequence[Subject], targets: Sequence[Target], options: Options
 
 def _name_passing_release(column: Sequence[Row]) -> None:
     """Give each failed row of one subject the nearest of the other releases on which it passed."""
-    passing = [place for place, row in enumerate(column) if row.outcome == Outcome.PASS]
+    passing = [place for place, row in enumerate(column) if row.standing == Outcome.PASS]
     for place, row in enumerate(column):
         if row.is_mendable and passing:
             other = column[min(passing, key=lambda there: (abs(there - place), -there))]

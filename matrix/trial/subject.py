@@ -22,6 +22,13 @@ class Subject:
     """The tool whose parameters it is, in a list of tools."""
     nullable: bool = False
     """Whether it is from an OpenAPI 3.0 document, where ``nullable`` allows null."""
+    writes: str | None = None
+    """What the model is to write, in place of strings of our own."""
+
+    @property
+    def asks(self) -> bool:
+        """Whether there is anything to try."""
+        return self.constraint is not None or self.writes is not None
 
     @property
     def origin(self) -> str:
@@ -43,7 +50,7 @@ class Subject:
     @property
     def essence(self) -> str:
         """What it shares with every subject that needs no trying of its own."""
-        return repr((self.constraint, self.nullable, self.request and self.request.essence))
+        return repr((self.constraint, self.nullable, self.request and self.request.essence, self.writes))
 
     def on(self, release: Version | None) -> "Subject":
         """The subject with the constraint that a release takes from its request, or else with the tools on offer."""

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ..errors import EXIT_FOUND, EXIT_OK, EXIT_USAGE, UsageError
-from ..outcomes import FAULTS, Outcome
+from ..outcomes import Grade, Outcome
 from . import upgrade
 from .baseline import Baseline
+from .findings import Finding
+from .gate import Gate
 from .results import BestBackend, Row
 from .upgrade import Change
 
@@ -19,7 +21,7 @@ class Summary:
     releases: Sequence[Sequence[Row]]
     unread: Sequence[UsageError] = ()
     best: BestBackend | None = None
-    fail_on: frozenset[Outcome] = frozenset(FAULTS)
+    gate: Gate = field(default_factory=Gate)
     baseline: Baseline = field(default_factory=Baseline)
     skipped: Sequence[str] = ()
     """The files in a folder that hold no constraint."""
@@ -36,9 +38,15 @@ class Summary:
         """With several releases, how each constraint changed from one to the next."""
         return upgrade.compare(self.releases) if len(self.releases) > 1 else None
 
+    def failures(self, row: Row) -> list[Finding]:
+        """A row's findings that are gated, and are not in the baseline."""
+        return (
+            [it for it in self.baseline.new(row) if self.gate.stops(it.outcome, it.grade)] if row.subject.asks else []
+        )
+
     def fails(self, row: Row) -> bool:
-        """Whether a row has an outcome that is gated, and is not in the baseline."""
-        return bool(row.subject.constraint and self.fail_on & self.baseline.new_outcomes(row))
+        """Whether it has any."""
+        return bool(self.failures(row))
 
     def is_waived(self, row: Row) -> bool:
         """Whether a row has faults, of which none fails the run."""
@@ -49,21 +57,39 @@ class Summary:
         """The rows that make it exit 1. In an upgrade, a fault counts only if it is a regression."""
         if self.changes is None:
             return [row for row in self.results if row.started and self.fails(row)]
-        worse = (it.new for it in self.changes if it.kind == "regression" or not it.new.outcome.is_verdict)
-        return [row for row in worse if self.fails(row) or row.outcome == Outcome.ABSENT]
+        return [change.new for change in self.changes if self.is_failing(change)]
+
+    def is_failing(self, change: Change) -> bool:
+        """Whether a change is for the worse, in a way that is gated."""
+        if change.kind != "regression" and change.new.outcome.is_verdict:
+            return False
+        return change.new.outcome == Outcome.ABSENT or any(map(change.brings, self.failures(change.new)))
+
+    @property
+    def waived_breaks(self) -> list[tuple[Row, Finding]]:
+        """What breaks on the last release, and does not fail the run. It is never passed over in silence."""
+        failing = {id(row) for row in self.failing}
+        return [
+            (row, finding)
+            for row in self.releases[-1]
+            if row.grade == Grade.BREAKS
+            for failures in [self.failures(row) if id(row) in failing else []]
+            for finding in row.findings
+            if finding.grade == Grade.BREAKS and finding not in failures
+        ]
 
     @property
     def unjudged(self) -> list[Row]:
         """The rows of constraints on which nothing is known. In an upgrade, a regression says enough of both sides."""
         settled = {id(row) for it in self.changes or () if it.kind == "regression" for row in (it.old, it.new)}
-        return [row for row in self.results if row.subject.constraint and not row.is_settled and id(row) not in settled]
+        return [row for row in self.results if row.subject.asks and not row.is_settled and id(row) not in settled]
 
     @property
     def shortfall(self) -> str:
         """Why a run with no fault is no pass either. Empty if every constraint was found and judged."""
         if self.unread:
             return f"not every input was read: {self.unread[0].cause}"
-        if not any(row.subject.constraint and row.is_settled for row in self.results):
+        if not any(row.subject.asks and row.is_settled for row in self.results):
             return "nothing could be judged"
         names = list(dict.fromkeys(row.name for row in self.unjudged))
         more = f" and {len(names) - 1} more" if len(names) > 1 else ""

@@ -1,76 +1,119 @@
-"""Searching a request's tools for faults: each tool's plan, written as calls, with values that trouble parsers."""
+"""Searching a request's tools for faults: each tool's plan and the everyday values, written as calls."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import islice
-from typing import Any
 
 from ..agent import Server
-from ..constraints import Constraint, Fault, Request, ToolChoice, Verdict
+from ..constraints import Constraint, Request, ToolChoice, Verdict, by_cause
 from ..constraints.syntax import Call
 from ..constraints.tools import Tool
-from ..judges.subschemas import pointer_to
-from ..outcomes import worst
+from ..outcomes import Grade, Outcome, worst
 from ..schemas import plan
-from ..steering import Calls, Delivery, steer_calls, wander
-from .search import SPARE_TOKENS, WALKS, Effort
+from ..schemas.everyday import Everyday
+from ..steering import Calls, Delivery, Intent, steer_calls, wander
+from ..steering.scripts import CODE
+from .findings import apart_from_rare, with_otherwise
+from .search import SPARE_TOKENS, WALKS, Effort, piece_sizes
+from .shrinking import shrunk
 
-_TROUBLE = ('say "hi"', "it's a\\b", "one\ntwo", "Zoé 東京", "007", "a} b]")
-
-
-def _replaced(value: Any, text: str, path: tuple[str | int, ...] = ()) -> Iterator[tuple[Any, str]]:
-    """The value with ``text`` in place of each of its strings in turn, and where that was."""
-    if type(value) is str:
-        yield text, pointer_to(path)
-    elif isinstance(value, dict):
-        for key, inner in value.items():
-            yield from (({**value, key: new}, at) for new, at in _replaced(inner, text, (*path, key)))
-    elif isinstance(value, list) and value:
-        yield from (([new, *value[1:]], at) for new, at in _replaced(value[0], text, (*path, 0)))
+_TEXTS = (CODE, 'say "hi"', "it's a\\b", "one\ntwo", "Zoé 東京", "007", "a} b]")
+_BEFORE, _AFTER = "Let me check.", "That is all."
 
 
-def _holding(tool: Tool, parameters: Constraint, valid: Sequence[Call], text: str) -> list[Call]:
-    """A valid call with ``text`` for one of its strings, if the tool takes it anywhere."""
-    changed = (Call(call.name, value, None, at) for call in valid for value, at in _replaced(call.value, text))
-    fitting = (call for call in islice(changed, 200) if parameters.judge(tool.call(call.value).arguments).valid)
-    return list(islice(fitting, 1))
+@dataclass
+class _Tool:
+    """One tool, and the calls that can be made of it."""
+
+    tool: Tool
+    effort: int
+
+    @cached_property
+    def strings(self) -> plan.Plan:
+        own = self.tool.constraint
+        return plan.make(own.kind.value, own.value, self.effort)
+
+    @cached_property
+    def everyday(self) -> Everyday:
+        return Everyday(self.tool.constraint, self.strings.valid)
+
+    def calls(self, examples: Sequence[plan.Example]) -> list[Call]:
+        return [Call(self.tool.full_name, self.tool.arguments_for(it.value), it.keyword, it.pointer) for it in examples]
+
+    @property
+    def plain(self) -> list[Call]:
+        """Its plainest valid call, if it has one."""
+        return self.calls(self.strings.valid[:1])
+
+    def holding(self, text: str) -> list[Call]:
+        return self.calls(self.everyday.holding(text))
 
 
-def _calls(request: Request, name: str, parameters: Constraint, strings: plan.Plan, walks: int) -> Calls:
-    tool = request.offer.tools[name]
-    valid, invalid = (
-        [Call(name, tool.arguments_for(each.value), each.keyword, each.pointer) for each in group]
-        for group in (strings.valid, strings.invalid)
+def _calls(request: Request, own: _Tool, tools: Mapping[str, _Tool], *, is_first: bool) -> Calls:
+    """What concerns the request more than any one tool is tried with the first."""
+    assert request.tools
+    valid = own.calls([*own.strings.valid, *own.everyday.values(_TEXTS)])
+    entries = [[call] for call in {repr(call.value): call for call in reversed(valid)}.values()][::-1]
+    others = [tools[name] for name in request.tools.value if tools[name] is not own] if is_first else []
+    if own.plain and request.tools.tool_choice != ToolChoice.NAMED and not request.is_single_call:
+        entries += [own.plain + it.plain for it in (own, *others[:1]) if it.plain]
+    with_text = [Intent(tuple(own.plain), _BEFORE), Intent(tuple(own.plain), after=_AFTER)]
+    # With wrong arguments, a call that only tool_choice rules out could be blocked for those.
+    barred = islice((call for name in request.barred_tools for call in tools[name].plain), 1)
+    return Calls(
+        own.tool.full_name, entries, own.calls(own.strings.invalid), own.holding, WALKS * own.effort if is_first else 0,
+        barred=list(barred), with_text=with_text if is_first and own.plain else (),
+    )  # fmt: skip
+
+
+def _together(verdicts: Mapping[str, Verdict]) -> Verdict:
+    """The verdict on several parts of one request, by their names. Its outcome is that of the worst fault."""
+
+    def badness(verdict: Verdict) -> tuple[int, bool]:
+        return verdict.grade.rank if verdict.grade else len(Grade), verdict.outcome != outcome
+
+    def doubts() -> Iterator[str]:
+        for name, it in rest.items():
+            if not it.faults and it is not otherwise and (it.outcome.is_fault or not it.outcome.is_verdict):
+                yield f"{name}: {it.detail}"
+
+    outcome, rest = worst(it.outcome for it in verdicts.values()), {k: apart_from_rare(v) for k, v in verdicts.items()}
+    first = min(verdicts.values(), key=badness)
+    name, otherwise = min(rest.items(), key=lambda it: it[1].outcome != worst(each.outcome for each in rest.values()))
+    tried: Counter[str] = Counter()
+    for verdict in verdicts.values():
+        tried.update(verdict.data.get("tried", {}))
+    notes = [*(note for it in verdicts.values() for note in it.data.get("notes", ())), *doubts()]
+    data = {key: value for it in (*verdicts.values(), first) for key, value in it.data.items()}
+    data |= {"tried": dict(tried), "notes": list(dict.fromkeys(notes))}
+    named = replace(otherwise, detail=f"{name}: {otherwise.detail}") if len(verdicts) > 1 else otherwise
+    faults = by_cause(fault for it in verdicts.values() for fault in it.faults)
+    return with_otherwise(
+        replace(named if first is otherwise and not faults else first, data=data, faults=faults), named
     )
-    holding = partial(_holding, tool, parameters, valid)
-    entries = [[call] for call in (*valid, *(call for text in _TROUBLE for call in holding(text)))]
-    if valid and request.tools and request.tools.tool_choice != ToolChoice.NAMED and not request.is_single_call:
-        entries.append([valid[0], valid[0]])
-    return Calls(name, entries, invalid, holding, walks, barred=list(islice(_barred(request), 1)))
-
-
-def _barred(request: Request) -> Iterator[Call]:
-    """Calls that only ``tool_choice`` rules out. With wrong arguments, one could be blocked for those."""
-    for name in request.barred_tools:
-        tool = request.offer.tools[name]
-        own = tool.constraint
-        yield from (Call(name, tool.arguments_for(it.value)) for it in plan.make(own.kind.value, own.value, 1).valid)
 
 
 def beside_format(of_format: Verdict, search_tools: Callable[[], Verdict]) -> Verdict:
     """The verdict on a request whose model may either answer in a format or call a tool. Both ways must work."""
     if of_format.outcome.is_fault and not of_format.outcome.is_served:
         return of_format
-    of_tools = search_tools()
-    first = of_format if of_format.outcome == worst((of_format.outcome, of_tools.outcome)) else of_tools
-    tried = Counter(of_format.data.get("tried", {}))
-    tried.update(of_tools.data.get("tried", {}))
-    notes = [note for it in (of_format, of_tools) for note in it.data.get("notes", ())]
-    notes += [it.detail for it in (of_format, of_tools) if it is not first and not it.faults and not it.passed]
-    data = {**of_format.data, **of_tools.data, "tried": dict(tried), "notes": notes}
-    return replace(first, data=data, faults=tuple(sorted((*of_format.faults, *of_tools.faults), key=Fault.rank)))
+    return _together({"the format": of_format, "the tools": search_tools()})
+
+
+def forced_and_free(server: Server, request: Request, tools: Constraint, effort: Effort, lead: str) -> Verdict:
+    """The verdict on a tool that came with no request: as a forced, strict call, and as most clients offer it."""
+    forced = search(server, request, tools, effort, lead)
+    if not server.setup.auto_tools or not (forced.outcome.is_served or forced.outcome == Outcome.ABSENT):
+        return forced
+    free = request.offering(replace(tools, tool_choice=ToolChoice.AUTO, strict=()))
+    assert free.tools
+    unforced = search(server, free, free.tools, effort, lead)
+    # That a common syntax is not the parser's own takes nothing from what the forced call showed.
+    if unforced.outcome == Outcome.INCONCLUSIVE:
+        return forced.noting(notes=[*forced.data["notes"], f"not judged under tool_choice auto: {unforced.detail}"])
+    return _together({"forced": forced, "auto": unforced}).noting(grammar=forced.data.get("grammar"))
 
 
 def search(server: Server, request: Request, tools: Constraint, effort: Effort, lead: str) -> Verdict:
@@ -78,28 +121,16 @@ def search(server: Server, request: Request, tools: Constraint, effort: Effort, 
     (as_written,) = wander(server, Delivery(request, lead=lead), [0], SPARE_TOKENS, effort.timeout)
     if as_written.failure and not as_written.notes.masked:
         return as_written.failure
+    offered = {name: _Tool(tool, effort.level) for name, tool in request.offer.tools.items()}
+    steer = partial(steer_calls, server, request, seconds=effort.timeout, lead=lead, formats=effort.formats)
     verdicts: dict[str, Verdict] = {}
-    notes: list[str] = []
-    tried: Counter[str] = Counter()
-    for name, parameters in tools.tools.items():
-        strings = plan.make(parameters.kind.value, parameters.value, effort.level)
-        calls = _calls(request, name, parameters, strings, 0 if verdicts else WALKS * effort.level)
-        verdicts[name] = steer_calls(server, request, calls, effort.timeout, lead=lead, formats=effort.formats)
-        verdicts[name] = strings.limiting(verdicts[name])
-        tried.update(verdicts[name].data.get("tried", {}))
-        notes += (f"{name}: {note}" for note in strings.notes)
-        if not verdicts[name].outcome.is_served and verdicts[name].outcome.is_fault:
-            break
-    faults: dict[object, Fault] = {}
-    for name, fault in sorted(
-        ((name, it) for name, own in verdicts.items() for it in own.faults), key=lambda pair: pair[1].rank()
-    ):
-        faults.setdefault((name, fault.place), fault)
-    outcome = worst(verdict.outcome for verdict in verdicts.values())
-    name, first = next(pair for pair in verdicts.items() if pair[1].outcome == outcome)
-    notes += (
-        f"{other}: {it.detail}" for other, it in verdicts.items() if other != name and not it.faults and not it.passed
-    )
-    detail = f"{name}: {first.detail}" if len(verdicts) > 1 and not first.faults else first.detail
-    data = {"tried": dict(tried), "notes": notes, "grammar": first.data.get("grammar")}
-    return replace(first, detail=detail, data=data, faults=tuple(faults.values()))
+    for name in tools.value:
+        own = offered[name]
+        found = steer(replace(_calls(request, own, offered, is_first=not verdicts), pieces=piece_sizes(server)))
+        found = with_otherwise(own.strings.limiting(found), own.strings.limiting(apart_from_rare(found)))
+        notes = [*found.data.get("notes", ()), *(f"{name}: {note}" for note in own.strings.notes)]
+        verdicts[name] = found.noting(notes=notes)
+        if not found.outcome.is_served and found.outcome.is_fault:
+            return _together(verdicts)
+    verdict = _together(verdicts)
+    return shrunk(verdict, request, lambda calls: steer(calls).faults, piece_sizes(server))

@@ -8,6 +8,7 @@ from typing import Any
 from ..constraints import Fault
 from ..outcomes import Outcome
 from ..results import changes
+from .findings import Finding
 from .results import Row
 
 
@@ -21,6 +22,12 @@ class Change:
     fault: Fault | None = None
     """For a regression in what is enforced, the worst fault that is new."""
 
+    def brings(self, finding: Finding) -> bool:
+        """Whether a finding of the new row is part of the change."""
+        return not (self.fault and finding.fault) or all(
+            it.entry != finding.fault.entry for it in self.old.verdict.faults
+        )
+
     @property
     def cause(self) -> str:
         """What regressions are grouped by."""
@@ -29,6 +36,8 @@ class Change:
             return f"the server does not start: {new.verdict.detail}"
         if new.replacement:
             return f"{new.request_field} is {new.outcome}: send {new.replacement} instead"
+        if self.fault and self.fault.shows and self.fault.outcome != Outcome.LEAKS:
+            return self.fault.cause.words
         if self.fault:
             verb = {Outcome.LEAKS: "leaks", Outcome.GARBLED: "is garbled"}.get(
                 self.fault.outcome, "rejects valid output"

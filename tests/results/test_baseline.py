@@ -48,7 +48,7 @@ def known(tmp_path):
     ],
 )
 def test_the_same_fault_stays_waived_when_its_constraint_moves_or_is_edited_elsewhere(known, old, new):
-    assert known(old).new_outcomes(new) == set()
+    assert known(old).new(new) == []
 
 
 @pytest.mark.parametrize(
@@ -66,20 +66,20 @@ def test_the_same_fault_stays_waived_when_its_constraint_moves_or_is_edited_else
     ],
 )
 def test_another_fault_is_not_waived(known, old, new):
-    assert known(old).new_outcomes(new) == {new.outcome}
+    assert known(old).new(new) == new.findings
 
 
 def test_a_server_that_did_not_start_waives_nothing(tmp_path):
     printed = row(SCHEMA, Outcome.CRASH, started=False).to_dict()
     (tmp_path / "out.json").write_text(json.dumps({"results": [printed]}))
-    assert Baseline.read(tmp_path / "out.json").new_outcomes(row(SCHEMA, Outcome.CRASH)) == {Outcome.CRASH}
+    assert Baseline.read(tmp_path / "out.json").new(row(SCHEMA, Outcome.CRASH))
 
 
 def test_a_row_is_digested_once_however_long_the_baseline(known, monkeypatch):
     rows = [row(Constraint(Kind.REGEX, str(number)), NO_MATCH, f":{number}") for number in range(50)]
     held, digested, digest = known(*rows), [], Row.digest.fget
     monkeypatch.setattr(Row, "digest", property(lambda it: digested.append(it) or digest(it)))
-    assert not any(map(held.new_outcomes, rows))
+    assert not any(map(held.new, rows))
     assert digested == rows
 
 
@@ -90,4 +90,4 @@ def test_a_baseline_of_the_released_version_still_waives_its_faults(monkeypatch)
     subjects = [it.on(Version("0.35.0")) for it in (*found, *(it.as_call() for it in found if it.tool))]
     held = Baseline.read(Path("baseline.json"))
     assert len(subjects) == 25
-    assert [it.name for it in subjects if held.new_outcomes(Row(it, Verdict(REFUSED), backend="auto"))] == []
+    assert [it.name for it in subjects if held.new(Row(it, Verdict(REFUSED), backend="auto"))] == []

@@ -16,7 +16,7 @@ from ...constraints.spelling import COMPACT
 from ...judges.schemas import SchemaJudge
 from .. import plan
 from .keywords import Cannot
-from .references import Document
+from .references import Document, Inliner
 from .rewriter import Level, Rewriter
 
 
@@ -47,6 +47,21 @@ def unchecked(schema: Any) -> Iterator[Rewrite]:
                 yield Rewrite(found, tuple(dict.fromkeys(step.text for step in steps)), tuple(dict.fromkeys(narrows)))
     except (Cannot, RecursionError):
         return
+
+
+def inlined(schema: Any) -> Iterator[Rewrite]:
+    """The schema with each argument's definition in place of its ``$ref``, for a parser that follows none."""
+    if not isinstance(schema, dict) or judges.unreadable("json", schema):
+        return
+    try:
+        inliner = Inliner(Document(schema, SchemaJudge(json.dumps(schema)).draft))
+        found = inliner.whole()
+    except (Cannot, RecursionError):
+        return
+    if inliner.steps and _agrees(schema, found):
+        steps = (*inliner.document.steps, *inliner.steps)
+        narrows = (step.narrows for step in steps if step.narrows)
+        yield Rewrite(found, tuple(dict.fromkeys(step.text for step in steps)), tuple(dict.fromkeys(narrows)))
 
 
 def _agrees(old: Any, new: Any) -> bool:

@@ -16,6 +16,8 @@ from ..shapes import resolve
 from .keywords import TURNING, Cannot, Node, Step
 
 PREFIX = "#/$defs/"
+_MAX_INLINED = 200
+_ANNOTATIONS = {"title", "description", "default", "examples", "deprecated", "$comment"}
 _PLACES = {*DEFINITIONS, "$anchor", "$dynamicAnchor", "$id", "$schema"}
 _BEYOND_US = {"unevaluatedProperties", "unevaluatedItems", "$recursiveRef", "extends"}
 """What these allow depends on how their neighbours are written."""
@@ -103,3 +105,28 @@ class Document:
         if (found := self._patterns.search(pattern, key, Deadline())) is None:
             raise Cannot
         return found
+
+
+class Inliner:
+    """Writes a document with its definitions in place of their references. One that leads back to itself stays."""
+
+    def __init__(self, document: Document) -> None:
+        self.document, self.steps = document, list[Step]()
+
+    def whole(self) -> Node:
+        """The new schema."""
+        root = self._inlined(self.document.root, ())
+        return {**self.document.header, **root, **({"$defs": self.document.definitions} if any(names_in(root)) else {})}
+
+    def _inlined(self, node: Any, trail: tuple[str, ...]) -> Any:
+        if not isinstance(node, dict):
+            return node
+        own = with_children(node, lambda child, _: self._inlined(child, trail))
+        if "$ref" not in node or (name := node["$ref"].removeprefix(PREFIX)) in trail:
+            return own
+        self.steps.append(Step(f"write {name} in place of its $ref"))
+        target = self._inlined(self.document.definitions[name], (*trail, name))
+        del own["$ref"]
+        if len(self.steps) > _MAX_INLINED or own.keys() - _ANNOTATIONS:
+            raise Cannot
+        return {**target, **own}

@@ -81,8 +81,12 @@ def _bare(name: str) -> str:
     return _PRECISION.sub("", _plain(name))
 
 
-_SPELLINGS: tuple[Callable[[str], str], ...] = (str.lower, _plain, _bare, lambda name: _TUNED.sub("", _bare(name)))
-"""What may differ between two names of a model: case, then publisher, precision, and the word for chat."""
+def _stem(name: str) -> str:
+    return re.sub(r"(?<=[a-z])-(?=\d)", "", _TUNED.sub("", _bare(name)))
+
+
+_SPELLINGS: tuple[Callable[[str], str], ...] = (str.lower, _plain, _bare, _stem)
+"""What may differ between two names of a model: case, then publisher, precision, and hyphens or the word for chat."""
 
 
 def _of_profiles(profiles: Iterable[Profile]) -> Iterator[Served]:
@@ -115,8 +119,8 @@ def _covered(name: str) -> Served | None:
 def _to_serve(typed: str, like: str) -> str:
     """The hub's own spelling where that is what was meant. A folder, or another copy, stays as it was typed."""
     name = _ADDRESS.sub(r"\1", typed.strip())
-    is_short = "/" not in name and _TUNED.sub("", _plain(name)) == _TUNED.sub("", _plain(like))
-    return like if is_short or name.lower() == like.lower() else name
+    is_short = "/" not in name and _stem(name) == _stem(like) and not _PRECISION.search(_plain(name))
+    return like if is_short or name.lower() in (like.lower(), _plain(like)) else name
 
 
 def look_up(name: str, newest_first: Sequence[Release], recipes: Callable[[str], Mapping[str, Profile]]) -> Served:

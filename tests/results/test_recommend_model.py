@@ -84,7 +84,7 @@ def test_a_model_that_only_a_recipe_has_gets_its_flags_and_no_verdict(ask, index
     assert any("no verdict" in note for note in choice["notes"])
 
 
-@pytest.mark.parametrize("typed", ["meta-llama/Llama-3.3-70B-Instruct", "llama-3.1"])
+@pytest.mark.parametrize("typed", ["meta-llama/Llama-3.3-70B-Instruct", "llama-3.1", "llama3.1:8b"])
 def test_a_listed_profile_answers_when_the_recipes_are_out_of_reach(ask, typed):
     flags = ask(typed, "--json").json["recommendation"]["flags"]
     assert flags[1:] == [

@@ -108,7 +108,9 @@ class Cause(StrEnum):
         "empty-arguments", _BREAKS, _PARSER, "A call with no arguments has `''` for them, and not `{}`",
         "Read empty arguments as `{}`.", 28806,
     )
-    ARGUMENTS_CUT = "arguments-cut", _BREAKS, _PARSER, "Part or all of the arguments' text is missing", "", 48342
+    ARGUMENTS_CUT = (
+        "arguments-cut", _BREAKS, _PARSER, "A stream leaves out part or all of the arguments", _NO_STREAM, 48342,
+    )
     ARGUMENTS_DOUBLED = "arguments-doubled", _BREAKS, _PARSER, "A stream sends arguments twice", _NO_STREAM
     ARGUMENTS_FIRST = (
         "arguments-before-name", _BREAKS, _TEMPLATE,

@@ -144,7 +144,7 @@ def of_unreadable(meant: str, got: str, name: str, written: str, *, streamed: bo
     if not sent and whole == "{}":
         return Cause.EMPTY_ARGUMENTS
     remaining = iter(whole)
-    if all(character in remaining for character in sent):
+    if streamed and all(character in remaining for character in sent):
         return Cause.ARGUMENTS_CUT
     if streamed and (sent.count(whole[:4]) > whole.count(whole[:4]) or sent.replace(whole, "", 1) in whole):
         return Cause.ARGUMENTS_DOUBLED
@@ -182,17 +182,11 @@ def of_blocked_call(names: Sequence[str], values: Sequence[Any], written: str, a
             return Cause.ODD_BLOCKED
         return Cause.TOO_STRICT if rest[:1].isascii() else Cause.NON_ASCII_BLOCKED
     if rest[:1].isspace():
-        begun = sum(before.count(name) for name in set(names))
-        last = max(before.rfind(name) for name in names)
-        is_between = 0 < begun < len(names) and written[: written.find(names[0])].rstrip()[-12:] in rest
-        has_more = is_between and any(f"{key}" not in before[last:] for key in _keys(values[begun - 1]))
-        return Cause.SEPARATOR_BLOCKED if is_between and not has_more else Cause.LAYOUT_BLOCKED
+        lead_in = written.partition(names[0])[0].rstrip()
+        opens_a_call = any(name in rest and lead_in.endswith(rest.partition(name)[0].strip()) for name in names[1:])
+        return Cause.SEPARATOR_BLOCKED if opens_a_call and names[0] in before else Cause.LAYOUT_BLOCKED
     if _PYTHON_WORD.match(rest):
         return Cause.PYTHON_BLOCKED
     if is_odd(values):
         return Cause.ODD_BLOCKED
     return Cause.TEMPLATE_BLOCKED if by_template else Cause.TOO_STRICT
-
-
-def _keys(value: Any) -> list[str]:
-    return list(value) if isinstance(value, dict) else []

@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import Any
 
 from .answer import ToolCall
-from .spelling import SPACED, STYLES, Raw, Style
+from .spelling import SPACED, Raw, Style
 
 NAME = "gcx_tool"
 """The tool whose call stands for all."""
@@ -150,23 +150,6 @@ COMMON = (
     ),
 )
 """What to try on a parser that has no structural tag. One counts only once the parser has read a call in it."""
-
-
-def from_example(text: str) -> list[Syntax]:
-    """The syntaxes in which ``text`` could be ``PLAIN_CALL``, as when a chat template wrote it."""
-    spelt = {
-        spell(PLAIN_CALL.value, style).strip(): name
-        for name, layouts in NOTATIONS.items()
-        for spell in layouts
-        for style in STYLES
-    }
-    return [
-        Syntax(
-            text.partition(arguments)[0], text.partition(arguments)[2].removeprefix("\n" if "xml" in name else ""), name
-        )
-        for arguments, name in spelt.items()
-        if arguments in text and NAME in text
-    ]
 
 
 def _notation_of(node: Any) -> str | None:

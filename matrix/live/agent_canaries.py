@@ -37,18 +37,36 @@ def _forced_call(session: Session, choice: ToolChoice, route: Route, strict: boo
     verdict = rule(request, session.ask(request, _NO_TOOL, _TOKENS))
     if verdict.outcome == Outcome.REFUSED and "tool-call-parser" in verdict.detail:
         verdict = Verdict(Outcome.ABSENT, "the server was started with no tool parser")
-    elif verdict.passed and (
-        (unaided := session.ask(control, _NO_TOOL, _TOKENS)).failure or not unaided.text.strip() or unaided.calls
-    ):
+    elif verdict.passed and not session.once((_NO_TOOL, route), partial(_obeys, session, control)).passed:
         verdict = Verdict(Outcome.INCONCLUSIVE, "a valid call, but the model might have made it unaided")
     return result(verdict, request=request.body)
 
 
+def _obeys(session: Session, control: Request) -> Result:
+    """Whether the model makes no call when it is free not to."""
+    unaided = session.ask(control, _NO_TOOL, _TOKENS)
+    obeys = not unaided.failure and unaided.text.strip() and not unaided.calls
+    return session.result(Verdict(Outcome.PASS if obeys else Outcome.INCONCLUSIVE), probe=Probe.TOOLS)
+
+
+def _in_stream(session: Session, whole: Result) -> Result:
+    """A forced call that passed, unless it goes wrong when it is streamed."""
+    request = Request(session.route, whole.request or {}).setting(stream=True)
+    verdict = rule(request, session.ask(request, _NO_TOOL, _TOKENS))
+    if verdict.passed:
+        return whole
+    if not verdict.outcome.is_fault or verdict.outcome == Outcome.REFUSED:  # many gateways do not stream
+        return replace(whole, detail=session.show(f"only without a stream, which gave: {verdict.detail}"))
+    labels = {name: getattr(whole, name) for name in ("probe", "variant", "field", "endpoint")}
+    return session.result(replace(verdict, detail=f"in a stream: {verdict.detail}"), request=request.body, **labels)
+
+
 def tools(session: Session) -> Iterator[Result]:
-    """Whether a named tool, and then any tool, can be forced."""
+    """Whether a named tool, and then any tool, can be forced. The named one is streamed too."""
     if session.route == Route.CHAT:
-        for choice in (ToolChoice.NAMED, ToolChoice.REQUIRED):
-            yield forced_call(session, choice, session.route)
+        named = forced_call(session, ToolChoice.NAMED, session.route)
+        yield _in_stream(session, named) if named.passed else named
+        yield forced_call(session, ToolChoice.REQUIRED, session.route)
 
 
 def reasoning(session: Session, working: Result) -> Iterator[Result]:

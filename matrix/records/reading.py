@@ -51,6 +51,7 @@ class _Case(msgspec.Struct):
     grade: Grade | None = None
     cause_id: str = ""
     other_causes: list[str] = []
+    syntax: str = ""
 
 
 class _Data(msgspec.Struct):
@@ -68,6 +69,7 @@ class _Data(msgspec.Struct):
     grade: Grade | None = None
     cause_id: str = ""
     other_causes: list[str] = []
+    syntax: str = ""
     surrogate: str = ""
     models: list[str] = []
     rust_models: list[str] = []

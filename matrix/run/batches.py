@@ -23,6 +23,8 @@ def kept(verdict: Verdict, backend: str | None) -> dict[str, Any]:
     """What a record of many cases keeps of one."""
     names = ("counterexample", "answered_by", "written", "received")
     shown = {name: value for name, value in verdict.record_data().items() if name in names and value != [backend]}
+    if verdict.outcome.is_fault and "syntax" in verdict.data:
+        shown["syntax"] = verdict.data["syntax"]
     return {"outcome": verdict.outcome, "detail": brief(verdict.detail, 140), **shown, **verdict.grading()}
 
 

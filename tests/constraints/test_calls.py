@@ -7,7 +7,7 @@ import pytest
 
 from guidecheck.constraints import Answer, Constraint, Kind, Request, Route, ToolCall, ToolChoice, read_answers, rule
 from guidecheck.constraints.spelling import COMPACT, SPACED
-from guidecheck.constraints.syntax import JSON_LIST, NAME, Call, from_example, from_tag
+from guidecheck.constraints.syntax import JSON_LIST, NAME, Call, from_tag
 
 SCHEMA = {"type": "object", "properties": {"a": {"type": "integer"}}}
 TOOLS = Constraint(Kind.TOOLS, {"f": SCHEMA}, "tool_choice", ToolChoice.REQUIRED, ("f",))
@@ -123,19 +123,3 @@ def test_each_tool_choice_has_its_own_rule(choice, calls, outcome):
     request = Request(Route.CHAT).offering(TOOLS).setting(tool_choice=choice, parallel_tool_calls=False)
     answer = Answer(content="Sure.", finish="stop", calls=(ToolCall("f", "{}"),) * calls)
     assert rule(replace(request, carried=request.tools), answer).outcome == outcome
-
-
-@pytest.mark.parametrize(
-    ("example", "written"),
-    [
-        ('<c n="gcx_tool">{"city": "Paris", "days": 2}</c>', '<c n="f">{"a": 1}</c>'),
-        (
-            "<f=gcx_tool>\n<parameter=city>\nParis\n</parameter>\n<parameter=days>\n2\n</parameter>\n</f>",
-            "<f=f>\n<parameter=a>\n1\n</parameter>\n</f>",
-        ),
-        ("[gcx_tool(city='Paris', days=2)]", "[f(a=1)]"),
-    ],
-)  # fmt: skip
-def test_the_syntax_is_read_from_a_call_that_a_chat_template_wrote(example, written):
-    assert [syntax.spellings([Call("f", {"a": 1})], SPACED)[0] for syntax in from_example(example)] == [written]
-    assert from_example("A template that leaves calls out.") == []

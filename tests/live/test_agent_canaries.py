@@ -2,6 +2,7 @@
 
 import pytest
 
+from ..constraints.streams import chat_stream, sse
 from .fakes import PROSE, completion, guided
 
 
@@ -30,6 +31,18 @@ def calling(arguments):
 def test_forced_calls(serve, check, behaviour, outcome, code):
     run = check(serve(intercept=lambda body: "tools" in body and behaviour(body)).url, "--field", "tools")
     assert (of(run, "tools"), run.code) == ({"named": outcome, "required": outcome}, code)
+
+
+@pytest.mark.parametrize(("repeats", "outcome", "code"), [(False, "pass", 0), (True, "garbled", 1)])
+def test_the_named_call_must_survive_a_stream(serve, check, repeats, outcome, code):
+    def streaming(body):
+        name, arguments = body["tools"][0]["function"]["name"], server.model.text(body)
+        return 200, sse(chat_stream(name, arguments, again={"name": name} if repeats else {}))
+
+    server = serve(intercept=lambda body: body.get("stream") and streaming(body))
+    run = check(server.url, "--field", "tools")
+    assert (of(run, "tools"), run.code) == ({"named": outcome, "required": "pass"}, code)
+    assert [it["cause_id"] for it in run.report["results"] if "grade" in it] == (["name-repeated"] if repeats else [])
 
 
 def test_a_model_that_calls_the_tool_unaided_proves_nothing(serve, check):

@@ -9,7 +9,7 @@ from __future__ import annotations
 from . import layout as at
 from .closure import frame_of, open_state
 from .layout import Words
-from .records import fill_words, intern, intern_items, put_item
+from .records import copy_words, fill_words, intern, intern_items, put_item
 
 
 def lone_state(m: Words, node: int, frame: int, rule: int, counter: int) -> int:
@@ -198,16 +198,41 @@ def step(m: Words, v: Words, state: int, byte: int) -> int:
     return int(m[row + byte]) if m[row + byte] >= 0 else shift(m, state, byte, 0)
 
 
+def text_ahead(m: Words, state: int) -> int:
+    """For a state that is only in a text: how many bytes it has to read before that text's last. Or 0."""
+    item = state + at.STATE_SIZE
+    if m[state + at.LENGTH] != at.STATE_SIZE + at.ITEM_SIZE or m[m[item]] != at.TEXT:
+        return 0
+    return int(m[m[item] + at.B] - m[item + at.SUB] - 1)
+
+
+def text_place(m: Words, state: int) -> int:
+    """Return the address of the next byte of such a state's text."""
+    return int(m[m[state + at.STATE_SIZE] + at.A] + m[state + at.STATE_SIZE + at.SUB])
+
+
+def further_in_text(m: Words, state: int, count: int) -> int:
+    """Return such a state after `count` of those bytes, without building the states in between."""
+    copy_words(m, m[at.SHIFTED], m, state + at.STATE_SIZE, at.ITEM_SIZE)
+    m[m[at.SHIFTED] + at.SUB] += count
+    m[at.STEPS] -= count
+    return intern(m, m[at.SHIFTED], m[at.SHIFTED] + at.ITEM_SIZE, at.KIND_STATE)
+
+
 def read_token(m: Words, v: Words, state: int, token: int) -> int:
     """Return the state after a token's bytes, or 0."""
-    for place in range(v[v[at.OFFSETS] + token], v[v[at.OFFSETS] + token + 1]):
-        state = step(m, v, state, v[place])
-        if state <= 0:
-            break
+    place, end = v[v[at.OFFSETS] + token], v[v[at.OFFSETS] + token + 1]
+    while place < end and state > 0:
+        count = min(text_ahead(m, state), end - place)
+        for index in range(count):
+            if v[place + index] != m[text_place(m, state) + index]:
+                return 0
+        state = further_in_text(m, state, count) if count else step(m, v, state, v[place])
+        place += max(count, 1)
     return state
 
 
 KERNELS = (
     *(lone_state, settled, start, apply_vetoes, shift, run_note, run_length, run_reach, best_run),
-    *(make_row, row_of, step, read_token),
+    *(make_row, row_of, step, text_ahead, text_place, further_in_text, read_token),
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from . import layout as at
 from .layout import Words
-from .states import lone_state, row_of, shift, step
+from .states import further_in_text, lone_state, row_of, shift, step, text_ahead, text_place
 
 OTHERS_ONLY = -1
 """In place of a loop: the tokens that start in the slice are all decided."""
@@ -33,6 +33,18 @@ def allow(m: Words, v: Words, mask: Words, token: int) -> int:
     mask[token >> 5] |= v[at.BITS + (token & 31)]
     m[m[at.FOUND_TOP]] = token
     m[at.FOUND_TOP] = min(m[at.FOUND_TOP] + 1, m[at.FOUND_END])
+    return 0
+
+
+def allow_ending(m: Words, v: Words, mask: Words, node: int) -> int:
+    """Allow the token that ends at a trie node, or the chain of them."""
+    token = v[node + at.TOKEN]
+    if token >= 0:
+        return allow(m, v, mask, token)
+    entry = -token if token < -1 else 0
+    while entry != 0:
+        allow(m, v, mask, v[entry])
+        entry = v[entry + at.ENTRY_NEXT]
     return 0
 
 
@@ -152,6 +164,21 @@ def take_shortcut(m: Words, v: Words, mask: Words, node: int, state: int, left: 
     return 1
 
 
+def follow_text(m: Words, v: Words, mask: Words, node: int, state: int) -> int:
+    """Allow the tokens below a node that end within `text_ahead`. Return the node after it, if it has children; or 0."""
+    for place in range(text_place(m, state), text_place(m, state) + text_ahead(m, state)):
+        child, end = first_child(v, node, m[place]), children_end(v, node)
+        node = 0
+        while child < end and v[child] & 255 == m[place]:
+            allow_ending(m, v, mask, child)
+            node = child if v[child] > 255 else 0
+            child += at.TRIE_NODE
+        m[at.STEPS] -= 1
+        if node == 0:
+            break
+    return node
+
+
 def walk(m: Words, v: Words, mask: Words, state: int, root: int, piece: int, loop: int) -> int:
     """Allow each token under `root` that `state` can read.
 
@@ -169,6 +196,13 @@ def walk(m: Words, v: Words, mask: Words, state: int, root: int, piece: int, loo
     while top > bottom:
         top -= 3
         node, state, left, within = abs(m[top]), m[top + 1], m[top + 2], m[top] < 0
+        if not within and text_ahead(m, state) != 0:
+            node = follow_text(m, v, mask, node, state)
+            if node == 0:
+                continue
+            state = further_in_text(m, state, text_ahead(m, state))
+            if state < 0:
+                return state
         children = v[node] >> 8
         if top + 3 * children + 2 > m[at.DEFERRED]:
             return at.MACHINE_FULL
@@ -194,10 +228,13 @@ def walk(m: Words, v: Words, mask: Words, state: int, root: int, piece: int, loo
             byte = label & 255
             if byte > high and not exact:
                 break
+            target = m[row + byte] if low <= byte <= high else 0
+            if target == 0 and not (within and loop > 0):
+                child += at.TRIE_NODE
+                continue
             stays = within and starts_slice(v, piece, byte, byte) != 0
             decided = stays and (v[child + at.BELOW_NODE] | v[at.CLASS_OF + byte]) & foreign == 0
-            target = m[row + byte] if low <= byte <= high else 0
-            if (target != 0 or (within and loop > 0)) and not decided:
+            if not decided:
                 # A leaf needs to know only that its byte is viable, which saves building most states.
                 if target < 0 and (label > 255 or target == at.DOUBTFUL):
                     target = shift(m, state, byte, 0)
@@ -213,14 +250,9 @@ def walk(m: Words, v: Words, mask: Words, state: int, root: int, piece: int, loo
                     target = 0
                 elif (stays and loop > 0 and target == 0) or (exact and not stays):
                     forbid_from(m, v, mask, child)
-                token = v[child + at.TOKEN] if target != 0 else -1
-                if token >= 0 and not (stays and mask[token >> 5] & v[at.BITS + (token & 31)]):
-                    allow(m, v, mask, token)
-                elif token < -1:
-                    entry = -token
-                    while entry != 0:
-                        allow(m, v, mask, v[entry])
-                        entry = v[entry + at.ENTRY_NEXT]
+                token = v[child + at.TOKEN]
+                if target != 0 and not (stays and token >= 0 and mask[token >> 5] & v[at.BITS + (token & 31)]):
+                    allow_ending(m, v, mask, child)
                 if target != 0 and label > 255:
                     m[top], m[top + 1], m[top + 2] = -child if stays else child, target, rounds
                     top += 3
@@ -232,6 +264,6 @@ def walk(m: Words, v: Words, mask: Words, state: int, root: int, piece: int, loo
 
 
 KERNELS = (
-    *(first_child, children_end, allow, forbid, allow_below, forbid_from, starts_slice, only_loops),
-    *(uncounted, counted, keeps_count, defer_cut, take_shortcut, walk),
+    *(first_child, children_end, allow, allow_ending, forbid, allow_below, forbid_from, starts_slice, only_loops),
+    *(uncounted, counted, keeps_count, defer_cut, take_shortcut, follow_text, walk),
 )

@@ -86,14 +86,14 @@ class _Reader(RegexReader):
     def shorthand(self, letter: str, flags: int, inverted: bool) -> CharSet:
         larger = self._wide != inverted
         if letter != "s" or flags & re.A:
-            return classes.shorthand(letter, ascii_only=bool(flags & re.A) or not larger)
+            return classes.shorthand(letter, bool(flags & re.A) or not larger)
         if larger:
             return charset.union(_ECMA_SPACE, _PYTHON_ONLY_SPACE)
         return charset.subtract(_ECMA_SPACE, charset.of("\ufeff"))
 
     def boundary(self, wanted: bool, flags: int) -> Expr:
-        word = classes.shorthand("w", ascii_only=True)
-        disputed = Chars(charset.subtract(classes.shorthand("w", ascii_only=False), word))
+        word = classes.shorthand("w", True)
+        disputed = Chars(charset.subtract(classes.shorthand("w", False), word))
         beside = [Look(disputed, ahead, positive=self._wide) for ahead in (False, True)]
         return (alt if self._wide else seq)(self.boundary_of(word, wanted), *beside)
 
@@ -135,6 +135,7 @@ class Pattern:
         self.label, self.is_format, self.size = label, is_format, len(narrow)
         self.narrow = Reading(narrow, wide=False)
         self._wide_source = wide
+        self._verdicts: dict[str, bool | None] = {}
         self.word = wide[1:-1] if _ONE_WORD.fullmatch(wide) else ""
         """For a pattern such as `^name$`, that word. No string matches two with different words."""
 
@@ -145,10 +146,13 @@ class Pattern:
 
     def verdict(self, text: str) -> bool | None:
         """Tell whether `text` matches, or return None if validators may disagree."""
-        try:
-            return self.narrow.nfa.matches(text) or (None if self.wide.nfa.matches(text) else False)
-        except ConstraintError as error:
-            raise ConstraintError(f"{self.label}: {error}") from None
+        verdicts = {} if self.is_format else self._verdicts  # a format outlives the schema, and must not keep its texts
+        if text not in verdicts:
+            try:
+                verdicts[text] = self.narrow.nfa.matches(text) or (None if self.wide.nfa.matches(text) else False)
+            except ConstraintError as error:
+                raise ConstraintError(f"{self.label}: {error}") from None
+        return verdicts[text]
 
 
 def read_pattern(source: str) -> Pattern:

@@ -21,7 +21,7 @@ def _every_character() -> str:
 
 
 @cache
-def shorthand(letter: str, ascii_only: bool) -> CharSet:
+def shorthand(letter: str, ascii_only: bool, /) -> CharSet:  # a keyword would be cached apart
     r"""Return the set of `\d`, `\s` or `\w`."""
     text = "".join(map(chr, range(128))) if ascii_only else _every_character()
     return charset.from_spans(match.span() for match in re.finditer(rf"\{letter}+", text, re.A if ascii_only else 0))

@@ -23,6 +23,7 @@ from .expr import (
     Chars,
     Expr,
     Look,
+    Repeat,
     Seq,
     Text,
     alt,
@@ -204,6 +205,8 @@ def _trim(expr: Expr, at_start: bool, padding: Expr) -> Expr:
         if at_start:
             return seq(_trim(expr.parts[0], at_start, padding), *expr.parts[1:])
         return seq(*expr.parts[:-1], _trim(expr.parts[-1], at_start, padding))
+    if isinstance(expr, Repeat) and padding is ANYTHING:  # the padding can read the optional rounds
+        expr = repeat(expr.body, expr.least, expr.least)
     return seq(padding, expr) if at_start else seq(expr, padding)
 
 

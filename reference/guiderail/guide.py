@@ -66,7 +66,7 @@ class Guide:
             self._code[note + at.RUN_SLICE] = pieces[index]
         self._cache = _Cache(self._code, vocabulary.mask_words)
         self._lock = threading.Lock()
-        """Held through each call of a matcher, with all that it takes to make room."""
+        """Held through each call that is not brief, with all that it takes to make room."""
 
     def matcher(self) -> Matcher:
         """Return a matcher at the start of an output."""
@@ -93,12 +93,12 @@ def _restore_guide(constraint: Constraint, vocabulary: Vocabulary) -> Guide:
 class Matcher:
     """The position of one output. Use each matcher from one thread at a time."""
 
-    __slots__ = ("_advance", "_cache", "_fill", "_history", "_lock", "_log", "_tokens", "guide")
+    __slots__ = ("_advance", "_cache", "_fill", "_history", "_log", "_tokens", "guide")
 
     def __init__(self, guide: Guide) -> None:
         self.guide = guide
-        self._tokens, self._lock = guide._tokens, guide._lock
-        self._advance, self._fill = kernels().advance, kernels().fill
+        self._tokens = guide._tokens
+        self._advance, self._fill = kernels().advance_briefly, kernels().fill_briefly
         self._history: list[int] = []
         self._cache, self._log = guide._cache, np.empty(1 << 14, np.int32)
         log = self._log
@@ -108,18 +108,15 @@ class Matcher:
 
     def fill_mask(self, mask: Array) -> None:
         """Set bit `t % 32` of `mask[t // 32]` for each allowed token `t`, and clear every other bit."""
-        self._lock.acquire()  # `with` would add a tenth to a cached mask's time
         try:
             result = self._fill(self._cache.array, self._tokens, self._log, mask)
             if result < 0:
-                result = self._retry(self._fill, mask, result)
+                result = self._retry(kernels().fill, mask, result)
         except TypeError:
             raise TypeError("the mask must be a writable, contiguous, one-dimensional NumPy array of int32") from None
         except ConstraintError:
             mask[:] = 0  # half a mask may allow too much
             raise
-        finally:
-            self._lock.release()
         if result == 0:
             raise ValueError(f"the mask has {len(mask)} words; the vocabulary needs {self.guide.vocabulary.mask_words}")
 
@@ -128,13 +125,9 @@ class Matcher:
         token_id = operator.index(token_id)
         if token_id >> 31:
             return False
-        self._lock.acquire()
-        try:
-            result = self._advance(self._cache.array, self._tokens, self._log, token_id)
-            if result < 0:
-                result = self._retry(self._advance, token_id, result)
-        finally:
-            self._lock.release()
+        result = self._advance(self._cache.array, self._tokens, self._log, token_id)
+        if result < 0:
+            result = self._retry(kernels().advance, token_id, result)
         if result:
             self._history.append(token_id)
         return result == 1
@@ -181,25 +174,33 @@ class Matcher:
         return _restore_matcher, (self.guide, self._history)
 
     def _retry(self, kernel: Kernel, argument: Any, result: int) -> int:
+        """Do under the guide's lock, and without the GIL, what a brief call could not."""
+        with self.guide._lock:
+            self._cache.array[at.BUSY] = 1
+            try:
+                if result != at.NEEDS_LOCK:  # another thread may have made room since
+                    result = kernel(self._cache.array, self._tokens, self._log, argument)
+                return self._make_room(kernel, argument, result)
+            finally:
+                self._cache.array[at.BUSY] = self._log[at.SPENT] = 0
+
+    def _make_room(self, kernel: Kernel, argument: Any, result: int) -> int:
         """Make the room that a kernel asks for, and run it again until it has enough."""
         may_move = True
-        try:
-            while result < 0:
-                if result == at.OUT_OF_STEPS:
-                    raise _too_much_work()
-                if result == at.NEEDS_LOCK:
-                    result = self._build(kernel, argument)
-                    continue
-                if result == at.LOG_FULL:
-                    self._log = np.concatenate([self._log, np.empty_like(self._log)])
-                    self._log[at.LOG_END] = len(self._log)
-                elif may_move and self._cache.is_worth_leaving():
-                    may_move = not self._move()
-                else:
-                    self._cache.grow()
-                result = kernel(self._cache.array, self._tokens, self._log, argument)
-        finally:
-            self._log[at.SPENT] = 0
+        while result < 0:
+            if result == at.OUT_OF_STEPS:
+                raise _too_much_work()
+            if result == at.NEEDS_LOCK:
+                result = self._build(kernel, argument)
+                continue
+            if result == at.LOG_FULL:
+                self._log = np.concatenate([self._log, np.empty_like(self._log)])
+                self._log[at.LOG_END] = len(self._log)
+            elif may_move and self._cache.is_worth_leaving():
+                may_move = not self._move()
+            else:
+                self._cache.grow()
+            result = kernel(self._cache.array, self._tokens, self._log, argument)
         return result
 
     def _build(self, kernel: Kernel, argument: Any) -> int:
@@ -218,8 +219,9 @@ class Matcher:
         fresh = guide._cache.size >= machine.CACHE_SIZE
         if fresh:
             guide._cache = _Cache(guide._code, guide.vocabulary.mask_words)
+        guide._cache.array[at.BUSY] = 1
         guide._cache.take_over(self._cache.array, self._log)
-        self._cache = guide._cache
+        self._cache.array[at.BUSY], self._cache = 0, guide._cache
         return fresh
 
 

@@ -10,12 +10,15 @@ from .records import fill_words
 from .repeats import forbid_repeats, read_checked
 from .states import lone_state, read_token, settled
 
+BRIEF_STEPS = 200_000
+"""These take about a millisecond, which is less than Python lets any thread keep the GIL."""
+
 
 def account(m: Words, k: Words, result: int) -> int:
-    """Note the steps that a call took. If it ran out of room, they count against the next try."""
+    """Note the steps that a call took. If it ran out of room or of steps, they count against the next try."""
     result = at.OUT_OF_STEPS if m[at.STEPS] <= 0 else result
     k[at.LAST_STEPS] = k[at.ALLOWANCE] - m[at.STEPS]
-    k[at.SPENT] = k[at.LAST_STEPS] if result in (at.MACHINE_FULL, at.LOG_FULL) else 0
+    k[at.SPENT] = k[at.LAST_STEPS] if result in (at.MACHINE_FULL, at.LOG_FULL, at.OUT_OF_STEPS) else 0
     return result
 
 
@@ -61,9 +64,25 @@ def fill(m: Words, v: Words, k: Words, mask: Words) -> int:
     return account(m, k, failure if failure < 0 else 1)
 
 
+def advance_briefly(m: Words, v: Words, k: Words, token: int) -> int:
+    """Try `advance` within BRIEF_STEPS. The caller keeps the GIL, in place of the guide's lock."""
+    allowance, k[at.ALLOWANCE] = k[at.ALLOWANCE], min(k[at.ALLOWANCE], BRIEF_STEPS)
+    result = at.MACHINE_BUSY if m[at.BUSY] else advance(m, v, k, token)
+    k[at.ALLOWANCE] = allowance
+    return result
+
+
+def fill_briefly(m: Words, v: Words, k: Words, mask: Words) -> int:
+    """Try `fill` in the same way."""
+    allowance, k[at.ALLOWANCE] = k[at.ALLOWANCE], min(k[at.ALLOWANCE], BRIEF_STEPS)
+    result = at.MACHINE_BUSY if m[at.BUSY] else fill(m, v, k, mask)
+    k[at.ALLOWANCE] = allowance
+    return result
+
+
 def roll_back(k: Words, tokens: int) -> int:
     """Take back the last tokens."""
     return undo(k, tokens)
 
 
-KERNELS = (account, advance, fill, roll_back)
+KERNELS = (account, advance, fill, advance_briefly, fill_briefly, roll_back)

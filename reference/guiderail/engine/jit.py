@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import importlib
 import os
+import sys
 import threading
 import types
 import warnings
@@ -47,6 +48,8 @@ class Kernels:
     roll_back: Kernel
     carry: Kernel
     fill: Kernel
+    advance_briefly: Kernel
+    fill_briefly: Kernel
     summarise_tokens: Kernel
     add_trie: Kernel
     link: Kernel
@@ -56,9 +59,12 @@ class Kernels:
         self.compiled = compiled
         for name in Kernels.__annotations__:
             setattr(self, name, functions[name])
-        if compiled:  # its caller vouches for every argument, so numba's choosing by their types would be pure cost
-            dispatcher: Any = self.advance
-            self.advance = dispatcher.get_overload(dispatcher.signatures[0])
+        if compiled and getattr(sys, "_is_gil_enabled", lambda: True)():
+            # Its caller vouches for every argument, so numba's choosing by their types would be pure cost.
+            dispatcher: Any = self.advance_briefly
+            self.advance_briefly = dispatcher.get_overload(dispatcher.signatures[0])
+        else:  # no GIL keeps other threads out for a whole call, so each call takes the guide's lock
+            self.advance_briefly = self.fill_briefly = lambda *_: layout.MACHINE_BUSY
 
 
 def _on_memoryviews(function: Kernel) -> Kernel:
@@ -115,7 +121,7 @@ def _compile(numba: Any, cache: bool) -> Kernels:
             kinds = {"Words": array if name in Kernels.__annotations__ else pointer, "int": numba.int64}
             signature = numba.int64(*(kinds[kind] for arg, kind in function.__annotations__.items() if arg != "return"))
             # No kernel allocates, so reference counting (the runtime, `_nrt`) would be pure cost.
-            options = {"cache": cache, "nogil": True, "_nrt": False, "error_model": "numpy"}
+            options = {"cache": cache, "nogil": not name.endswith("_briefly"), "_nrt": False, "error_model": "numpy"}
             options.update(no_cpython_wrapper=name not in Kernels.__annotations__, no_cfunc_wrapper=True)
             scope[name] = done[name] = numba.njit(signature, **options)(clone)
     return Kernels(done, compiled=True)

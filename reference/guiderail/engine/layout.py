@@ -16,6 +16,7 @@ MACHINE_FULL = -1
 LOG_FULL = -2
 OUT_OF_STEPS = -3
 NEEDS_LOCK = -6  # the vocabulary's, to build a part of a slice
+MACHINE_BUSY = -7
 
 # The header of `m`.
 HEAP_TOP = 0
@@ -52,6 +53,7 @@ FLOORS = 30  # for each node in a counted loop, the loop's lower bound; this als
 PROSE = 31  # in a structural tag, the rules from here to PROSE_END are those that are not JSON
 PROSE_END = 32
 LOCKED = 33  # 1 while the caller holds the vocabulary's lock
+BUSY = 34  # 1 while a call without the GIL may be using the machine, and for good once it has been outgrown
 PROGRAM = 36
 RETURN_NODE = 36
 DEAD_NODE = 40

@@ -14,6 +14,9 @@ def first_child(v: Words, node: int, byte: int) -> int:
     """Return the first child of a trie node whose byte is at least `byte`, or the end of its children."""
     low, high = 0, v[node] >> 8
     children = v[node + at.CHILD]
+    if 0 < byte < high and v[children + at.TRIE_NODE * byte] & 255 == byte:  # the root has a child for every byte
+        low = byte if v[children + at.TRIE_NODE * (byte - 1)] & 255 < byte else 0
+        high = byte
     while low < high:
         middle = (low + high) >> 1
         if v[children + at.TRIE_NODE * middle] & 255 < byte:

@@ -22,6 +22,9 @@ class Texts:
         self._tokens = vocabulary.tokens if vocabulary else ()
         self._names = vocabulary.special_tokens if vocabulary else {}
         self._ids = {name: token for token, name in self._names.items()}
+        self._by_initial: dict[str, list[tuple[str, CharSet]]] = {}
+        for token, name in self._names.items():
+            self._by_initial.setdefault(name[0], []).append((name[1:], charset.special(token)))
         longest_first = sorted(self._ids, key=len, reverse=True)
         self._any_name = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
         self.free = lru_cache(maxsize=64)(self._free)
@@ -53,14 +56,21 @@ class Texts:
         markers = markers_of((*banned, *triggers))
         after = cache(markers.after)
 
+        @cache
+        def special_moves(initial: str, state: str) -> list[tuple[CharSet, str]]:
+            """Return where the special tokens with some initial lead, given the state after that initial."""
+            targets: dict[str | None, list[CharSet]] = {}
+            for rest, chars in self._by_initial[initial]:
+                targets.setdefault(markers.after(state, rest), []).append(chars)
+            return [(charset.union(*sets), target) for target, sets in targets.items() if target is not None]
+
         def moves(state: str) -> Iterator[tuple[CharSet, str]]:
             onward = markers.moves(state)
             yield charset.subtract(charset.ANY, charset.of("".join(onward))), ""
             yield from ((charset.of(char), target) for char, target in onward.items() if target is not None)
-            for token, name in self._names.items():
-                target = onward.get(name[0], "")
-                if target is not None and (target := after(target, name[1:])) is not None:
-                    yield charset.special(token), target
+            for initial in self._by_initial:
+                if (target := onward.get(initial, "")) is not None:
+                    yield from special_moves(initial, target)
 
         def may_end(state: str) -> bool:
             return all(after(state, word[:-1]) is not None or after("", word[:-1]) is None for word in triggers)

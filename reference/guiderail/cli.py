@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -36,7 +37,9 @@ def _show(kind: str, name: str) -> int:
     try:
         source = sys.stdin.read() if name == "-" else Path(name).read_text(encoding="utf-8")
         source = source.removesuffix("\n") if kind == "regex" else source
-        print(Constraint(kind, source).program())
+        print(Constraint(kind, source).program(), flush=True)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough. Python flushes again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (OSError, UnicodeError, ConstraintError) as error:
         print(f"guiderail: {error}", file=sys.stderr)
         return 2

@@ -35,6 +35,15 @@ def test_show_prints_a_program(monkeypatch, capsys):
     assert re.search(r"LOOP +\d+ 2\.\.9", capsys.readouterr().out)
 
 
+def test_show_ends_quietly_when_its_reader_has_gone():
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "guiderail", "show", "regex", "-"]
+    with open(writing, "wb") as pipe:
+        done = subprocess.run(command, input=b"a+", stdout=pipe, stderr=subprocess.PIPE, cwd=ROOT / "reference")
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
 @pytest.mark.parametrize(
     ("kind", "content", "named"),
     [("regex", b"(", "malformed"), ("yaml", b"", "not a kind"), ("choice", b"{", "a list"), ("json", b"\xff", "utf-8")],

@@ -13,11 +13,12 @@ _SAMPLES = (
     (Constraint.json_schema({}), _JSON),
     *((Constraint.json_schema({"format": name}), "") for name in formats.NAMES),
     (Constraint.json_schema({"anyOf": [{"format": name, "maxLength": 99} for name in ("uri", "email")]}), ""),
+    (Constraint.json_schema({"prefixItems": [{"minimum": 0}, {"minimum": 0, "maximum": 1}]}), ""),
     (Constraint.structural_tag({"structures": [_CALL], "triggers": ["<a"]}), f"a <a>{_JSON}</a>"),
     (Constraint.regex(r"\w+-\d+-\S+ .+"), "a-1-a a"),
     (Constraint.grammar("start: ESCAPED_STRING /(?i:a)/\n%import common.ESCAPED_STRING"), '"a"a'),
 )
-"""They need the rules of JSON and the formats, lark's terminals, and the slices of strings and of regexes' classes."""
+"""They need the rules of JSON, the formats, the two commonest ranges, lark's terminals, and the commonest slices."""
 
 
 def prepare(vocabulary: Vocabulary) -> None:

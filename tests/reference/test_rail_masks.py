@@ -260,3 +260,19 @@ def test_a_slice_is_built_only_as_far_as_masks_need_it():
         allowed(after(guide, text))
         sizes.append(int(guide._tokens[layout.TOP]))
     assert sizes[0] == sizes[1] < sizes[2] == sizes[3]
+
+
+@pytest.mark.parametrize("text", ["abcabc abcabcab cabcab", "abc</abcabcab-cab<abca"])
+def test_masks_up_to_the_length_of_a_string_that_keeps_a_marker_out(text):
+    tool = {"begin": "<f>", "schema": {"type": "string", "maxLength": len(text)}, "end": "</f>"}
+    guide = guiderail.structural_tag({"structures": [tool], "triggers": ["<f"]}, oracles.VOCABULARY)
+    for end in range(len(text) + 1):
+        agrees_with_advance(matcher := after(guide, f'<f>"{text[:end]}'), allowed(matcher), text[:end])
+
+
+def test_tokens_with_the_same_bytes_are_all_allowed_inside_a_fixed_text():
+    vocabulary = guiderail.Vocabulary([b"a", b"b", b"bc", b"bc", b"bcd", b"bcde", b"bcde", b"bcx", b"bcdef", None], [9])
+    matcher = guiderail.choice(["abcde"], vocabulary).matcher()
+    assert matcher.advance(0)
+    assert allowed(matcher) == [1, 2, 3, 4, 5, 6]
+    assert [matcher.copy().advance(token) for token in (6, 7, 8)] == [True, False, False]

@@ -12,7 +12,7 @@ import guiderail
 from benchmarks import generators, oracles
 from guidecheck import judges
 
-from .helpers import BYTES, accepts, after, allowed, compiled, wander
+from .helpers import BYTES, accepts, after, allowed, compiled, strings, wander
 
 DRAFT_4 = "http://json-schema.org/draft-04/schema#"
 
@@ -202,3 +202,14 @@ def test_integer_bounds_hold_at_every_edge(seed):
             expected = bounds.get("minimum", value) <= value < bounds.get("exclusiveMaximum", value + 1)
             assert accepts(guide, str(value)) == expected, (bounds, value)
             assert not accepts(guide, f"0{value}")
+
+
+@pytest.mark.parametrize("pattern", ["a*", "a+", "^a*", "a{2,3}b+", "a+$", "^(ab){1,2}", "(^a|b){2,}", "b*(?<!b)a?a"])
+def test_a_pattern_with_a_repeat_at_an_open_end_matches_as_a_search_does(pattern):
+    matching, others = (
+        guiderail.json_schema({"type": "string", **keywords}, BYTES)
+        for keywords in ({"pattern": pattern}, {"anyOf": [{"not": {"pattern": pattern}}, {"const": "x"}]})
+    )
+    for text in strings("abc", 4):
+        found = re.search(pattern, text) is not None
+        assert (accepts(matching, f'"{text}"'), accepts(others, f'"{text}"')) == (found, not found), text

@@ -114,6 +114,7 @@ RUN_MIN = 1  # the loop's lower bound, or -1 if the node is not the whole body o
 RUN_MAX = 2  # the counter's value at which the run must end
 RUN_WHOLE = 3  # 1 if this node alone reads them all, and no other character that starts with the same byte as one
 RUN_LONGEST = 4  # the most characters that it is sure to read, whatever the counter
+RUN_FIRM = 5  # 1 if nothing in its rule can read more of them than RUN_MAX allows
 
 # An item is (node, offset within its text or decoder, frame to return to, rule being run, counter).
 SUB = 1

@@ -74,7 +74,7 @@ def entering_slice(m: Words, v: Words, state: int, piece: int) -> int:
 
 
 def may_outrun(m: Words, v: Words, piece: int, frame: int, rule: int) -> int:
-    """Return above 0 if what follows a counted loop can start a character of its slice."""
+    """Return above 0 if what follows a counted rule can start a character of its slice."""
     after = lone_state(m, at.RETURN_NODE, frame, rule, 0)
     return after if after < 0 else entering_slice(m, v, after, piece)
 
@@ -228,7 +228,7 @@ def compute_mask(m: Words, v: Words, mask: Words, state: int) -> int:
         if entering < 0:
             return entering
         if reach < v[piece + at.SLICE_LONGEST]:
-            outrun = may_outrun(m, v, piece, frame, rule) if entering == ONE_RUN and m[note + at.RUN_MIN] >= 0 else 1
+            outrun = may_outrun(m, v, piece, frame, rule) if entering == ONE_RUN and m[note + at.RUN_FIRM] else 1
         inside = outrun if outrun < 0 else 0 if outrun > 0 and reach < at.SHORT else slice_mask(m, v, piece)
         if inside == 0:
             piece, reach = 0, 0

@@ -165,9 +165,10 @@ class NodeWriter:
         most: int = UNBOUNDED,
         whole: bool = True,
         longest: int = UNBOUNDED,
+        firm: bool = False,
     ) -> int:
         """Write a run note."""
-        note = self._store((0, least, most, whole, longest))
+        note = self._store((0, least, most, whole, longest, firm))
         plain = _slice_for(chars, spelling)
         if plain and (plain in self.slices or len(self.slices) < _MAX_SLICES):
             self.notes.append((note, self.slices.setdefault(plain, len(self.slices))))

@@ -215,7 +215,7 @@ class _Assembler(NodeWriter):
         loop = self.node(at.LOOP, 0, self._store((least, most)), at.RETURN_NODE)
         count = self.node(at.COUNT, least if most == UNBOUNDED else most, 0, loop)
         if isinstance(body, Chars):
-            first = self._char(body.chars, spelling, count, self._note(body.chars, spelling, least, most))
+            first = self._char(body.chars, spelling, count, self._note(body.chars, spelling, least, most, firm=True))
         elif _reads_something(body):
             first = self.emit(body, spelling, count)
         else:
@@ -270,7 +270,7 @@ class _Assembler(NodeWriter):
             for (chars, to), note in zip(edges, notes):
                 spans = lengths[to]
                 if to == source and len(spans) == 1 and (not note or chars == dfa.runs[source][0]):
-                    note = self._note(chars, spelling, most=spans[0][1])
+                    note = self._note(chars, spelling, most=spans[0][1], firm=spans[0][1] == expr.most)
                 read = self._char(chars, spelling, counts[to], note)
                 targets += [self.node(at.GUARD, low - 1, high - 1, read) for low, high in spans]
             self._redirect(self.nodes[counts[source] + at.NEXT], self._fork(targets))

@@ -168,7 +168,7 @@ def take_shortcut(m: Words, v: Words, mask: Words, node: int, state: int, left: 
 
 
 def follow_text(m: Words, v: Words, mask: Words, node: int, state: int) -> int:
-    """Allow the tokens below a node that end within `text_ahead`. Return the node after it, if it has children; or 0."""
+    """Allow the tokens below a node that end within `text_ahead`. Return the node after that, or 0 if none goes on."""
     for place in range(text_place(m, state), text_place(m, state) + text_ahead(m, state)):
         child, end = first_child(v, node, m[place]), children_end(v, node)
         node = 0

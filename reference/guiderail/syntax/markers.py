@@ -38,7 +38,10 @@ class Markers:
     def after(self, state: str, text: str) -> str | None:
         """Return the state after more text, or None if that completes a word."""
         spend(len(text) * (1 + len(self.words) // 40 + len(state) // 10))
+        initials = self._next[""]
         for char in text:
+            if not state and char not in initials:
+                continue
             state += "" if self._loose and state and char in _BLANKS else char
             if state.endswith(self.words):
                 return None

@@ -222,7 +222,7 @@ def _coverage(records: Sequence[Record]) -> Iterator[Finding]:
             "A stand-in worker covers the API, scheduler and grammar code. Emulation adds the logic of the GPU's mask "
             "kernel and sampler, but not their compiled code."
         )
-        yield Finding("Nothing here has run on a GPU.", detail, "platforms")
+        yield Finding("No verdict here comes from a GPU.", detail, "platforms")
     if faults := Counter(record.outcome for record in records)[Outcome.HARNESS_ERROR]:
         yield Finding(f"Harness errors: {faults:,}.", "They are ours or the network's, not vLLM's.", "failures")
 

@@ -174,7 +174,7 @@ def test_findings_follow_the_records():
     quiet = claims(found)
     assert "enforces basic regex and grammar constraints" in quiet
     assert "JSON: leaks" in quiet
-    assert "Nothing here has run on a GPU" in quiet
+    assert "No verdict here comes from a GPU" in quiet
     assert not any(word in quiet for word in ("ignored", "kill", "broken"))
     found += [record(probe="other-fields", variant="guided_regex", outcome="ignored")]
     found += [record(probe="malformed", outcome="crash"), record(evidence="hardware", gpu_arch="sm90", vllm="0.1")]

@@ -135,6 +135,8 @@ class ProfileRun:
         jobs = [job for profile in profiles for job in self._jobs(profile)]
         if not jobs:
             return
+        # Large vocabularies take several times as long, and one begun last would leave the other cores idle.
+        jobs.sort(key=lambda job: -(sum(path.stat().st_size for path in job.folder.path.iterdir()) >> 20))
         count = min(self.plan.servers or lanes.how_many(len(jobs)), len(jobs))
         doubted = []
         first.agent()  # in this thread, which alone may show an install's progress

@@ -184,7 +184,9 @@ class Server:
     def answers(self, replies: Sequence[Reply], log_start: int, seconds: float) -> list[list[Answer]]:
         """Read replies. A failure gets its outcome from what has become of the server."""
         read = list(map(_read, replies))
-        if not any(answers[0].failure for answers in read):
+        # A reply that only the client cannot read says nothing of the server's health.
+        failures = [it if (it := answers[0].failure) and not it.outcome.is_served else None for answers in read]
+        if not any(failures):
             return read
         timed_out = any(reply.timed_out for reply in replies)
         alive = not timed_out and self._is_alive(log_start)
@@ -198,8 +200,8 @@ class Server:
         if self.setup.worker == Worker.EMULATED and (hung or not (alive or blame.cause(process.log))):
             self.stop()  # the interpreter is slow, and a bad address in a kernel ends its process without a word
             raise HarnessError(f"the emulation may be why the server {'hung' if hung else 'ended with no exception'}")
-        for reply, answers in zip(replies, read, strict=True):
-            if failure := answers[0].failure:
+        for reply, answers, failure in zip(replies, read, failures, strict=True):
+            if failure:
                 outcome, detail = _blamed(reply, answers[0].status, failure, process, alive, hung)
                 answers[0] = replace(answers[0], failure=Verdict(outcome, detail, log=self._banner + process.log))
         # After a time-out, its own or ours, it may still be compiling, and the next case would get the blame.

@@ -102,6 +102,10 @@ class Cause(StrEnum):
     )
     VALUE_ALTERED = "value-altered", _BREAKS, _PARSER, "An argument arrives with another value"
     ARGUMENT_LOST = "argument-lost", _BREAKS, _PARSER, "An argument is missing from the call"
+    TEMPLATE_DROPS = (
+        "template-drops-argument", _BREAKS, _TEMPLATE, "The template does not write an argument, so the call lacks it",
+        "Give the argument a default in the client.",
+    )
     NAME_ALTERED = "name-altered", _BREAKS, _PARSER, "The call arrives under another name"
 
     EMPTY_ARGUMENTS = (
@@ -164,7 +168,7 @@ class Cause(StrEnum):
         "Use `tool_choice: auto` with tools that are not strict.",
     )
     FORMAT_BLOCKS_CALL = (
-        "format-blocks-call", _BREAKS, _GRAMMAR, "A `response_format` beside tools masks every call",
+        "format-blocks-call", _BREAKS, _GRAMMAR, "A `response_format` beside tools blocks every call",
         "Send the tools and the format in separate requests.", 39929,
     )
 
@@ -234,6 +238,8 @@ class Cause(StrEnum):
         "Pass a `--chat-template` that writes values with `tojson`.",
     )
     REASONING_BLOCKED = "reasoning-blocked", _RARE, _GRAMMAR, "The mask applies at once, so the model cannot reason"
+    TEXT_BLOCKED = "text-around-call-blocked", _RARE, _GRAMMAR, "The mask allows no text before or after a call"
+    NULL_LEFT_OUT = "null-left-out", _RARE, _TEMPLATE, "The template does not write an optional argument that is null"
     TEXT_BEFORE_LOST = "text-before-call-lost", _RARE, _PARSER, "Text before a call is lost"
     TEXT_AFTER_LOST = "text-after-call-lost", _RARE, _PARSER, "Text after a call is lost", "", 56263
     CALL_TEXT_DELETED = (

@@ -26,7 +26,11 @@ _BY_OUTCOME = {
 _BY_MESSAGE = (
     (r"\$defs|\$ref", r"does not exist|not found|cannot find|unresolv|pointer", Cause.DEFS_REFUSED),
     (r"structural.tag|'triggers'", r"not support|invalid grammar", Cause.TAG_REFUSED),
-    (r"chat.template|jinja|TemplateError", r"", Cause.TEMPLATE_FAILS),
+    (
+        r"chat.template|jinja|TemplateError|object is unsafe|is undefined|can only concatenate",
+        r"",
+        Cause.TEMPLATE_FAILS,
+    ),
     (r"grammar|schema|regex|guidance|outlines|enforcer", r"support|unimplemented", Cause.UNSUPPORTED),
 )
 """What a server's message is about, what it says of that, and the cause."""
@@ -101,7 +105,9 @@ def is_plain(value: Any) -> bool:
 def of_value(meant: Any, got: Any, place: Place, key: str, written: str, *, by_template: bool) -> Cause:
     """Why one value arrived as another."""
     if got is MISSING:
-        return Cause.ARGUMENT_LOST
+        if not by_template or re.search(rf"(?<!\w){re.escape(key)}(?!\w)", written):
+            return Cause.ARGUMENT_LOST
+        return Cause.NULL_LEFT_OUT if meant is None and not place.is_required else Cause.TEMPLATE_DROPS
     if meant is MISSING:
         return Cause.VALUE_ALTERED
     if isinstance(meant, str) == isinstance(got, str):
@@ -110,10 +116,9 @@ def of_value(meant: Any, got: Any, place: Place, key: str, written: str, *, by_t
         if isinstance(meant, str) and meant.strip() == got.strip():
             return Cause.SPACE_TRIMMED
         return Cause.VALUE_ALTERED
-    is_python = isinstance(got, str) and _is_python(got)
     if by_template and isinstance(got, str) and any(f'{key}{sign}"{got}"' in written for sign in ("=", '": ')):
         return Cause.TEMPLATE_QUOTES
-    if is_python and (meant is None or not place.behind_ref):
+    if isinstance(got, str) and _is_python(got):
         return Cause.PYTHON_SPELLING
     if place.behind_ref:
         return Cause.TYPE_BEHIND_REF
@@ -149,6 +154,12 @@ def of_unreadable(meant: str, got: str, name: str, written: str, *, streamed: bo
     if streamed and (sent.count(whole[:4]) > whole.count(whole[:4]) or sent.replace(whole, "", 1) in whole):
         return Cause.ARGUMENTS_DOUBLED
     return Cause.MARKUP_IN_ARGUMENTS if whole in sent else Cause.ARGUMENTS_NOT_JSON
+
+
+def is_start_of(got: Any, meant: Any) -> bool:
+    """Whether a value is what a lenient reader makes of the first part of another's text."""
+    start, whole = (json.dumps(it, ensure_ascii=False) for it in (got, meant))
+    return start != whole and whole.startswith(start.rstrip("]}"))
 
 
 def of_no_call(

@@ -129,8 +129,11 @@ def _in_call(request: Request, turn: Turn, meant: ToolCall, got: ToolCall) -> It
         cause = Cause.MARKER_IN_VALUE if is_marked else Cause.NAME_ALTERED
         yield garbled(cause, f"the client received a call of {quote(got.label)}")
     value, arrived = (it.arguments if meant.custom else loads(it.arguments) for it in (meant, got))
+    streamed = bool(request.body.get("stream"))
+    if streamed and request.route == Route.MESSAGES and not is_marked and mechanisms.is_start_of(arrived, value):
+        yield garbled(Cause.ARGUMENTS_CUT, f"anthropic closes its arguments as {quote(got.arguments)}")
+        return
     if arrived is None and value is not None:
-        streamed = bool(request.body.get("stream"))
         cause = mechanisms.of_unreadable(meant.arguments, got.arguments, meant.name, turn.written, streamed=streamed)
         reason = f"its arguments arrive as {quote(got.arguments)}, which is not JSON"
         yield garbled(Cause.MARKER_IN_VALUE if is_marked else cause, reason)
@@ -197,7 +200,8 @@ def blocked(request: Request, turn: Turn, at: int) -> Fault:
     """The fault in a mask that stops a turn after ``at`` bytes of what was written."""
     before = turn.written.encode(errors="replace")[:at].decode(errors="ignore")
     thought, content = (turn.written.find(text) if text else -1 for text in (turn.reasoning, turn.content))
-    binding = replace(request, carried=None).constraint()
+    is_in_text = 0 <= content <= len(before) < content + len(turn.content or "")
+    has_format = any(it.kind not in (Kind.TOOLS, Kind.UNKNOWN) for it in request.constraints)
     if thought >= 0 and len(before) < thought + len(turn.reasoning or ""):
         cause = Cause.REASONING_BLOCKED
     elif not turn.calls:
@@ -207,8 +211,10 @@ def blocked(request: Request, turn: Turn, at: int) -> Fault:
             if is_around
             else mechanisms.of_text(Outcome.TOO_STRICT, turn.content or "", None, False)
         )
-    elif binding and binding.kind != Kind.TOOLS and turn.calls[0].name not in before:
+    elif has_format and turn.calls[0].name not in before:
         cause = Cause.FORMAT_BLOCKS_CALL
+    elif is_in_text or (turn.after and turn.after.strip().endswith(turn.written[len(before) :].strip())):
+        cause = Cause.TEXT_BLOCKED
     elif turn.holds_marker(turn.values):
         cause = Cause.MARKER_IN_VALUE
     else:

@@ -1,7 +1,7 @@
 """Where two JSON values differ, and what a schema says of that place."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import unquote
 
@@ -57,13 +57,16 @@ class Place:
     nodes: tuple[dict[str, Any], ...] = ()
     behind_ref: bool = False
     in_union: bool = False
+    is_required: bool = False
 
     @classmethod
     def at(cls, schema: Any, path: Path) -> "Place":
         """The place of the value at ``path``. A reference to another document is noted, and not followed."""
         place = cls()._opened([schema], schema)
         for step in path:
+            is_required = any(step in items(node.get("required")) for node in place.nodes)
             place = place._opened([_inside(node, str(step)) for node in place.nodes], schema)
+            place = replace(place, is_required=is_required)
         return place
 
     def has(self, *keywords: str) -> bool:

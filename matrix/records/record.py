@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..deployment import Frontend, Setup, Worker
-from ..outcomes import Evidence, Grade, Outcome, worst_grade
+from ..outcomes import Evidence, Grade, Outcome
 from .compact import pack_cases
 
 FORMAT = 3
@@ -105,11 +105,6 @@ class Record:
         passed = {case: {"outcome": Outcome.PASS} for case in self.data.get("passed", ())}
         others = self.data.get("others", {}).items()
         return passed | {case: {**result, "outcome": Outcome(result["outcome"])} for case, result in others}
-
-    @property
-    def grade(self) -> Grade | None:
-        """How much its worst fault matters, if it has one."""
-        return worst_grade(map(grade_of, self.cases.values() or [{**self.data, "outcome": self.outcome}]))
 
     @property
     def origins(self) -> list[dict[str, Any]]:

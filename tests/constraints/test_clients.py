@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from guidecheck.agent import serve
 from guidecheck.constraints import (
     Constraint,
     Kind,
@@ -20,7 +21,9 @@ from guidecheck.constraints import (
     read_answers,
     rule,
 )
+from guidecheck.deployment import Setup
 
+from ..fake_cell import FakeCell, exact
 from .streams import ARGUMENTS, NAME, chat_stream, messages_stream, responses_stream, sse
 
 TOOLS = Constraint(Kind.TOOLS, {NAME: {"type": "object"}}, tool_choice=ToolChoice.REQUIRED)
@@ -82,6 +85,19 @@ def test_diagnose_reads_a_saved_stream_as_the_client_does(guidecheck, route, eve
 def test_a_log_that_lacks_some_events_is_not_blamed_for_that(guidecheck, route, events, code):
     files = {"request.json": asked(route).body, "reply.txt": sse(events)}
     assert guidecheck("diagnose", "request.json", "reply.txt", files=files).code == code
+
+
+class Repeating(FakeCell):
+    def reply(self, body, orders, notes, seconds):
+        if not body.get("stream"):
+            return super().reply(body, orders, notes, seconds)
+        return {"status": 200, "body": sse(chat_stream(again={"name": NAME}))}
+
+
+def test_a_server_whose_stream_the_client_garbles_is_not_said_to_have_failed():
+    with serve(Repeating({"auto": exact}).agent, Setup("V1", "auto")) as server:
+        failure = server.answer(asked(Route.CHAT), 5).failure
+    assert (failure.outcome, failure.cause_id) == ("garbled", "name-repeated")
 
 
 def test_arguments_that_anthropic_cannot_parse_are_blamed_on_the_parser_and_not_the_stream():

@@ -77,6 +77,7 @@ def got(*values, **fields):
         ("to", {"x": 1}, {"x": "1"}, "type-behind-ref", "breaks"),
         ("via", {"x": 1}, '{"x": 1}', "type-behind-ref", "breaks"),
         ("via", None, "None", "python-spelling", "breaks"),
+        ("to", {"x": 1}, "{'x': 1}", "python-spelling", "breaks"),
         ("tags", ["a"], "['a']", "python-spelling", "breaks"),
         ("limit", 3, "3", "type-in-union", "breaks"),
         ("extra", {"k": True}, {"k": "true"}, "type-undeclared", "breaks"),
@@ -100,22 +101,28 @@ def test_a_changed_argument_is_named_with_its_cause(key, meant, arrived, cause, 
 
 STREAM, WHOLE = asked(stream=True), json.dumps(PLAIN)
 LISTED = 'tools[{"name": "find", "arguments": {"tags": ["a"]}}]'
+QUOTED = turn({"n": 2}, written='[find(n="2")]', by_template=True)
+NAME_LAST = turn(PLAIN, written=f'{{"arguments": {WHOLE}, "name": "find"}}')
+WORD_ONLY = {"written": "<find><word>fjord</word></find>", "by_template": True}
 THINKING = turn(content="Oslo.", reasoning="Hm, so.", written="<think>Hm, so.</think>Oslo.")
 
 
 @pytest.mark.parametrize(
     ("request_", "meant", "answer", "causes"),
     [
-        (asked(), turn(PLAIN), got({"word": "fjord"}), ["argument-lost"]),
+        (asked(), turn(PLAIN, by_template=True), got({"word": "fjord"}), ["argument-lost"]),
+        (asked(), turn(PLAIN, **WORD_ONLY), got({"word": "fjord"}), ["template-drops-argument"]),
+        (asked(), turn({"word": "fjord", "limit": None}, **WORD_ONLY), got({"word": "fjord"}), ["null-left-out"]),
+        (asked(route=Route.MESSAGES, stream=True), turn(PLAIN), got({"word": "fjord"}), ["arguments-cut"]),
         (asked(), turn(PLAIN), Answer(calls=(call(PLAIN, "fin"),), finish="tool_calls"), ["name-altered"]),
-        (asked(), turn({"n": 2}, written='[find(n="2")]', by_template=True), got({"n": "2"}), ["template-quotes-values"]),
+        (asked(), QUOTED, got({"n": "2"}), ["template-quotes-values"]),
         (STREAM, turn({}), got(""), ["empty-arguments"]),
         (STREAM, turn(PLAIN), got(WHOLE[:-1]), ["arguments-cut"]),
         (STREAM, turn(PLAIN), got(""), ["arguments-cut"]),
         (STREAM, turn(PLAIN), got(WHOLE * 2), ["arguments-doubled"]),
         (STREAM, turn(PLAIN), got(WHOLE[:9] + WHOLE), ["arguments-doubled"]),
         (STREAM, turn(PLAIN), got(WHOLE + "</call>"), ["markup-in-arguments"]),
-        (STREAM, turn(PLAIN, written=f'{{"arguments": {WHOLE}, "name": "find"}}'), got(""), ["arguments-before-name"]),
+        (STREAM, NAME_LAST, got(""), ["arguments-before-name"]),
         (asked(), turn(PLAIN), got("word=fjord"), ["arguments-not-json"]),
         (asked(), turn(PLAIN), got(), ["call-lost"]),
         (STREAM, turn(PLAIN), got(), ["call-lost-in-stream"]),
@@ -162,6 +169,7 @@ def test_what_a_turn_shows(request_, meant, answer, causes):
 
 
 BESIDE = asked(response_format={"type": "json_object"})
+AROUND = {"content": "First.", "after": "Done.", "written": f"First.{tagged(PLAIN)}\nDone."}
 FORCED = asked(ToolChoice.REQUIRED)
 
 
@@ -174,7 +182,11 @@ FORCED = asked(ToolChoice.REQUIRED)
         (FORCED, turn({"word": "é 東京"}), "é ", "non-ascii-blocked", "breaks"),
         (FORCED, turn({"limit": None}, written="<find><limit>None"), "<limit>", "python-spelling-blocked", "rare"),
         (FORCED, turn(PLAIN, by_template=True), "<", "template-blocked", "breaks"),
+        (FORCED, turn(PLAIN, **AROUND), "Fi", "text-around-call-blocked", "rare"),
+        (FORCED, turn(PLAIN, **AROUND), "</call>\n", "text-around-call-blocked", "rare"),
+        (FORCED, turn(PLAIN, **AROUND), "</ca", "valid-text-blocked", "breaks"),
         (BESIDE, turn(PLAIN), "", "format-blocks-call", "breaks"),
+        (FORCED.setting(response_format={"type": "json_object"}), turn(PLAIN), "", "format-blocks-call", "breaks"),
         (BESIDE, THINKING, "", "reasoning-blocked", "rare"),
         (BESIDE, turn(content="{}", written="<answer>{}"), "", "layout-blocked", "rare"),
         (BESIDE, turn(content="{}", written="{}"), "{", "valid-text-blocked", "breaks"),

@@ -118,23 +118,9 @@ def _write_model(source: Path, target: Path, markers: list[str], closed: str | N
         (target / f"{name}.json").write_text(json.dumps(value))
 
 
-def _as_templated(tokenizer: Any, function: object) -> str:
-    """An answer with one call, as the model's chat template writes it. Empty if it has no way to."""
-    call = {"id": "abcdefghi", "type": "function", "function": function}
-    turns = [{"role": "user", "content": "Go."}, {"role": "assistant", "content": "", "tool_calls": [call]}]
-    with suppress(Exception):
-        prompt = tokenizer.apply_chat_template(turns[:1], tokenize=False, add_generation_prompt=True)
-        answer: str = tokenizer.apply_chat_template(turns, tokenize=False).partition(prompt)[2]
-        return answer.partition(tokenizer.eos_token)[0].strip()
-    return ""
-
-
-def main(
-    model: str, tool: str, reasoning: str, call: object, folder: str, keep_template: bool, mode: str, trusting: bool
-) -> None:
+def main(model: str, tool: str, reasoning: str, folder: str, keep_template: bool, mode: str, trusting: bool) -> None:
     """Leave what ``Parsers`` in ``matrix/agent/protocol.py`` describes."""
     tokenizer = tokenizer_of(model, mode, trusting)
-    templated = _as_templated(tokenizer, call)
     vocabulary = _oblige(tokenizer)
     known = len(vocabulary)
     if tool:
@@ -148,7 +134,7 @@ def main(
     if can_write:
         closed = "\n".join(pairs[0]) if pairs else ""
         _write_model(Path(model), Path(folder), missing, None if keep_template else closed)
-    result = {"missing": missing, "thinking": pairs, "templated": templated, "model": folder if can_write else None}
+    result = {"missing": missing, "thinking": pairs, "model": folder if can_write else None}
     (Exchange().folder / RESULT).write_text(json.dumps(result))
 
 

@@ -151,7 +151,6 @@ def offers() -> dict[str, bool]:
         "required_tool": re.search(r'Literal\[[^\]]*"required"', protocol) is not None,
         "strict_tools": re.search(r"class FunctionDefinition.*\n(?:    .*\n)*?    strict:", protocol) is not None,
         "messages": server_mentions('"/v1/messages"'),
-        "stream_interval": "stream_interval" in protocol,
         "structural_tags": "structural_tag" in protocol,
     }
 
@@ -223,6 +222,11 @@ def stand_in_arguments() -> dict[str, object]:
     if server_mentions("--swap-space"):
         arguments["swap_space"] = 0  # the default is refused on a machine with little memory
     return arguments
+
+
+def thrifty_flags() -> list[str]:
+    """What a user's own flags may override. Each thread that renders prompts costs a copy of the tokenizer."""
+    return ["--renderer-num-workers", "1"] if server_mentions("--renderer-num-workers") else []
 
 
 def cache_blocks(context: int) -> int:

@@ -44,6 +44,7 @@ class ServerProcess:
         self._flags = flags
         self._env = {**release.engine_environment(engine), **release.frontend_environment(frontend)}
         module, arguments = release.server_command(backend, model)
+        arguments += release.thrifty_flags() if self._on_cpu and frontend == "python" else []
         ours = release.as_flags(release.stand_in_arguments()) if self._on_cpu else []
         if worker in own.WORKERS:
             arguments += own.default_flags(model)
@@ -59,14 +60,21 @@ class ServerProcess:
         if self._on_cpu:
             threading.Thread(target=_watch_memory, args=(self.job,), daemon=True).start()
 
+    def _ended(self) -> str | None:
+        """The launcher outlives a Rust front end by seconds, and meanwhile holds its socket open."""
+        if self.job.status() is not None:
+            return str(self.job.state()["ended"])
+        return "lost its front end" if "Failed frontend proc" in self.job.log() else None
+
     def come_up(self) -> Json:
         """Wait for ``/health``, and say how the server was started."""
         deadline, failure = time.monotonic() + START_SECONDS, None
-        while failure is None and (health := client.exchange(self._port, "/health", None, 5))["status"] != 200:
-            if self.job.wait(0.05) is not None:
-                failure = self.job.state()["ended"]
-            elif time.monotonic() > deadline:
-                failure = f"hung for {START_SECONDS} s"
+        while failure is None:
+            health = client.exchange(self._port, "/health", None, 5, lambda: self._ended() is not None)
+            if health["status"] == 200:
+                break
+            time.sleep(0.05)
+            failure = self._ended() or (f"hung for {START_SECONDS} s" if time.monotonic() > deadline else None)
         claimed = claim() if self._on_cpu else {"capability": None}
         is_rust = self.job.runs(release.RUST_PROGRAM) and health["server"] != "uvicorn"
         how = {"flags": self._flags, "env": self._env, "port": self._port, "frontend": "rust" if is_rust else "python"}

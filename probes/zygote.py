@@ -39,6 +39,7 @@ def _enter(job: dict[str, Any]) -> None:
 def _run(job: dict[str, Any]) -> int:
     _enter(job)
     sys.argv = [job["module"], *job["arguments"]]
+    sys.modules.pop(job["module"], None)  # it runs anew, of which runpy would warn
     try:
         runpy.run_module(job["module"], run_name="__main__", alter_sys=True)
     except SystemExit as stop:

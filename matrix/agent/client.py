@@ -11,7 +11,6 @@ from filelock import FileLock
 
 from ..constraints import Verdict
 from ..constraints.fields import Family
-from ..constraints.syntax import PLAIN_CALL
 from ..deployment import Setup, Worker, profile_of
 from ..errors import UsageError
 from ..outcomes import Outcome
@@ -157,7 +156,7 @@ class Agent:
         if not (setup.tool_parser or setup.reasoning_parser) or not self.prepare(setup.worker).passed:
             return Parsers()
         names = {"tool": setup.tool_parser or "", "reasoning": setup.reasoning_parser or ""}
-        options = {**names, "call": {"name": PLAIN_CALL.name, "arguments": PLAIN_CALL.value}, "add": add_markers}
+        options = {**names, "add": add_markers}
         options |= {"model": model, "keep_template": bool(setup.model and not profile_of(setup.model))}
         options |= {"mode": setup.value_of("tokenizer-mode") or "auto", "trusting": setup.has("trust-remote-code")}
         found: Parsers = self.channel.call("parsers", Parsers, IMPORT_SECONDS + _GRACE, worker=setup.worker, **options)

@@ -7,7 +7,11 @@ from ..deployment import REFERENCE, Frontend, Setup
 from ..outcomes import Outcome
 from .client import Agent
 
-_DECLINES = re.compile(r"cannot serve this configuration: [^.]*")
+_BY_THE_LAUNCHER = re.compile(r"The Rust frontend .* cannot serve this configuration: (.*?)\. Set ")
+_LAST_WORDS = re.compile(r"process failed with error: (.*)(?:\n\nCaused by:((?:\n +.*)+))?")
+_DECLINES = re.compile(r"invalid OpenAI frontend configuration|failed to create chat/text backends|not implemented")
+"""It refuses a flag, a parser, a tokenizer or a template, before it has met the engine."""
+_CHOICES = re.compile(r" \((?:choose from|expected one of):.*")
 
 
 def lacking(setup: Setup, agent: Agent) -> Verdict | None:
@@ -21,8 +25,16 @@ def lacking(setup: Setup, agent: Agent) -> Verdict | None:
     return None
 
 
-def declined(setup: Setup, log: str) -> Verdict | None:
-    """What the log of a server that did not start says that Rust does not support."""
-    if setup.frontend == Frontend.RUST and (match := _DECLINES.search(log)):
-        return Verdict(Outcome.ABSENT, f"the Rust front end does not support this: {match[0]}", log=log[-2000:])
-    return None
+def not_up(setup: Setup, log: str) -> Verdict | None:
+    """The verdict on a Rust front end that did not start, if it said why."""
+    if setup.frontend != Frontend.RUST:
+        return None
+    if match := _BY_THE_LAUNCHER.search(log):
+        return Verdict(Outcome.ABSENT, f"the Rust front end does not support this: {match[1]}", log=log)
+    if not (match := _LAST_WORDS.search(log)):
+        return None
+    reason = _CHOICES.sub("", match[2].splitlines()[-1].strip() if match[2] else match[1])
+    if _DECLINES.search(match[1]):
+        return Verdict(Outcome.ABSENT, f"the Rust front end does not support this: {reason}", log=log)
+    # Its other steps are sockets and the engine's handshake, in which the stand-in has a part.
+    return Verdict(Outcome.HARNESS_ERROR, f"the Rust front end ended while starting: {reason}", log=log)

@@ -46,7 +46,6 @@ class Offers(Struct, frozen=True):
     required_tool: bool
     strict_tools: bool
     messages: bool
-    stream_interval: bool
     structural_tags: bool
 
 
@@ -55,8 +54,6 @@ class Parsers(Struct, frozen=True):
 
     missing: list[str] = []
     thinking: list[tuple[str, str]] = []
-    templated: str = ""
-    """A plain call as the model's own chat template writes it, if it does."""
     model: str | None = None
     """A folder in the cell with the model and those tokens, if one was made."""
 

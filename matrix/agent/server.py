@@ -280,14 +280,14 @@ class Server:
 
     def _not_up(self, what: str, seconds: float = 0) -> Verdict:
         process = self._examine(0, seconds)
+        if said := frontends.not_up(self.setup, process.log):
+            return said
         try:
             blame.check_harness(process, self.setup.worker)
         except HarnessError as error:
             return Verdict(Outcome.HARNESS_ERROR, error.cause, log=process.log + (process.stand_in_fault or ""))
         if match := re.search(rf"{REFERENCE} cannot .*", process.log):
             return Verdict(Outcome.ABSENT, match[0])
-        if declined := frontends.declined(self.setup, process.log):
-            return declined
         if process.status == 2 and (match := re.search(r"(?m)^\S+: error: (.*)", process.log)):
             return Verdict(Outcome.REFUSED, f"the server refused its flags: {match[1]}", log=process.log[-2000:])
         return blame.start_failure(what, process.log, self.setup.worker)

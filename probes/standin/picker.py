@@ -42,6 +42,7 @@ class TokenPicker:
         self._name, self.order = exchange.find(vocabulary.decode(prompt).decode(errors="replace"))
         self._script = Script(vocabulary, self.order)
         self._nudges: list[dict[str, Any]] = []
+        self._marker_end, self._marker_block = 0, dict[str, Any]()
         self.for_parser = bool(self.order.get("call") or self.order.get("lead"))
         """Whether it writes a tool call or reasoning, which may hold markers."""
         self._noted: dict[str, object] = {}
@@ -132,12 +133,16 @@ class TokenPicker:
                 self.note("blocked_at", self._script.as_ordered(len(written)))
                 self.note("masked_out", bool(options))
                 if options and self.order.get("call"):
-                    self.note("block", self._script.block(len(written), allowed))
+                    is_inside = len(written) < self._marker_end
+                    self.note("block", self._marker_block if is_inside else self._script.block(len(written), allowed))
                 self._blocked = time.monotonic()
             elif written == self._script.text:
                 self.note("completed")
             elif token != options[0]:
                 self.count("back_offs")
+                if self.vocabulary.is_marker(options[0]):  # if its pieces are blocked too, that is where it began
+                    self._marker_end = len(written) + len(self.vocabulary.names[options[0]])
+                    self._marker_block = self._script.block(len(written), allowed)
         if token in self.vocabulary.stops and self.order.get("call"):
             self.note("stopped")
             self.note("stop", self.vocabulary.spell([token]).decode(errors="replace"))

@@ -23,11 +23,12 @@ def _of_mistral(own: Any) -> Vocabulary:
     """Tekken or SentencePiece, from ``mistral_common``. Tekken's pieces lose the bytes of a split character."""
     encode = functools.partial(own.encode, bos=False, eos=False)
     if hasattr(own, "id_to_byte_piece"):
-        special = {token: own.id_to_piece(token).encode() for token in range(own.num_special_tokens)}
-        texts = {token: own.id_to_byte_piece(token) for token in range(len(special), own.n_words)}
-        return Vocabulary(texts, own.eos_id, (), special, encode)
+        names = {token: own.id_to_piece(token).encode() for token in range(own.num_special_tokens)}
+        texts = {token: own.id_to_byte_piece(token) for token in range(len(names), own.n_words)}
+        return Vocabulary(texts, own.eos_id, (), names, encode)
     pieces = {piece: token for token, piece in enumerate(own.vocab())}
-    return from_pieces(pieces, (), {*own._control_tokens, own.unk_id}, own.eos_id, encode)
+    special = {token for token in pieces.values() if own._model.IsControl(token) or own._model.IsUnknown(token)}
+    return from_pieces(pieces, (), special, own.eos_id, encode)
 
 
 def read(tokenizer: Any) -> Vocabulary:

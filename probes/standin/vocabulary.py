@@ -60,6 +60,10 @@ class Vocabulary:
         """The tokens that begin with white space."""
         return array("q", (token for token, text in self.texts.items() if text[:1].isspace()))
 
+    def is_marker(self, token: int) -> bool:
+        """Whether it is an added or special token, which a tokenizer never splits."""
+        return self._added.get(self.names.get(token, b"")) == token
+
     def decode(self, tokens: Iterable[int]) -> bytes:
         """What the tokens write."""
         return b"".join([self.texts.get(token, b"") for token in tokens])

@@ -33,6 +33,19 @@ def test_python_answering_in_place_of_rust_is_no_pass():
 
 
 @pytest.mark.parametrize(
+    ("said", "outcome", "reason"),
+    [
+        ("invalid OpenAI frontend configuration\n\nCaused by:\n  no `a` (choose from: b)\n\nx", "absent", "no `a`"),
+        ("--a: argument is not implemented in Rust frontend yet", "absent", "in Rust frontend yet"),
+        ("failed to connect to engine core\n\nCaused by:\n  0: x\n  1: closed", "harness-error", "closed"),
+    ],
+)
+def test_what_rust_declines_is_absent_and_nothing_else_is(said, outcome, reason):
+    verdict = started(FakeCell({"auto": exact}, no_start=lambda flags: f"process failed with error: {said}"), RUST)
+    assert (verdict.outcome, verdict.detail[-len(reason) :]) == (outcome, reason)
+
+
+@pytest.mark.parametrize(
     ("words", "variable", "frontend", "idle"),
     [
         ([], "", "python", ()),

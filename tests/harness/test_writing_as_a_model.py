@@ -69,6 +69,11 @@ def test_a_block_says_what_the_mask_allowed(write):
     assert (notes["block"], notes.get("completed")) == (block, None)
 
 
+def test_a_blocked_marker_is_named_though_its_first_letter_got_through(write):
+    _, notes = write("a<call>", only("a<x<end>"))
+    assert (notes["blocked_at"], notes["block"]["at"], notes["block"]["wanted"]) == (2, 1, "<call>")
+
+
 @pytest.mark.parametrize(
     ("text", "wanted", "nudges"),
     [

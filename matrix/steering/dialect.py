@@ -1,8 +1,9 @@
 """Finding out what grammar a running server gives a request for tools, and how its calls are to be written."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import count, product
 
 from ..agent.protocol import Notes
 from ..agent.server import Server
@@ -25,6 +26,12 @@ _PARAMETERS = {
     "required": ["city", "days"],
     "additionalProperties": False,
 }
+
+
+def _numbered(calls: str) -> str:
+    """Where the model writes each call's id, it counts them."""
+    numbers = count()
+    return re.sub(r"(functions\.[\w.-]+:)0", lambda found: f"{found[1]}{next(numbers)}", calls)
 
 
 @dataclass(frozen=True)
@@ -51,7 +58,7 @@ class Spelt:
         if len(calls) > 1 and not syntax.several:
             return None
         ways = product(dict.fromkeys((SPACED, *STYLES, *UNMARKED)), (0, -1))
-        body, *others = (syntax.spellings(calls, style)[layout] for style, layout in ways)
+        body, *others = (_numbered(syntax.spellings(calls, style)[layout]) for style, layout in ways)
         return Script(intent, self.lead, body, others=tuple(others))
 
 
@@ -80,8 +87,8 @@ def _free(request: Request, lead: str) -> Delivery:
     return Delivery(_offering(request.without("parallel_tool_calls"), ToolChoice.AUTO, False), lead=lead)
 
 
-def _came_back(request: Request, output: Output, count: int = 1) -> bool:
-    carrying, written = replace(request, carried=request.tools), [PLAIN_CALL.meant] * count
+def _came_back(request: Request, output: Output, times: int = 1) -> bool:
+    carrying, written = replace(request, carried=request.tools), [PLAIN_CALL.meant] * times
     return output.notes.completed and rule(carrying, output.answers[0], steered=True, written=written).passed
 
 
@@ -107,7 +114,7 @@ def _separated(server: Server, free: Delivery, syntax: Syntax, seconds: float) -
     """A forced call's grammar does not show what a free model puts between calls. Any that the parser reads will do."""
     among = [replace(syntax, separator=it) for it in dict.fromkeys((syntax.separator, *_SEPARATORS))]
     for delivery in (free, replace(free, request=in_pieces(free.request, 1))):
-        orders = [delivery.call(it.spellings([PLAIN_CALL] * 2, SPACED)[0]) for it in among]
+        orders = [delivery.call(_numbered(it.spellings([PLAIN_CALL] * 2, SPACED)[0])) for it in among]
         outputs = write_together(server, delivery, orders, seconds)
         among = [it for it, output in zip(among, outputs, strict=True) if _came_back(delivery.request, output, 2)]
     return next(iter(among), syntax)

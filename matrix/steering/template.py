@@ -24,6 +24,8 @@ _IDS, _NAMING_IDS = "abcdefgh{number}", "functions.{name}:{number}"
 _READ_BY_TEMPLATES = ("chat_template", "chat_template_kwargs", "reasoning_effort", "documents")
 _ONLY_ON_OTHER_ROUTES = ("reasoning", "thinking")
 _USUAL_PAIR = ("<think>", "</think>")
+_INDENTED = re.compile(r"(?<=>) *\n *(?=<)")
+"""A line feed between two markers, with what a template's own indentation leaves around it."""
 _MARKER = re.compile(r"<[^<>\n]{2,40}>|\[[A-Z_/]+\]")
 
 
@@ -236,7 +238,8 @@ class Template:
                 return None
             script = replace(script, body=f"{script.body.rstrip()}\n{after}")
         styles = dict.fromkeys((SPACED, *STYLES, *UNMARKED))
-        return replace(script, others=tuple(_respelt(script.body, script.intent.calls, it) for it in styles))
+        others = [_respelt(script.body, script.intent.calls, style) for style in styles]
+        return replace(script, others=(*others, _INDENTED.sub("\n", others[0])))
 
 
 def _as_read(server: Server, request: Request, route: Route) -> Request:

@@ -87,18 +87,12 @@ class Trip:
         if not intent.calls and script.body != intent.text:
             self.written = replace(script, body=intent.text)
             return True
-        barred = [_before_block(old, it)[len(old.lead) :] for old, it in self.blocks]
-        barred = [old.body[: len(start) + 1] for (old, _), start in zip(self.blocks, barred, strict=True)]
+        barred = tuple(old.text[: len(_before_block(old, it)) + 1] for old, it in self.blocks)
         for spelling in range(self.spelling + 1, len(bodies)):
-            if not bodies[spelling].startswith(tuple(barred[self._lead_blocks :])):
+            if not replace(script, body=bodies[spelling]).text.startswith(barred):
                 self.spelling, self.written = spelling, replace(script, body=bodies[spelling])
                 return True
         return False
-
-    @property
-    def _lead_blocks(self) -> int:
-        """How many of the blocks, which are the first ones, were in a lead that has since been cut."""
-        return sum(old.lead != self.written.lead for old, _ in self.blocks)
 
 
 def order_for(script: Script, *, shortest: bool = False, piece: int = WHOLE) -> Order:
@@ -146,13 +140,25 @@ def _reads_alike(trip: Trip, answer: Answer) -> bool:
     """Outside JSON, two valid calls may have one text, such as 5 and "5". The parser may give either."""
     intent, offer = trip.script.intent, trip.request.offer
     got = [Call(tool.full_name, loads(call.arguments)) for call in answer.calls if (tool := offer.called_by(call))]
-    if len(got) != len(intent.calls) or not rule(replace(trip.request, carried=trip.request.tools), answer).passed:
+    if len(got) != len(intent.calls):
         return False
-    for meant, call in zip(intent.calls, got, strict=True):  # whoever writes a null means one
-        if any(it is None and dict(members(call.value)).get(key) is not None for key, it in members(meant.value)):
-            return False
+    nulls = [[key for key, it in members(call.value) if it is None] for call in intent.calls]
+    values = [dict(members(call.value)) for call in got]
+    if any(value.get(key) is not None for value, keys in zip(values, nulls, strict=True) for key in keys):
+        return False  # whoever writes a null means one
+    # Some templates leave a null out, and then the parser has nothing to read.
+    filled = [
+        trip.meant(replace(call, value=dict.fromkeys(keys) | value)) if keys else sent
+        for call, sent, value, keys in zip(got, answer.calls, values, nulls, strict=True)
+    ]
+    if not rule(replace(trip.request, carried=trip.request.tools), replace(answer, calls=tuple(filled))).passed:
+        return False
     (other,) = trip.voice.scripts([Intent(tuple(got), intent.text, intent.after)])
     return other is not None and other.body == trip.script.body
+
+
+def _differs_in_words(one: Script, other: Script) -> bool:
+    return "".join(one.body.split()) != "".join(other.body.split())
 
 
 def _in_mask(trip: Trip, has_reasoning_parser: bool) -> Iterator[Fault]:
@@ -170,8 +176,10 @@ def _in_mask(trip: Trip, has_reasoning_parser: bool) -> Iterator[Fault]:
         elif not trip.is_through:
             yield replace(fault, shows=Cause.TEMPLATE_BLOCKED) if fault.cause == Cause.PYTHON_BLOCKED else fault
             return
-        elif fault.cause == Cause.PYTHON_BLOCKED or not script.intent.calls:
-            yield fault if script.intent.calls else replace(fault, shows=Cause.LAYOUT_BLOCKED)
+        elif fault.cause == Cause.PYTHON_BLOCKED:
+            yield fault
+        elif trip.voice.source.is_models and not (script.intent.calls and _differs_in_words(script, trip.written)):
+            yield replace(fault, shows=Cause.LAYOUT_BLOCKED)
     if trip.is_through and trip.voice.source.is_models:
         script = trip.written
         for nudge in trip.outputs[0].notes.nudges:

@@ -12,7 +12,7 @@ from ..constraints.spelling import SPACED, STYLES, UNMARKED
 from ..constraints.syntax import BARE_ARGUMENTS, COMMON, JSON_LIST, MISTRAL_LIST, NAME, PLAIN_CALL, Syntax, from_tag
 from ..outcomes import Outcome
 from .scripts import PROSE, Intent, Script, Source, Voice
-from .template import template_for
+from .template import switches, template_for
 from .writing import Delivery, Output, in_pieces, write_together
 
 PLAIN_JSON = "plain JSON"
@@ -184,8 +184,7 @@ def dialect(
     """How to write calls for a request with that ``tool_choice``, or how the server failed such a request."""
     template = template_for(server, request if request.tools else _offering(request, choice, strict), seconds)
     template = template if template and template.writes_calls else None
-    kind = request.route, request.body.get("chat_template_kwargs"), request.is_single_call, bool(template)
-    key = repr((*kind, choice, strict, lead))
+    key = repr((switches(request), request.is_single_call, bool(template), choice, strict, lead))
     if key not in server.learnt:
         server.learnt[key] = _learn(server, request, choice, strict, lead, seconds, bool(template))
     found: Dialect | Verdict = server.learnt[key]

@@ -263,12 +263,16 @@ def _find(server: Server, request: Request, seconds: float) -> Template | None:
     return None
 
 
+def switches(request: Request) -> tuple[object, ...]:
+    """What in a request may change its template, or what the parsers expect of the model."""
+    return request.route, *map(request.body.get, (*_READ_BY_TEMPLATES, *_ONLY_ON_OTHER_ROUTES))
+
+
 def template_for(server: Server, request: Request, seconds: float) -> Template | None:
     """The template as it stands at the end of a request's conversation, if the server renders one."""
     if request.route == Route.COMPLETIONS:
         return None
-    read = ("messages", *_READ_BY_TEMPLATES, *_ONLY_ON_OTHER_ROUTES)
-    key = repr(("template", request.route, [request.body.get(name) for name in read], bool(request.offer.tools)))
+    key = repr(("template", switches(request), request.body.get("messages"), bool(request.offer.tools)))
     if key not in server.learnt:
         server.learnt[key] = _find(server, request, seconds)
     found: Template | None = server.learnt[key]

@@ -12,7 +12,7 @@ from .dialect import dialect
 from .reasoning import lead_for
 from .rendering import ANCHOR, RESULT, render, results
 from .scripts import Intent, Voice
-from .template import template_for
+from .template import switches, template_for
 from .trips import WHOLE, Trip, travel, verdict_on
 from .writing import in_pieces, write_each
 
@@ -25,8 +25,7 @@ def _voice(server: Server, request: Request, intent: Intent, seconds: float) -> 
         return template if template and template.frame else _NO_TEMPLATE
     tools = request.tools
     assert tools and tools.tool_choice
-    kind = request.route, request.body.get("chat_template_kwargs"), request.body.get("messages")
-    key = repr(("voice", kind, tools.tool_choice, bool(tools.strict)))
+    key = repr(("voice", switches(request), request.body.get("messages"), tools.tool_choice, bool(tools.strict)))
     if key not in server.learnt:
         plain = request.unconstrained().offering(tools)
         lead = lead_for(server, plain, seconds) if tools.binds or not _is_templated(server, plain, seconds) else ""

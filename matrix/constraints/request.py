@@ -221,7 +221,7 @@ class Request:
         """The request with tools, as its route spells them. A named ``tool_choice`` names the first."""
         key = "input_schema" if self.route == Route.MESSAGES else "parameters"
         offered = [
-            {"name": name, key: schema, **({"strict": True} if name in tools.strict else {})}
+            {"name": name, "description": "A tool.", key: schema, **({"strict": True} if name in tools.strict else {})}
             for name, schema in tools.value.items()
         ]
         named = {"name": offered[0]["name"]} if tools.tool_choice == ToolChoice.NAMED else {}

@@ -1,13 +1,13 @@
 """Steering tool calls as the model writes them, and ruling on what the client receives."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import msgspec
 
 from ..agent.protocol import Order
 from ..agent.server import Server
-from ..constraints import Cause, Constraint, Fault, Request, ToolChoice, Verdict, by_cause, rule
+from ..constraints import Cause, Constraint, Fault, Request, ToolCall, ToolChoice, Verdict, by_cause, rule
 from ..constraints.syntax import Call
 from ..outcomes import Grade, Outcome
 from . import endings
@@ -84,6 +84,11 @@ class _Calling:
         return self.has_format or (self.calls.tool in self.tools.strict and self.server.agent.offers.strict_tools)
 
     @property
+    def is_all_alike(self) -> bool:
+        """Whether all of the tools are strict, or none is."""
+        return len(self.tools.strict) in (0, len(self.tools.value))
+
+    @property
     def has_format(self) -> bool:
         """Whether it is a custom tool with a grammar, which a release that takes it must enforce."""
         return self.calls.tool in self.tools.custom and self.calls.tool in self.tools.strict
@@ -104,20 +109,34 @@ class _Calling:
     def keep_leaks(self, orders: Sequence[Order], tokens: int | None = None) -> list[Output]:
         """Whatever is written to its end, the client must get only valid calls, and one if it demanded one."""
         outputs = write_each(self.server, [(self.delivery, order) for order in orders], self.seconds, tokens)
-        self.check(outputs)
-        for output in (output for output in outputs if output.notes.stopped and not output.failure):
-            answer, wrote = output.answers[0], output.notes.wrote.removeprefix(self.delivery.lead) or output.target
-            for fault in rule(self.delivery.request, answer, steered=True, formats=self.formats).faults:
-                if fault.outcome == Outcome.IGNORED and output.target != PROSE:
-                    fault = Fault(Outcome.LEAKS, fault.text, "tool_choice", reason="the grammar admits what is no call")
-                    if not self.dialect.proven:
-                        continue
-                elif fault.outcome == Outcome.LEAKS and fault.keyword != "tool_choice" and not self.binds_arguments:
-                    continue
-                self.faults.append(
-                    replace(fault, wandered=not output.notes.completed, written=wrote, received=answer.shown)
-                )
+        self.check([output for output in outputs if not _was_unreadable(output)])
+        for output in (output for output in outputs if output.notes.stopped):
+            wrote = output.notes.wrote.removeprefix(self.delivery.lead) or output.target
+            received = output.failure.detail if output.failure else output.answers[0].shown
+            self.faults += (
+                replace(fault, wandered=not output.notes.completed, written=wrote, received=received)
+                for fault in self.leaks(output, wrote)
+            )
         return outputs
+
+    def leaks(self, output: Output, wrote: str) -> Iterator[Fault]:
+        """The promises that an output breaks."""
+        if output.failure:
+            if self.binds_arguments and self.dialect.proven and self.is_all_alike and _was_unreadable(output):
+                yield Fault(Outcome.LEAKS, wrote, "syntax", reason="the server cannot read as a call")
+            return
+        for fault in rule(self.delivery.request, output.answers[0], steered=True, formats=self.formats).faults:
+            if fault.outcome == Outcome.IGNORED and output.target != PROSE:
+                if self.dialect.proven:
+                    yield Fault(Outcome.LEAKS, fault.text, "tool_choice", reason="the grammar admits what is no call")
+            elif fault.outcome != Outcome.LEAKS or fault.keyword == "tool_choice" or self.binds(fault.tool):
+                yield fault
+
+    def binds(self, label: str | None) -> bool:
+        """Whether the arguments of a call are promised. An output that strayed may have called another tool."""
+        own = self.delivery.request.offer.tools[self.calls.tool]
+        is_own = label in (None, ToolCall(own.name, "", own.namespace).label)
+        return self.binds_arguments and (is_own or self.is_all_alike)
 
     def try_valid(self, voice: Voice, intents: Sequence[Intent], markers: Sequence[str] = ()) -> None:
         """Write valid calls. With ``markers``, each holds the one at its place."""
@@ -176,8 +195,7 @@ class _Calling:
             is_promised = self.dialect.grammar or self.has_format or self.delivery.request.offer.is_subset
             if is_promised and self.tried["valid"] and not calls.only_valid:
                 self.try_wrong(voice, self.near_misses())
-        all_alike = len(self.tools.strict) in (0, len(self.tools.value))
-        if self.tools.binds and self.grammar and self.binds_arguments and all_alike:
+        if self.tools.binds and self.grammar and self.binds_arguments and self.is_all_alike:
             walks = self.keep_leaks([self.delivery.walk(seed) for seed in range(calls.walks)], WALK_TOKENS + len(lead))
             self.tried["wandered"] = sum(output.notes.stopped for output in walks)
 
@@ -239,6 +257,11 @@ class _Calling:
         if not found.faults or otherwise.outcome.is_fault:
             return otherwise
         return found.noting(otherwise=otherwise.outcome, otherwise_detail=otherwise.detail)
+
+
+def _was_unreadable(output: Output) -> bool:
+    """Whether the server failed an output that the model had finished."""
+    return bool(output.notes.stopped and output.failure and output.failure.outcome == Outcome.ERROR)
 
 
 def _placed(fault: Fault, trip: Trip) -> Fault:

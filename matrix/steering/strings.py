@@ -7,10 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 from ..agent.server import Server
-from ..constraints import Case, Verdict, quote, rule
+from ..constraints import Case, Cause, Verdict, quote, rule
 from ..deployment import REFERENCE
 from ..outcomes import Outcome
 from .writing import Delivery, Output, batches, write
+
+_CANNOT_REASON = "the constraint is applied to the reasoning, so the model cannot reason"
 
 
 class _Steering:
@@ -107,7 +109,7 @@ class _Steering:
         if notes.blocked_at == len(whole):
             return f"cannot stop after the valid {quote(text)}"
         if notes.blocked_at is not None and notes.blocked_at < len(self.delivery.lead.encode()):
-            return "the constraint is applied to the reasoning, so the model cannot reason"
+            return _CANNOT_REASON
         if notes.blocked_at is not None:
             return (
                 f"the valid {quote(text)} is blocked after {quote(whole[: notes.blocked_at].decode(errors='ignore'))}"
@@ -140,14 +142,17 @@ class _Steering:
         may_be_held = self.server.setup.reasoning_parser  # while it waits, the bitmask allows everything
         if answered and not any(notes.masked or (notes.mask_by and not may_be_held) for notes in answered):
             ignored = Outcome.IGNORED, "HTTP 200, but no constraint reached the sampler"
-            return Verdict.shown_by(leaked[0], *ignored) if leaked else Verdict(*ignored)
+            shows = Cause.REASONING_UNENDED if any(notes.mask_by for notes in answered) else None
+            return Verdict.shown_by(leaked[0], *ignored, shows) if leaked else Verdict(*ignored, shows=shows)
         if leaked:
             return Verdict.shown_by(leaked[0], Outcome.LEAKS, f"the invalid {quote(leaked[0])} got through")
         for text in self.strays():
             detail = f"steered off its target, it finished with the invalid {text[:80]!r}"
             return Verdict.shown_by(text, Outcome.LEAKS, detail)
         if rejected:
-            return Verdict.shown_by(rejected[0], Outcome.TOO_STRICT, self._why_rejected(rejected[0]))
+            why = self._why_rejected(rejected[0])
+            shows = Cause.REASONING_BLOCKED if why == _CANNOT_REASON else None
+            return Verdict.shown_by(rejected[0], Outcome.TOO_STRICT, why, shows)
         unproved = [entry[0] for entry in self.case.valid if self.written.isdisjoint(entry)]
         unproved += [text for text in self.case.invalid if not self.writable(text)]
         if unproved:

@@ -88,6 +88,8 @@ class Profile(_Data, frozen=True):
     """Those of its models that have a recipe in the release at hand, and the front end that each chooses."""
     template: str | None = None
     """``PACKAGE:FILE``, a copy of its template for a surrogate."""
+    edits: dict[str, str] = {}
+    """Texts to replace in that copy, where it was changed for another engine."""
     replaces_template: bool = False
     """Whether users pass that template with ``--chat-template``, so that it replaces the hub's too."""
     kwargs: dict[str, Any] = {}

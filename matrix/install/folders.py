@@ -87,11 +87,21 @@ def _pose(folder: Path, size: int, stops: list[int]) -> None:
     (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": stops}))
 
 
+def _template(profile: Profile) -> str | None:
+    """The text of a package's copy."""
+    if profile.template is None:
+        return None
+    text = pinned.file(profile.template).read_text(encoding="utf-8")
+    for old, new in profile.edits.items():
+        text = text.replace(old, new)
+    return text
+
+
 def _write_settings(folder: Path, settings: dict[str, Any], template: str | None) -> None:
     """Older tokenizers read the template from their settings, and newer ones from its own file."""
     if template:
-        settings = {**settings, "chat_template": pinned.file(template).read_text(encoding="utf-8")}
-        (folder / "chat_template.jinja").write_text(settings["chat_template"], encoding="utf-8")
+        settings = {**settings, "chat_template": template}
+        (folder / "chat_template.jinja").write_text(template, encoding="utf-8")
     (folder / "tokenizer_config.json").write_text(json.dumps(settings))
 
 
@@ -134,7 +144,7 @@ def _fill_real(folder: Path, source: Path, profile: Profile, template: str | Non
     for path in (it for pattern in _TOKENIZER_FILES for it in source.glob(pattern)):
         shutil.copyfile(path, folder / path.name)
     if template:
-        _write_settings(folder, _read(source / "tokenizer_config.json"), template)
+        _write_settings(folder, _read(source / "tokenizer_config.json"), _template(profile))
     if not profile.listed and not template and _needs_own_architecture(source):
         for path in source.glob("*config.json"):
             shutil.copyfile(path, folder / path.name)
@@ -146,8 +156,10 @@ def _fill_real(folder: Path, source: Path, profile: Profile, template: str | Non
     _pose(folder, size, [stops] if isinstance(stops, int) else stops or [])
 
 
-def _built_in(profile: Profile) -> str:
-    return pinned.describe(profile.template) if profile.template else "built into vLLM"
+def _source(profile: Profile) -> str:
+    if profile.template is None:
+        return "built into vLLM"
+    return pinned.describe(profile.template) + (", edited to run in vLLM" if profile.edits else "")
 
 
 def _real(profile: Profile, model: str, template: str | None) -> Folder:
@@ -179,9 +191,10 @@ def _surrogate(profile: Profile, markers: Markers) -> Folder:
     model = known().profiles[PLAIN].models[0]
 
     def fill(folder: Path) -> None:
-        _fill_surrogate(folder, models.fetch(model, weights=False), markers, profile.template)
+        _fill_surrogate(folder, models.fetch(model, weights=False), markers, _template(profile))
 
-    return Folder(_made(fill, model, to_builtins(markers), _built_in(profile)), True, model, _built_in(profile))
+    source = _source(profile)
+    return Folder(_made(fill, model, to_builtins(markers), source, profile.edits), True, model, source)
 
 
 def profile_folder(profile: Profile, *, surrogates: bool = False, model: str | None = None) -> Folder:

@@ -28,6 +28,7 @@ from .plan import Plan
 from .recorder import Recorder
 
 _NO_SUCH_MODE = re.compile(r"No (?:tokenizer|renderer) registered for|--tokenizer-mode: invalid choice")
+_NO_SUCH_TOKEN = re.compile(r"tokenizer (?:lacks|is missing) .*")
 _OF_A_BUSY_MACHINE = (Outcome.TIMEOUT, Outcome.HARNESS_ERROR, Outcome.CRASH)
 
 
@@ -68,15 +69,22 @@ def _may_be_the_machine(verdict: Verdict) -> bool:
     return never_started or not outcomes.isdisjoint(_OF_A_BUSY_MACHINE)
 
 
+def _excused(job: _Job, started: Verdict) -> Verdict | None:
+    """The verdict on a server that did not start for a reason that says nothing of the model."""
+    if not started.passed and _NO_SUCH_MODE.search(started.log or ""):
+        mode = job.feature.setup.value_of("tokenizer-mode")
+        return Verdict(Outcome.ABSENT, f"this release has no tokenizer mode {mode}")
+    if job.folder.surrogate and (wanted := _NO_SUCH_TOKEN.search(started.detail)):
+        return Verdict(Outcome.INCONCLUSIVE, f"the surrogate's {wanted[0]}", log=started.log)
+    return None
+
+
 def _measure(job: _Job, lane: Lane) -> Verdict:
     began, feature = time.monotonic(), job.feature
     try:
         server = Server(lane.agent(), feature.setup, folder=job.folder.path)
         with server.running():
-            if _NO_SUCH_MODE.search(server.started.log or "") and not server.started.passed:
-                mode = feature.setup.value_of("tokenizer-mode")
-                return Verdict(Outcome.ABSENT, f"this release has no tokenizer mode {mode}")
-            verdict = judged(feature, server, job.recorder)
+            verdict = _excused(job, server.started) or judged(feature, server, job.recorder)
     except GuidecheckError as error:
         verdict = Verdict(Outcome.HARNESS_ERROR, error.cause)
     except Exception as error:  # a bug of ours that one template meets must not cost a sweep the others

@@ -169,6 +169,11 @@ def test_a_surrogate_has_each_marker_as_one_token_and_never_asks_for_the_model(m
     assert (folder.surrogate, folder.template, hub) == (True, "pack 1.0: kept/one.jinja", [folder.model])
 
 
+def test_an_edited_template_says_so(mine):
+    folder = folders.profile_folder(replace(mine, edits={"package": "maker"}), surrogates=True)
+    assert read(folder, "tokenizer_config")["chat_template"] == "the maker's" and "edited" in folder.template
+
+
 def test_the_hub_comes_first_and_a_surrogate_where_it_fails(mine, capsys):
     real = folders.profile_folder(mine)
     assert (real.surrogate, read(real, "tokenizer_config")["chat_template"]) == (False, "the hub's")

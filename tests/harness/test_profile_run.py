@@ -97,6 +97,14 @@ def test_what_a_release_lacks_is_absent_and_what_the_hub_keeps_is_not_run(sweep)
     assert found["newer", "python"].detail == "this release has no reasoning parser new"
 
 
+def test_a_token_that_the_surrogate_lacks_does_not_make_rust_absent(sweep):
+    log = "process failed with error: failed to create chat/text backends\n\nCaused by:\n  tokenizer lacks <x>"
+    found, _ = sweep(profile("one"), no_start=lambda flags: log, frontends=[Frontend.RUST])
+    assert [(it.outcome, it.detail) for it in found.values()] == [
+        ("inconclusive", "the surrogate's tokenizer lacks <x>")
+    ]
+
+
 def test_with_surrogates_a_recipes_own_model_is_left_out(sweep):
     assert list(sweep(profile("one"), profile("gated", listed=False), surrogates=True)[0]) == [("one", "python")]
 

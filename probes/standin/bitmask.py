@@ -14,6 +14,8 @@ import torch
 
 from .. import release
 
+OURS = "stand-in"
+
 Apply = Callable[[Any, Any, "list[str]", Any], None]
 """Takes the scheduler's output, whatever holds the bitmask, the request of each row of logits, and the logits."""
 
@@ -52,17 +54,25 @@ def _runner_method(step: Any, grammar: Any, ids: list[str], logits: Any) -> None
     runner.apply_grammar_bitmask(SimpleNamespace(input_batch=_batch(step, ids), device=logits.device), step, logits)
 
 
-def unpack(step: Any, grammar: Any, ids: list[str], logits: Any, stride: int | None = None) -> None:
-    """Our own reading of the bitmask. Each request has ``stride`` rows in it, or else as many as it has logits."""
+def _first_rows(step: Any, grammar: Any, stride: int | None) -> dict[str, int]:
+    """Where each request's rows of the bitmask begin. It has ``stride`` of them, or else as many as it has logits."""
     masked = grammar.structured_output_request_ids
-    order = sorted(masked, key=masked.__getitem__) if isinstance(masked, dict) else list(masked)
-    rows = dict(zip(order, accumulate([0, *(stride or count for count in _row_counts(step, order))])))
     if isinstance(masked, dict) and not _rows_are_packed():
-        rows = masked
+        return masked
+    order = sorted(masked, key=masked.__getitem__) if isinstance(masked, dict) else list(masked)
+    return dict(zip(order, accumulate([0, *(stride or count for count in _row_counts(step, order))])))
+
+
+def _allowed(words: Any, width: int) -> Any:
+    return np.unpackbits(np.ascontiguousarray(words).view(np.uint8), count=width, bitorder="little").view(bool)
+
+
+def unpack(step: Any, grammar: Any, ids: list[str], logits: Any, stride: int | None = None) -> None:
+    """Mask logits by our own reading of the bitmask."""
+    rows = _first_rows(step, grammar, stride)
     for name, own in zip(ids, logits.split(_row_counts(step, ids))):
         for place, row in enumerate(own.numpy() if name in rows else ()):
-            words = np.ascontiguousarray(grammar.grammar_bitmask[rows[name] + place])
-            row[np.unpackbits(words.view(np.uint8), count=len(row), bitorder="little") == 0] = -np.inf
+            row[~_allowed(grammar.grammar_bitmask[rows[name] + place], len(row))] = -np.inf
 
 
 def _rows_are_packed() -> bool:
@@ -84,12 +94,21 @@ class Masker:
         elif "def apply_grammar_bitmask" in release.source("v1/worker/gpu_model_runner.py"):
             self._own = "vllm.GPUModelRunner.apply_grammar_bitmask", _runner_method
 
-    def apply(self, step: Any, grammar: Any, ids: list[str], logits: Any, *, for_parser: bool = False) -> str:
-        """Mask the logits in place, and name the code that did.
+    def is_ours(self, *, for_parser: bool) -> bool:
+        """Whether the stand-in reads the bitmask itself.
 
         The CPU runner's function is slow and no GPU runs it, so a probe that is ``for_parser`` goes without it.
         """
-        if self._own is not None and not (for_parser and self._is_cpu_runner):
+        return self._own is None or (for_parser and self._is_cpu_runner)
+
+    def read(self, step: Any, grammar: Any, width: int) -> dict[str, Any]:
+        """Which tokens each guided request's mask allows, in a step with no drafts."""
+        rows = _first_rows(step, grammar, self._stride)
+        return {name: _allowed(grammar.grammar_bitmask[row], width) for name, row in rows.items()}
+
+    def apply(self, step: Any, grammar: Any, ids: list[str], logits: Any, *, for_parser: bool = False) -> str:
+        """Mask the logits in place, and name the code that did."""
+        if self._own is not None and not self.is_ours(for_parser=for_parser):
             try:
                 self._own[1](step, grammar, ids, logits)
                 return self._own[0]
@@ -97,4 +116,4 @@ class Masker:
                 print(f"stand-in: {self._own[0]} does not run here ({error!r})", flush=True)
                 self._own = None
         unpack(step, grammar, ids, logits, self._stride)
-        return "stand-in"
+        return OURS

@@ -11,7 +11,6 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -43,8 +42,8 @@ class TokenPicker:
         self._script = Script(vocabulary, self.order)
         self._nudges: list[dict[str, Any]] = []
         self._marker_end, self._marker_block = 0, dict[str, Any]()
-        self.for_parser = bool(self.order.get("call") or self.order.get("lead"))
-        """Whether it writes a tool call or reasoning, which may hold markers."""
+        self.for_parser = bool(self.order.get("call") or self.order.get("lead") or self.order.get("echo"))
+        """Whether it is about a template, a tool call or reasoning, which may hold markers."""
         self._noted: dict[str, object] = {}
         self._reader: Reader | None = None
         self._counts: Counter[str] = Counter()
@@ -79,20 +78,32 @@ class TokenPicker:
 
     def choose(self, output: Sequence[int], logits: Any) -> int:
         """The next token, given a NumPy row of logits after the mask."""
-        if self.is_done(output):
-            return self.vocabulary.stop
-        allowed, width = logits > -np.inf, len(logits)
-        if self.order["mode"] == "model":
-            token: int | None = int(np.where(allowed, logits, -np.inf).argmax())
-        else:
-            written = self._written(output)
-            if self.order.get("nudge"):
-                self._nudge(written, allowed)
-            ranked = chain(self._decoys(width), self._options(written), self._spares(output))
-            token = next((token for token in ranked if allowed[token]), None)
-        token = int(np.where(allowed, self._lots(output, width), -1).argmax()) if token is None else token
+        allowed = logits > -np.inf
+        if self.order["mode"] != "model" or self.is_done(output):
+            return self.choose_among(output, allowed)
+        token = int(np.where(allowed, logits, -np.inf).argmax())
         self.observe(output, allowed, token)
         return token
+
+    def choose_among(self, output: Sequence[int], allowed: Any) -> int:
+        """The next token of an order that needs no real model, given which tokens the mask allows."""
+        if self.is_done(output):
+            return self.vocabulary.stop
+        token = next((token for token in self._ranked(output, allowed) if allowed[token]), None)
+        token = int(np.where(allowed, self._lots(output, len(allowed)), -1).argmax()) if token is None else token
+        self.observe(output, allowed, token)
+        return token
+
+    def _ranked(self, output: Sequence[int], allowed: Any) -> Iterator[int]:
+        """Lazy, since the first is nearly always taken."""
+        yield from self._decoys(len(allowed))
+        written = self._written(output)
+        if self._script.text.startswith(written) and (own := self._script.own(len(written))) is not None:
+            yield own
+        if self.order.get("nudge"):
+            self._nudge(written, allowed)
+        yield from self._options(written)
+        yield from self._spares(output)
 
     def _nudge(self, written: bytes, allowed: Any) -> None:
         while (options := self._options(written)) and not allowed[options].any() and len(self._nudges) < _MOST_NUDGES:
@@ -117,7 +128,7 @@ class TokenPicker:
         """Tell the probe what it means that this token came next, under that mask."""
         if self.is_done(output):
             return
-        if not allowed.all():
+        if "masked" not in self._noted and not allowed.all():
             self.note("masked")
         if not allowed[token]:  # what a greedy sampler takes when every token is masked
             self.note("dead_end")

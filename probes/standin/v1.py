@@ -15,7 +15,7 @@ from vllm.v1.outputs import ModelRunnerOutput
 
 from .. import release
 from . import drafts, processors
-from .bitmask import Masker
+from .bitmask import OURS, Masker
 from .processors import Request
 from .steps import Steps
 from .worker import BLOCK_SIZE, StandIn, backend_of
@@ -40,10 +40,15 @@ def _asynchronous_output() -> type:
     return type("InFlight", (base,), dict.fromkeys(base.__abstractmethods__, lambda _: None))
 
 
+def _has_mask(grammar: Any) -> bool:
+    return getattr(grammar, "grammar_bitmask", None) is not None
+
+
 def arrange(batch: list[Request], scheduled: list[Request]) -> list[Request]:
     """The persistent batch as vLLM keeps it: newcomers take the gaps, and the last rows move into any that are left."""
-    newcomers = [item for item in scheduled if item not in batch]
-    rows = [item if item in scheduled else newcomers.pop(0) if newcomers else None for item in batch]
+    old, new = set(batch), set(scheduled)
+    newcomers = [item for item in scheduled if item not in old]
+    rows = [item if item in new else newcomers.pop(0) if newcomers else None for item in batch]
     while None in rows:
         last = rows.pop()
         if last is not None:
@@ -60,6 +65,7 @@ class Worker(StandIn):
         self._requests: dict[str, Request] = {}
         self._batch: list[Request] = []
         self._step: Any = None
+        self._everything = np.ones(self.width, bool)
         with self.own_code():
             self._samples_later = "def sample_tokens" in release.source("v1/executor/abstract.py")
             self._wants_arrays = "sampled_token_ids: list[np.ndarray]" in release.source("v1/outputs.py")
@@ -123,20 +129,10 @@ class Worker(StandIn):
         with self.own_code():
             batch = self._batch
             ready = [item.computed >= len(item.picker.prompt) + len(item.output) for item in batch]
-            slots = self._step.scheduled_spec_decode_tokens
-            guesses = [drafts.scheduled(slots.get(it.id, ()), it.proposed, self._steps.asynchronous) for it in batch]
-            logits = self.blank_logits(
-                [
-                    (item.picker, item.output) if due and not place else None
-                    for item, due, guessed in zip(batch, ready, guesses)
-                    for place in range(1 + len(guessed))
-                ]
-            )
-            logits = self._constrain(grammar_output, logits) if batch else logits
-            sampled = []
-            for item, due, guessed, rows in zip(batch, ready, guesses, logits.split([1 + len(it) for it in guesses])):
-                sampled.append(drafts.verify(item.picker, item.output, guessed, rows.numpy()) if due else [])
-                item.output += sampled[-1]
+            sample = self._from_logits if self._needs_logits(grammar_output) else self._from_masks
+            sampled = sample(grammar_output, ready) if batch else []
+            for item, due, tokens in zip(batch, ready, sampled):
+                item.output += tokens
                 self._steps.end_if_stuck(item.id, item.output)
                 item.proposed = drafts.propose(item.picker, item.output, self._drafts) if due and self._drafts else []
             output = _build(
@@ -151,6 +147,40 @@ class Worker(StandIn):
             )
             return _in_flight(self._steps.delayed(lambda: output)) if self._steps.overlap and batch else output
 
+    def _needs_logits(self, grammar: Any) -> bool:
+        """Whether any code of the release's, or a real model, would touch them. They are most of a step's time."""
+        batch = self._batch
+        if self._drafts or self._processors is not None:
+            return True
+        if any(item.params.min_tokens or item.picker.order["mode"] == "model" for item in batch):
+            return True
+        return _has_mask(grammar) and not self._masker.is_ours(for_parser=all(it.picker.for_parser for it in batch))
+
+    def _from_masks(self, grammar: Any, ready: list[bool]) -> list[list[int]]:
+        masks = self._masker.read(self._step, grammar, self.width) if _has_mask(grammar) else {}
+        for item in (item for item in self._batch if item.id in masks):
+            item.picker.note("mask_by", OURS)
+        return [
+            [item.picker.choose_among(item.output, masks.get(item.id, self._everything))] if due else []
+            for item, due in zip(self._batch, ready)
+        ]
+
+    def _from_logits(self, grammar: Any, ready: list[bool]) -> list[list[int]]:
+        batch, slots = self._batch, self._step.scheduled_spec_decode_tokens
+        guesses = [drafts.scheduled(slots.get(it.id, ()), it.proposed, self._steps.asynchronous) for it in batch]
+        logits = self.blank_logits(
+            [
+                (item.picker, item.output) if due and not place else None
+                for item, due, guessed in zip(batch, ready, guesses)
+                for place in range(1 + len(guessed))
+            ]
+        )
+        rows = self._constrain(grammar, logits).split([1 + len(it) for it in guesses])
+        return [
+            drafts.verify(item.picker, item.output, guessed, own.numpy()) if due else []
+            for item, due, guessed, own in zip(batch, ready, guesses, rows)
+        ]
+
     def take_draft_token_ids(self) -> Any:
         """The drafts for the next step."""
         kind = importlib.import_module("vllm.v1.outputs").DraftTokenIds
@@ -161,7 +191,7 @@ class Worker(StandIn):
         return processors.min_tokens(self.vllm_config)
 
     def _constrain(self, grammar: Any, logits: Any) -> Any:
-        if getattr(grammar, "grammar_bitmask", None) is not None:
+        if _has_mask(grammar):
             for_parser = not self._drafts and all(item.picker.for_parser for item in self._batch)
             ids = [item.id for item in self._batch]
             mask_by = self._masker.apply(self._step, grammar, ids, logits, for_parser=for_parser)

@@ -69,7 +69,7 @@ class Cause(StrEnum):
         "Use the backend `auto` or `xgrammar`.",
     )
     DEFS_REFUSED = (
-        "defs-refused", _BREAKS, _PARSER, "A tool whose schema has `$defs` is refused",
+        "defs-refused", _BREAKS, _GRAMMAR, "The grammar loses a schema's `$defs`, so the request is refused",
         "Write each definition in place of its `$ref`.",
     )
     TEMPLATE_FAILS = "template-fails", _BREAKS, _TEMPLATE, "The chat template cannot render the conversation"

@@ -31,7 +31,11 @@ _BY_MESSAGE = (
         r"",
         Cause.TEMPLATE_FAILS,
     ),
-    (r"grammar|schema|regex|guidance|outlines|enforcer", r"support|unimplemented", Cause.UNSUPPORTED),
+    (
+        r"grammar|schema|regex|guidance|outlines",
+        r"support|unimplemented|grammar error|failed to|invalid grammar",
+        Cause.UNSUPPORTED,
+    ),
 )
 """What a server's message is about, what it says of that, and the cause."""
 WHOLE_TEXT = ("regex", "lark", "gbnf", "choice", "structural_tag", "syntax")

@@ -222,6 +222,7 @@ def test_what_a_leak_shows(answer, cause, grade):
         ("refused", "HTTP 400: Pointer '/$defs/Spot' does not exist", "defs-refused"),
         ("refused", "HTTP 400: Invalid grammar specification: 'triggers'", "tool-grammar-refused"),
         ("refused", "HTTP 400: The JSON schema contains features not supported by xgrammar.", "unsupported-constraint"),
+        ("refused", "HTTP 400: Grammar error: Unknown format: colour", "unsupported-constraint"),
         ("refused", "HTTP 400: no", "refused"),
         ("error", "HTTP 500: jinja2.exceptions.UndefinedError", "template-fails"),
         ("crash", "a feature of the grammar is not supported", "crash"),

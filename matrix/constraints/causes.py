@@ -247,6 +247,10 @@ class Cause(StrEnum):
         "Leave the tools out of the request.", 55080,
     )
     REASONING_ALTERED = "reasoning-altered", _RARE, _PARSER, "The reasoning is lost or changed, and the answer is whole"
+    CUT_FAILS = (
+        "cut-call-fails", _RARE, _PARSER, "A call that the token limit cuts off fails the whole request",
+        "Raise the token limit.",
+    )
     CUT_CLOSED = (
         "cut-call-closed", _RARE, _PARSER, "A call that was cut off looks whole, though the finish reason is `length`",
         "Run no call when the finish reason is `length`.",

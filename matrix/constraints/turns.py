@@ -131,7 +131,8 @@ def _in_call(request: Request, turn: Turn, meant: ToolCall, got: ToolCall) -> It
     value, arrived = (it.arguments if meant.custom else loads(it.arguments) for it in (meant, got))
     streamed = bool(request.body.get("stream"))
     if streamed and request.route == Route.MESSAGES and not is_marked and mechanisms.is_start_of(arrived, value):
-        yield garbled(Cause.ARGUMENTS_CUT, f"anthropic closes its arguments as {quote(got.arguments)}")
+        cause = mechanisms.of_unreadable(meant.arguments, "", meant.name, turn.written, streamed=True)
+        yield garbled(cause, f"anthropic closes its arguments as {quote(got.arguments)}")
         return
     if arrived is None and value is not None:
         cause = mechanisms.of_unreadable(meant.arguments, got.arguments, meant.name, turn.written, streamed=streamed)

@@ -94,7 +94,7 @@ class Fault:
             return f"a valid text cannot be written{place}" + (f": {self.reason}" if self.reason else "")
         if self.outcome == Outcome.GARBLED:
             return f"{'a valid call' if self.tool else 'the reply'} is garbled: {self.reason}"
-        if self.cause in (Cause.CUT_PASSED_OFF, Cause.CUT_CLOSED):
+        if not self.outcome.is_served or self.cause in (Cause.CUT_PASSED_OFF, Cause.CUT_CLOSED):
             return self.reason
         if self.outcome == Outcome.IGNORED:
             return "the constraint is not applied"

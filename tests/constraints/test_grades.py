@@ -240,6 +240,11 @@ def test_every_fault_has_a_grade_and_nothing_else_has(outcome):
     assert (Verdict(outcome).grade is None) == (outcome not in FAULTS)
 
 
+def test_a_failure_whose_cause_is_known_takes_that_causes_grade():
+    verdict = Verdict.of([turn(PLAIN, cut=True).fault(Outcome.ERROR, Cause.CUT_FAILS, "HTTP 500")])
+    assert (verdict.outcome, verdict.grade, verdict.detail) == ("error", "rare", "HTTP 500")
+
+
 def test_a_lesser_fault_hides_no_worse_one():
     rare = on_turn(asked(), got(PLAIN), turn(PLAIN, content="First.")).faults
     leak = rule(FORCED, got({"unit": "yard"})).faults

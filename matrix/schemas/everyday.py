@@ -1,7 +1,7 @@
 """Values such as real traffic has, put wherever a schema takes them."""
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, zip_longest
 from typing import Any
 
 from ..constraints import Constraint
@@ -14,7 +14,8 @@ from .shapes import Shape, shapes
 MAX_PLACES = 200
 """How many places of a schema are offered one value."""
 _FREE_FORM = {"name": "Ada", "count": 2, "ratio": 0.5, "on": True, "none": None, "list": [1, "a"], "more": {"a": 1}}
-_SCALARS: dict[type, tuple[Any, ...]] = {int: (42, -7), float: (2.5,), bool: (True, False)}
+_OTHERS: tuple[tuple[Any, ...], ...] = ((42, -7), (2.5,), (True, False), (_FREE_FORM,))
+"""The values of each other type."""
 
 
 def _shapes_at(root: Any, path: Path) -> list[Shape]:
@@ -85,18 +86,19 @@ class Everyday:
         return list(islice(self._fitting(text, self._paths(str)), 1))
 
     def values(self, texts: Sequence[str]) -> list[Example]:
-        """For each everyday value, a valid value that has it in every place that takes it."""
+        """Valid values that have each of the texts, and values of the other types, in every place that takes them."""
         if not self.constraint.kind.is_json:
             return [each for text in texts for each in self.holding(text)]
         root = self.constraint.value
         free = [path for path in self._paths(dict) if path and _is_free_form(_shapes_at(root, path))]
-        wanted = [(new, self._paths(type(new))) for new in (*texts, *(it for own in _SCALARS.values() for it in own))]
-        return [each for new, paths in (*wanted, (_FREE_FORM, free)) for each in self._packed(new, paths)]
+        paths = {kind: self._paths(kind) for kind in (str, int, float, bool)} | {dict: free}
+        rows = zip_longest(texts, *_OTHERS)
+        return [each for row in rows for each in self._packed((it, at) for it in row for at in paths.get(type(it), ()))]
 
-    def _packed(self, new: Any, paths: Sequence[Path]) -> list[Example]:
-        """One value in all those places, in few examples: each argument joins the first example that it fits."""
+    def _packed(self, wanted: Iterable[tuple[Any, Path]]) -> list[Example]:
+        """Each value in its place, in few examples: it joins the first example that it fits."""
         packed: list[Example] = []
-        for path in paths:
+        for new, path in wanted:
             for number, each in enumerate(packed):
                 if (joined := self._joined(each.value, path, new)) is not None:
                     packed[number] = Example(joined, None, each.pointer)

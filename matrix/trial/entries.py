@@ -42,9 +42,9 @@ def _plainly(cause: Cause) -> str:
 
 def _what(fault: Fault) -> str:
     """What happened, and to which tool."""
-    said = fault.reason if fault.outcome == Outcome.GARBLED else fault.describe()
-    pieces = f", at {fault.piece} token{'s' if fault.piece > 1 else ''} a piece" if fault.piece else ""
-    return f"{f'{fault.tool}: ' if fault.tool else ''}{said}{f' (in a stream{pieces})' if fault.streamed else ''}"
+    said = fault.reason if _is_told_by_cause(fault) and fault.reason else fault.describe()
+    stream = f" (in a stream of {fault.piece} tokens a piece)" if fault.piece > 1 else ""
+    return f"{f'{fault.tool}: ' if fault.tool else ''}{said}{stream}"
 
 
 def _is_told_by_cause(fault: Fault) -> bool:
@@ -117,7 +117,7 @@ def _replies(row: Row) -> Iterator[str]:
         for said, replies in grouped(data["replies"], _reply).items():
             sizes = [str(it["piece"]) for it in replies if it["stream"]]
             ways = ["not streamed"] if len(sizes) < len(replies) else []
-            ways += [f"streamed ({', '.join(sizes)} tokens a piece)"] if sizes else []
+            ways += [f"streamed (tokens a piece: {', '.join(sizes)})"] if sizes else []
             yield f"{' and '.join(ways)}: {said}"
 
 

@@ -14,7 +14,7 @@ from .results import BestBackend, Row
 from .summary import Summary
 from .upgrade import Change
 
-MAX_NAMED = 4
+MAX_NAMED = 3
 _INDENT = " " * 14
 
 

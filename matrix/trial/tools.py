@@ -13,13 +13,14 @@ from ..constraints.tools import Tool
 from ..outcomes import Grade, Outcome, worst
 from ..schemas import plan
 from ..schemas.everyday import Everyday
-from ..steering import Calls, Delivery, Intent, steer_calls, wander
-from ..steering.scripts import CODE
+from ..steering import Calls, Delivery, Intent, steer_calls
+from ..steering.scripts import CODE, NON_ASCII, PROSE
+from ..steering.writing import write
 from .findings import apart_from_rare, with_otherwise
 from .search import SPARE_TOKENS, WALKS, Effort, piece_sizes
 from .shrinking import shrunk
 
-_TEXTS = (CODE, 'say "hi"', "it's a\\b", "one\ntwo", "Zoé 東京", "007", "a} b]")
+_TEXTS = ('say "hi"', CODE, "it's a\\b", "one\ntwo", NON_ASCII, "007", "a} b]")
 _BEFORE, _AFTER = "Let me check.", "That is all."
 
 
@@ -118,7 +119,9 @@ def forced_and_free(server: Server, request: Request, tools: Constraint, effort:
 
 def search(server: Server, request: Request, tools: Constraint, effort: Effort, lead: str) -> Verdict:
     """The verdict on all of a request's tools."""
-    (as_written,) = wander(server, Delivery(request, lead=lead), [0], SPARE_TOKENS, effort.timeout)
+    # With no limit of its own, an output that strays into a free string could run to the end of the context.
+    sent = Delivery(request if request.limit else request.limited(SPARE_TOKENS + len(lead)), lead=lead)
+    (as_written,) = write(server, sent, [sent.call(PROSE)], effort.timeout)
     if as_written.failure and not as_written.notes.masked:
         return as_written.failure
     offered = {name: _Tool(tool, effort.level) for name, tool in request.offer.tools.items()}

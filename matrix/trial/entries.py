@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..constraints import Cause, Fault
+from ..constraints import Cause, Fault, Part
 from ..outcomes import Grade, Outcome
 from ..util.grouping import grouped
 from .findings import Finding, apart_from_rare
@@ -43,12 +43,18 @@ def _plainly(cause: Cause) -> str:
 def _what(fault: Fault) -> str:
     """What happened, and to which tool."""
     said = fault.reason if _is_told_by_cause(fault) and fault.reason else fault.describe()
+    if _is_told_by_cause(fault) and fault.outcome == Outcome.LEAKS and fault.keyword != "syntax":
+        said = f"the arguments break {fault.keyword}{fault.where}: {fault.reason}"
     stream = f" (in a stream of {fault.piece} tokens a piece)" if fault.piece > 1 else ""
     return f"{f'{fault.tool}: ' if fault.tool else ''}{said}{stream}"
 
 
 def _is_told_by_cause(fault: Fault) -> bool:
-    return fault.outcome == Outcome.GARBLED or (fault.shows is not None and fault.outcome != Outcome.LEAKS)
+    return (
+        fault.outcome == Outcome.GARBLED
+        or fault.cause.part == Part.CLIENT
+        or (fault.shows is not None and fault.outcome != Outcome.LEAKS)
+    )
 
 
 def headline(finding: Finding) -> str:
@@ -81,7 +87,7 @@ def _entry(row: Row, alike: Sequence[Finding], mark: str) -> Iterator[str]:
     if len(others) > len(listed):
         yield f"  and {len(others) - len(listed)} more, which --json lists"
     yield f"  at fault: the {cause.part} ({', '.join(filter(None, (cause.value, cause.url)))})"
-    if cause.workaround and cause.grade == Grade.BREAKS:
+    if cause.workaround and (cause.grade == Grade.BREAKS or cause.part == Part.CLIENT):
         yield f"  workaround: {cause.workaround}"
 
 

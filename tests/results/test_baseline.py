@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from packaging.version import Version
 
-from guidecheck.constraints import Constraint, Fault, Kind, Verdict
+from guidecheck.constraints import Cause, Constraint, Fault, Kind, Verdict
 from guidecheck.outcomes import Outcome
 from guidecheck.trial import baseline, inputs
 from guidecheck.trial.baseline import Baseline
@@ -91,3 +91,29 @@ def test_a_baseline_of_the_released_version_still_waives_its_faults(monkeypatch)
     held = Baseline.read(Path("baseline.json"))
     assert len(subjects) == 25
     assert [it.name for it in subjects if held.new(Row(it, Verdict(REFUSED), backend="auto"))] == []
+
+
+def call_fault(cause, pointer, text="{}", outcome=Outcome.GARBLED):
+    return Fault(outcome, text, pointer=pointer, tool="f", shows=cause)
+
+
+@pytest.mark.parametrize(
+    ("name", "fault", "is_waived"),
+    [
+        ("nested.json", call_fault(Cause.TYPE_BEHIND_REF, "/pet"), True),
+        ("text.json", call_fault(Cause.MARKER_IN_VALUE, None), True),
+        ("text.json", call_fault(Cause.CALL_LOST, None, '{"text": "a} b]"}'), True),
+        ("sku.json", Fault(Outcome.LEAKS, "", "maxLength", "/sku", tool="f", shows=Cause.LENGTH_BESIDE_PATTERN), True),
+        ("tag.json", Fault(Outcome.LEAKS, "", "pattern", "/tag"), True),
+        ("text.json", call_fault(Cause.TEMPLATE_NOT_READ, None, '{"text": "a"}'), False),
+        ("text.json", call_fault(Cause.TYPE_LOST, "/other"), False),
+        ("nested.json", call_fault(Cause.TEMPLATE_BLOCKED, None, outcome=Outcome.TOO_STRICT), False),
+        ("sku.json", call_fault(Cause.VALUE_ALTERED, "/sku"), False),
+    ],
+)
+def test_a_baseline_with_no_causes_waives_a_calls_fault_by_its_argument(monkeypatch, name, fault, is_waived):
+    """The released version wrote it, for vLLM 0.36.0 with qwen3_coder and the inputs beside it."""
+    monkeypatch.chdir(RELEASED.with_name("released-calls"))
+    (subject,) = inputs.read([name]).subjects
+    new = Baseline.read(Path("baseline.json")).new(Row(subject, Verdict.of([fault]), backend="auto"))
+    assert any(it.fault for it in new) != is_waived

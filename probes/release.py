@@ -25,6 +25,7 @@ _BACKEND_LISTS = {
     ),
     "V0": ("GuidedDecodingBackendV0 = Literal", "valid_guided_backends = "),
 }
+_ROUTES = ("openai", "anthropic", "generate", "scale_out", "serve/sagemaker", "serve/tokenize")
 _GUIDED_MODULES = (
     "model_executor/guided_decoding.py",
     "model_executor/guided_logits_processors.py",
@@ -176,11 +177,19 @@ def backends(engine: str) -> list[str]:
     return sorted(names, key=lambda name: name != default)
 
 
+def _modules(*patterns: str) -> list[str]:
+    paths = [path for pattern in patterns for path in sorted(root().glob(pattern))]
+    return [".".join(("vllm", *path.relative_to(root()).with_suffix("").parts)) for path in paths]
+
+
+def route_modules() -> list[str]:
+    """Those that a server for text imports once its engine is up."""
+    return _modules(*(f"entrypoints/{part}/**/api_router.py" for part in _ROUTES))
+
+
 def guided_modules() -> list[str]:
     """vLLM's own guided-decoding modules, which it imports lazily."""
-    paths = [path for pattern in _GUIDED_MODULES for path in sorted(root().glob(pattern))]
-    names = [".".join(("vllm", *path.relative_to(root()).with_suffix("").parts)) for path in paths]
-    return [name for name in names if not name.endswith("backend_types")]
+    return [name for name in _modules(*_GUIDED_MODULES) if not name.endswith("backend_types")]
 
 
 def engine_environment(engine: str) -> dict[str, str]:

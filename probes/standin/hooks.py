@@ -17,6 +17,7 @@ from .. import release
 
 CAPABILITY = (8, 0)
 ROCM_CAPABILITY = (9, 4)
+_KEPT_PATTERNS = 20_000
 
 
 def vendor() -> str | None:
@@ -80,6 +81,12 @@ def _always_fork() -> None:
     vars(multiprocessing)["get_context"] = lambda method=None: context
 
 
+def _keep_more_patterns() -> None:
+    """For each request a parser compiles a pattern for every special token, and Tekken's overflow ``regex``'s cache."""
+    if regex := sys.modules.get("regex"):
+        vars(sys.modules[regex.compile.__module__])["_MAXCACHE"] = _KEPT_PATTERNS
+
+
 def _warm(model: str) -> None:
     """Do once what every server would repeat. A failure here will come again in the server, where it is judged."""
     from . import tokenizing, tries
@@ -94,7 +101,7 @@ def _warm(model: str) -> None:
             _optional("vllm.model_executor.models.registry").ModelRegistry._try_inspect_model_cls(architecture)
     with suppress(Exception):
         _optional("vllm.model_executor.layers.quantization").get_quantization_config("fp8")
-    for name in ("vllm.v1.engine.async_llm", "vllm.v1.engine.core", "vllm.entrypoints.llm"):
+    for name in ("vllm.v1.engine.async_llm", "vllm.v1.engine.core", "vllm.entrypoints.llm", *release.route_modules()):
         with suppress(Exception):
             _optional(name)
 
@@ -114,5 +121,6 @@ def install(model: str | None) -> None:
         config.HAS_TRITON = True  # false without a driver, which would change the choice of model runner
     if collector := getattr(_optional("vllm.v1.engine.output_processor"), "RequestOutputCollector", None):
         importlib.import_module(f"{__package__}.pacing").never_join(collector)
+    _keep_more_patterns()
     if model:
         _warm(model)

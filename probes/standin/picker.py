@@ -40,6 +40,7 @@ class TokenPicker:
         self._exchange, self._model = exchange, model
         self._name, self.order = exchange.find(vocabulary.decode(prompt).decode(errors="replace"))
         self._script = Script(vocabulary, self.order)
+        self._known: tuple[list[int], bytes] = [], b""
         self._nudges: list[dict[str, Any]] = []
         self._marker_end, self._marker_block = 0, dict[str, Any]()
         self.for_parser = bool(self.order.get("call") or self.order.get("lead") or self.order.get("echo"))
@@ -166,7 +167,11 @@ class TokenPicker:
         return self._counts[key] - 1
 
     def _written(self, output: Sequence[int]) -> bytes:
-        return self.vocabulary.spell(output) if self.for_parser else self.vocabulary.decode(output)
+        """Nearly every output is the last one that was asked about, or goes on from it."""
+        known, text = self._known if list(output[: len(self._known[0])]) == self._known[0] else ([], b"")
+        text += (self.vocabulary.spell if self.for_parser else self.vocabulary.decode)(output[len(known) :])
+        self._known = list(output), text
+        return text
 
     def wishes(self, output: Sequence[int]) -> list[int]:
         """The tokens that would go on with the order's text, best first."""

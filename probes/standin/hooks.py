@@ -119,8 +119,8 @@ def install(model: str | None) -> None:
         registry._run_in_subprocess = lambda function: function()  # that too is only for CUDA's sake
     if config := _optional("vllm.config.vllm"):
         config.HAS_TRITON = True  # false without a driver, which would change the choice of model runner
-    if collector := getattr(_optional("vllm.v1.engine.output_processor"), "RequestOutputCollector", None):
-        importlib.import_module(f"{__package__}.pacing").never_join(collector)
+    if mailbox := getattr(_optional("vllm.v1.engine.output_processor"), "RequestOutputCollector", None):
+        importlib.import_module(f"{__package__}.pacing").never_join(mailbox)
     _keep_more_patterns()
     if model:
         _warm(model)

@@ -16,9 +16,9 @@ from .. import release
 from .picker import TokenPicker
 
 
-def never_join(collector: Any) -> None:
+def never_join(mailbox: Any) -> None:
     """Make vLLM's ``RequestOutputCollector`` give a stream's outputs one by one."""
-    put, get, get_nowait = collector.put, collector.get, collector.get_nowait
+    put, get, get_nowait = mailbox.put, mailbox.get, mailbox.get_nowait
 
     def waiting(self: Any) -> deque[Any]:
         return vars(self).setdefault("guidecheck_waiting", deque())  # type: ignore[no-any-return]
@@ -37,8 +37,8 @@ def never_join(collector: Any) -> None:
     async def get_in_turn(self: Any) -> Any:
         return taken(self, await get(self))
 
-    collector.put, collector.get = put_in_turn, get_in_turn
-    collector.get_nowait = lambda self: taken(self, get_nowait(self))
+    mailbox.put, mailbox.get = put_in_turn, get_in_turn
+    mailbox.get_nowait = lambda self: taken(self, get_nowait(self))
 
 
 @dataclass

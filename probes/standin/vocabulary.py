@@ -41,7 +41,7 @@ class Vocabulary:
 
     def stop_at(self, tokens: Iterable[int]) -> None:
         """Take in more of the model's stop tokens. No text is ever written with one."""
-        self.stops = list(dict.fromkeys([*self.stops, *tokens]))
+        self.stops = list(dict.fromkeys([*self.stops, *(token for token in tokens if token < self.size)]))
         for token in self.stops:
             self._added.pop(self.names.get(token, b""), None)
             if (text := self.texts.pop(token, None)) is not None:

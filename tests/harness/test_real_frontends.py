@@ -1,6 +1,7 @@
 """Another model's folder on a real vLLM, under both front ends: its prompt, its stop tokens, and its streams."""
 
 import json
+import os
 import shutil
 from dataclasses import replace
 
@@ -9,15 +10,19 @@ import pytest
 from guidecheck import axes
 from guidecheck.agent import serve
 from guidecheck.agent.protocol import Order, marker, new_order_name
+from guidecheck.checks import everyday
 from guidecheck.constraints import Request, Route
-from guidecheck.deployment import Frontend, Setup
-from guidecheck.install import models
+from guidecheck.deployment import Frontend, Setup, profile_named
+from guidecheck.install import folders, models
 from guidecheck.install.opening import Options, open_agent, release_target
+from guidecheck.steering import writing
 
 pytestmark = pytest.mark.real
 
 WORDS = [" one", " two", " three", " four", " five", " six", " seven", " eight", " nine", " ten"] * 3
 TEXT, SECOND_STOP = "".join(WORDS), "<|endoftext|>"
+SAMPLES = os.environ.get("FRESH_SAMPLE", "deepseek-v3:python:answer/json,auto/null").split()
+"""Each is a profile, a front end and some cases, or N for every Nth case."""
 
 
 @pytest.fixture(scope="module")
@@ -78,3 +83,32 @@ def test_a_parser_that_only_python_has_is_absent_under_rust(agent, folder):
     with serve(agent, replace(Setup().calling("xlam"), frontend=Frontend.RUST), folder=folder) as server:
         assert server.started.outcome == "absent"
         assert "`xlam` is not registered" in server.started.detail
+
+
+@pytest.mark.parametrize("sample", SAMPLES)
+def test_a_shared_server_gives_a_fresh_ones_verdicts(agent, monkeypatch, sample):
+    name, frontend, chosen = sample.split(":")
+    profile = profile_named(name)
+    setup, folder = (
+        profile.on(Setup(frontend=Frontend(frontend))),
+        folders.profile_folder(profile, surrogates=True).path,
+    )
+    groups = everyday._groups(setup)
+
+    def verdicts(*wanted):
+        cases = everyday.cases(setup, profile.kwargs)
+        with serve(agent, setup, folder=folder) as server:
+            found = {case: cases[case](server) for case in wanted}
+        return {case: (it.outcome, it.detail, [fault.cause_id for fault in it.faults]) for case, it in found.items()}
+
+    every = list(everyday.cases(setup, profile.kwargs))
+    wanted = every[:: int(chosen)] if chosen.isdecimal() else chosen.split(",")
+    shared, fresh = verdicts(*(every if chosen.isdecimal() else wanted)), {}
+    monkeypatch.setattr(writing, "AT_ONCE", 1)
+    for case in wanted:
+        group, _, own = case.partition("/")
+        alone = {group: {own: groups[group][own]}} if group in groups else {}
+        monkeypatch.setattr(everyday, "_groups", lambda _, alone=alone: alone)
+        fresh |= verdicts(case)
+    assert fresh == {case: shared[case] for case in wanted}
+    assert len({outcome for outcome, *_ in fresh.values()}) > 1

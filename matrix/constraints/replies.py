@@ -134,9 +134,16 @@ def _repeated(answer: Answer, pieces: Sequence[Any]) -> Iterator[Fault]:
             yield _garbled(Cause.ID_REPEATED, f"openai reads the id as {quote(call.id or '')}", call)
 
 
+def _by_client(reader: clients.Reader, body: str, streamed: bool) -> clients.Read:
+    """A whole reply with no call gives a client nothing to do, so none is loaded for it."""
+    if not streamed and '"arguments"' not in body and '"input"' not in body:
+        return clients.Read(loads(body))
+    return clients.read(reader, body, streamed=streamed)
+
+
 def _chat(documents: Sequence[Any], body: str, streamed: bool) -> list[Answer]:
     answers = []
-    read = clients.read(clients.CHAT, body, streamed=streamed).document
+    read = _by_client(clients.CHAT, body, streamed).document
     for (choice, *_), pieces in zip(_choices([read]), _choices(documents), strict=False):
         # stop_reason is vLLM's own, so the client keeps only the first chunk's.
         answer = _from_choice({**choice, "stop_reason": pieces[-1].get("stop_reason", 0)})
@@ -155,7 +162,7 @@ def _completions(documents: Sequence[Any]) -> list[Answer]:
 
 
 def _responses(body: str, streamed: bool) -> list[Answer]:
-    read = clients.read(clients.RESPONSES, body, streamed=streamed)
+    read = _by_client(clients.RESPONSES, body, streamed)
     if read.document is None:
         return []
     answer, early = _from_response(read.document), [_call(item, None) for item in read.streamed_calls]
@@ -168,7 +175,7 @@ def _responses(body: str, streamed: bool) -> list[Answer]:
 
 def _messages(documents: Sequence[Any], body: str, streamed: bool) -> list[Answer]:
     try:
-        return [_from_message(clients.read(clients.MESSAGES, body, streamed=streamed).document)]
+        return [_from_message(_by_client(clients.MESSAGES, body, streamed).document)]
     except clients.Unreadable:
         # The client also raises for an input that is not JSON. Then the model or the parser is at fault, as the ruling
         # will find, and the stream is not.

@@ -88,10 +88,12 @@ class Session:
         """A verdict made fit to print."""
         detail, faults = verdict.detail, []
         for fault in verdict.faults:
-            if self.client.redact(fault.text) != fault.text:  # a judge may quote any part of the text, a secret's too
+            seen = f"{fault.text} {fault.received}"
+            if self.client.redact(seen) != seen:  # a judge may quote any part of the text, a secret's too
                 detail = detail.replace(f": {fault.reason}", "")
                 fault = replace(fault, reason="", pointer=fault.pointer and self.show(fault.pointer))
-            faults.append(replace(fault, text=self.show(fault.text)))
+            received, tool, reason = (it and self.show(it) for it in (fault.received, fault.tool, fault.reason))
+            faults.append(replace(fault, text=self.show(fault.text), received=received, tool=tool, reason=reason or ""))
         detail = " ".join(self.show(detail).split())
         return Result(verdict.outcome, detail, faults=tuple(faults), backend=self.connection.backend, **labels)
 

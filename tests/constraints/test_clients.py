@@ -120,5 +120,9 @@ def test_threads_get_their_own_replies():
 
 
 def test_the_clients_load_only_when_a_reply_needs_them():
-    script = "import sys, guidecheck.api, guidecheck.cli; print({'openai', 'anthropic', 'httpx2'} & set(sys.modules))"
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
+    script = """
+import sys, guidecheck.api, guidecheck.cli
+(answer,) = guidecheck.constraints.read_answers(200, '{"choices": [{"message": {"content": "Hi."}}]}')
+print(answer.text, {"openai", "anthropic", "httpx2"} & set(sys.modules))
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "Hi. set()\n"

@@ -11,6 +11,7 @@ from guidecheck.trial import remote
 from guidecheck.trial.search import Effort
 from guidecheck.trial.subject import Subject
 
+from ..constraints.streams import chat_stream, sse
 from .fakes import PROSE, completion, instance
 
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
@@ -47,6 +48,16 @@ def model(*, obeys=True, knows_subsets=True, arguments=None):
         return functions and completion('{"n": 1}' if "response_format" in body else PROSE)
 
     return answer
+
+
+def test_a_stream_that_the_client_garbles_fails_and_shows_no_secret(serve, guidecheck, monkeypatch):
+    monkeypatch.setenv("GUIDECHECK_API_KEY", secret := "made-up-key-0123456789")
+    events, forced = chat_stream("f", json.dumps({"n": secret}), again={"name": "f"}), model()
+    server = serve(intercept=lambda body: (200, sse(events)) if body.get("stream") else forced(body))
+    files = {"request.json": asking(tools=tools("f"), tool_choice="required", stream=True)}
+    run = guidecheck("try", "request.json", "--url", server.url, "--json", files=files)
+    assert (run.code, json.loads(run.out)["results"][0]["faults"][0]["cause_id"]) == (1, "name-repeated")
+    assert secret not in run.out
 
 
 def test_a_forced_call_is_sent_with_its_tools_and_passes_once_each_has_arrived(serve):

@@ -125,11 +125,12 @@ def test_only_the_default_branchs_own_night_is_published(github, changes):
 
 
 @pytest.mark.parametrize(
-    ("task", "wanted"), [("own", {"worker": "own"}), ("profiles", {"profile": ("*",), "frontend": ("python", "rust")})]
+    ("task", "wanted"), [("own", {"worker": "own"}), ("profiles", {"profile": ["*"], "frontend": ["python", "rust"]})]
 )
 def test_a_step_that_is_not_rehearsed_is_a_valid_command(task, wanted):
     steps = read(".github/workflows/nightly.yml")["jobs"]["hosted"]["steps"]
     (line,) = [step["run"] for step in steps if step.get("if") == f"matrix.task == '{task}'"]
     _, name, *arguments = shlex.split(line)
     command = typer.main.get_command(build_app()).commands[name]
-    assert wanted.items() <= command.make_context(name, arguments).params.items()
+    given = command.make_context(name, arguments).params
+    assert all(type(value)(given[option]) == value for option, value in wanted.items())

@@ -127,7 +127,7 @@ class Release:
         wanted, profile = self.wanted, self.wanted.serving.profile
         return Row(
             subject, verdict, self.version, setup.engine or None, setup.backend, wanted.worker.evidence,
-            frontend=wanted.setup.frontend, profile=profile and profile.name,
+            frontend=wanted.setup.frontend, profile=profile.name if profile else None,
         )  # fmt: skip
 
     def whole(self, setup: Setup) -> Setup:
@@ -185,7 +185,7 @@ class Release:
             say(f"starting vLLM {self.version} ({setup.engine}, {setup.backend})")
             serving = self.wanted.serving
             started = serve(
-                self.agent, setup, folder=serving.folder and serving.folder.path, add_markers=serving.adds_markers
+                self.agent, setup, folder=serving.folder.path if serving.folder else None, add_markers=serving.adds_markers
             )
             self._server = self._running.enter_context(started)
         return self._server

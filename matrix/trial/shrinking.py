@@ -17,6 +17,7 @@ from ..util.json_data import loads
 
 ROUNDS, BATCH, MAX_SHRUNK = 3, 6, 12
 _MAX_JUDGED = 100
+_PLAINEST: tuple[Any, ...] = ("a", 1, [])
 
 
 def _is_valid(tool: Tool, value: Any) -> bool:
@@ -27,7 +28,7 @@ def _bare(tool: Tool, value: dict[str, Any], keep: object) -> dict[str, Any]:
     """The arguments, with all but one left out or made as plain as the schema allows."""
     for key in [key for key in value if key != keep]:
         without = {other: inner for other, inner in value.items() if other != key}
-        plainer = ({**value, key: it} for it in ("a", 1, []) if len(repr(it)) < len(repr(value[key])))
+        plainer = ({**value, key: it} for it in _PLAINEST if len(repr(it)) < len(repr(value[key])))
         value = next((it for it in (without, *plainer) if _is_valid(tool, it)), value)
     return value
 

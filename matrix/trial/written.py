@@ -121,7 +121,7 @@ def _cut(request: Request, text: str, output: Output) -> str:
 
 
 def _write(server: Server, request: Request, text: str, sizes: Sequence[int], seconds: float) -> list[Output]:
-    """A reply for each size of piece. Room for a token a byte may be more than the context has, and is seldom needed."""
+    """A reply for each size of piece. Room for a token a byte is seldom needed, and may exceed the context."""
     wanted = [(Delivery(in_pieces(request, size)), Order(text=text, call=True, piece=size or 1)) for size in sizes]
     for share in (1, 2, 4):
         tokens = min(filter(None, (request.limit, room_for(wanted[0][1]) // share)))

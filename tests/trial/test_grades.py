@@ -66,7 +66,7 @@ def test_an_argument_behind_a_ref_is_one_entry_with_the_smallest_call_and_a_fix(
 
 
 def test_a_call_is_shrunk(tried):
-    cell = ToolCell(parse=lambda text: careful(text.replace('\\n"', '"')))
+    cell = ToolCell(parse=lambda text: careful(text.replace(': "  ', ': "')))
     (fault,) = tried(cell, adopting(), "--json")[1][0]["faults"]
     assert (fault["cause_id"], list(json.loads(fault["text"]))) == ("white-space-changed", ["note"])
     assert len(fault["text"]) < len(CODE) / 2

@@ -97,7 +97,7 @@ class _Case:
         if self.has_format:
             request = Request(self.route, request.carrying(_ANSWER, Family.RESPONSE_FORMAT.usual_field(Kind.JSON)).body)
         template = template_for(server, request, SECONDS) if self.is_second or not self.thinks else None
-        if not self.thinks and not (template and not template.thinks):
+        if not self.thinks and (not template or template.thinks or template.hints.reasoning):
             return Verdict(Outcome.ABSENT, "the template has no switch for its reasoning that we know")
         if self.is_second and self.choice and template:
             called = message(Intent((_OSLO,)), THOUGHT if template.thinks else "", template.ids)

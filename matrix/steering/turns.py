@@ -111,11 +111,14 @@ def steer_cut(server: Server, request: Request, intent: Intent, tokens: int, sec
     for piece, output in zip(pieces, write_each(server, list(map(trip.job, pieces)), seconds, tokens), strict=True):
         if output.notes.blocked_at is not None or output.notes.completed:
             return Verdict(Outcome.INCONCLUSIVE, "the call could not be written as far as the token limit")
-        if output.unserved:
-            return output.unserved
         turn = replace(trip.turn(trip.script, piece, has_reasoning_parser=False), cut=True)
         turn = replace(turn, written=f"the first {tokens} tokens of {quote(turn.written, 160)}")
-        faults += on_turn(in_pieces(request, piece), output.answers[0], turn).faults
+        if not (failure := output.unserved):
+            faults += on_turn(in_pieces(request, piece), output.answers[0], turn).faults
+        elif failure.outcome == Outcome.ERROR and output.notes.engine:
+            faults.append(replace(turn.fault(Outcome.ERROR, Cause.CUT_FAILS, failure.detail), received=failure.detail))
+        else:
+            return failure
     brief = (replace(it, text=it.text[:80], received=(it.received or "")[:120]) for it in faults)
     return _noted(Verdict.of(brief), trip)
 

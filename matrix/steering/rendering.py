@@ -90,6 +90,11 @@ def continuation(prompt: str, history: str, words: Sequence[str]) -> str:
     return rest.lstrip() if prompt[-1:].isspace() else rest
 
 
+def without_parts(history: str, intent: Intent) -> str:
+    """The server may hand a template the text as a list of parts. Some print that list, which no model writes."""
+    return history.replace(repr([{"type": "text", "text": intent.text}]), intent.text)
+
+
 def until_stop(text: str, stops: Sequence[str]) -> tuple[str, str]:
     """A text up to its first stop token, and that token. A turn with none is ended by the next one's first token."""
     end, stop = min(((text.index(stop), stop) for stop in stops if stop and stop in text), default=(None, ""))

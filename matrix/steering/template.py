@@ -14,7 +14,18 @@ from ..constraints.syntax import NAME, PLAIN_CALL, Call
 from ..deployment.profiles import Writes, known
 from ..util.json_data import items, members
 from .leads import leads
-from .rendering import ANCHOR, Message, anchored, continuation, message, render, results, shared_start, until_stop
+from .rendering import (
+    ANCHOR,
+    Message,
+    anchored,
+    continuation,
+    message,
+    render,
+    results,
+    shared_start,
+    until_stop,
+    without_parts,
+)
 from .scripts import THOUGHT, Intent, Script, Source
 
 _ANSWER = Intent(text="gcx_answer")
@@ -119,7 +130,7 @@ class Template:
         words = ([THOUGHT, *filter(None, [intent.text]), *(call.name for call in intent.calls)] for intent in intents)
         return [
             until_stop(continuation(self.prompt, history, own), self.server.stops) if history else ("", "")
-            for history, own in zip(histories, words, strict=True)
+            for history, own in zip(map(without_parts, histories, intents), words, strict=True)
         ]
 
     def _without_empty_thought(self, text: str) -> str:

@@ -1,8 +1,5 @@
 """Templates that are broken on purpose, and their sound twins, through a real vLLM 0.36.0."""
 
-import json
-import shutil
-
 import pytest
 
 from guidecheck import axes
@@ -11,8 +8,7 @@ from guidecheck.checks import everyday
 from guidecheck.checks.tools import SECONDS, taking
 from guidecheck.constraints import Constraint, Kind, Request, Route, ToolChoice, Verdict
 from guidecheck.constraints.syntax import Call
-from guidecheck.deployment import Setup, profile_named
-from guidecheck.install.folders import profile_folder
+from guidecheck.deployment import Setup
 from guidecheck.install.opening import Options, open_agent, release_target
 from guidecheck.probe_table import sets_grade
 from guidecheck.steering import Calls, Intent, lead_for, steer_calls, turns
@@ -46,36 +42,26 @@ PAIRS = {
         {"call": CALL.replace(AS_JSON, EACH % "{{ it.arguments[key] | tojson }}")},
         "template-quotes-values",
     ),
-    "reasoning never closed": (
-        {"thinking": THINKING.replace("</think>", "</thought>"), "prompted": "<think>\n"},
+    "a brace short": (
+        {"call": CALL.replace("}}}", "}}"), "prompted": "<think>\n"},
         {"prompted": "<think>\n"},
-        None,
+        "template-not-read",
     ),
 }
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    folder, known = tmp_path_factory.mktemp("model"), axes.load()
-    with open_agent(release_target(known, "0.36.0"), Options(known, "venv", weights=False)) as opened:
-        shutil.copytree(profile_folder(profile_named("smollm2")).path, folder, dirs_exist_ok=True)
-        add_tokens(folder, "<think>", "</think>", "<tool_call>", "</tool_call>")
-        (folder / "own.jinja").write_text(template())
-        flags = ("--trust-request-chat-template", "--chat-template", str(folder / "own.jinja"))
-        setup = Setup("V1", "auto", flags, reasoning_parser="qwen3").calling("hermes")
-        with serve(opened.agent, setup, folder=folder) as running:
-            assert running.started.passed, running.started.detail
-            yield running
-
-
-def add_tokens(folder, *texts):
-    tokenizer, config = (json.loads((folder / name).read_text()) for name in ("tokenizer.json", "config.json"))
-    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
-    first = config["vocab_size"]
-    tokenizer["added_tokens"] += [{"id": first + place, "content": text, **flags} for place, text in enumerate(texts)]
-    for name, value in (("tokenizer.json", tokenizer), ("config.json", {**config, "vocab_size": first + len(texts)})):
-        (folder / name).unlink()
-        (folder / name).write_text(json.dumps(value))
+    own, known = tmp_path_factory.mktemp("template") / "own.jinja", axes.load()
+    own.write_text(template())
+    flags = ("--trust-request-chat-template", "--chat-template", str(own))
+    setup = Setup("V1", "auto", flags, reasoning_parser="qwen3").calling("hermes")
+    with (
+        open_agent(release_target(known, "0.36.0"), Options(known, "venv", weights=False)) as opened,
+        serve(opened.agent, setup, add_markers=True) as running,
+    ):
+        assert running.started.passed, running.started.detail
+        yield running
 
 
 def as_a_profile(server, request):
@@ -94,8 +80,16 @@ def test_a_broken_template_breaks_and_its_twin_does_not(server, flaw, judged):
     *parts, cause = PAIRS[flaw]
     requests = (Request(Route.CHAT, {"chat_template": template(**it)}).offering(TOOLS).asking("Go.") for it in parts)
     broken, sound = (judged(server, request) for request in requests)
-    assert (broken.grade, broken.cause_id) == ("breaks", cause or broken.cause_id)
+    assert (broken.grade, broken.cause_id) == ("breaks", cause)
     assert (sound.grade, sound.outcome.is_verdict, sound.data["syntax"]) == (None, True, "template")
+
+
+@pytest.mark.parametrize(("closing", "cause"), [("</think>", None), ("</thought>", "answer-in-reasoning")])
+def test_reasoning_must_end_where_the_parser_thinks_it_does(server, closing, cause):
+    own = template(thinking=THINKING.replace("</think>", closing), prompted="<think>\n")
+    request = Request(Route.CHAT, {"chat_template": own})
+    assert turns.steer_turns(server, [(request, Intent(text="Mild."))], SECONDS)[0].cause_id == cause
+    assert getattr(lead_for(server, request, SECONDS), "cause_id", None) == cause
 
 
 @pytest.mark.parametrize(
@@ -109,7 +103,7 @@ def test_the_next_prompt_must_have_a_calls_result(server, parts, cause):
 def test_the_everyday_cases_find_only_lesser_faults_in_a_sound_template(server):
     verdicts = {name: case(server) for name, case in everyday.cases(server.setup, {}).items()}
     assert [name for name, it in verdicts.items() if not it.outcome.is_verdict] == []
-    assert {it.grade for name, it in verdicts.items() if sets_grade(name)} == {None, "rare"}
+    assert [name for name, it in verdicts.items() if sets_grade(name) and it.grade not in (None, "rare")] == []
     assert verdicts["auto/text-after"].cause_id == "text-after-call-lost"
     assert verdicts["forced/two-calls"].cause_id == "space-between-calls-blocked"
     assert verdicts["beside-format/auto"].cause_id == "format-blocks-call"

@@ -88,6 +88,12 @@ def test_an_id_that_stands_for_the_name_is_given_the_name():
     assert re.findall(r"<call>(.*?)\|", written.body) == ["functions.f:0", "functions.f:1"]
 
 
+@pytest.mark.parametrize("text", ["", "First."])
+def test_a_list_of_parts_that_a_template_prints_is_not_the_models(text):
+    source = template().replace("{{ m.content or '' }}", "{{ [{'type': 'text', 'text': m.content}] }}")
+    assert script(source, ONE, text=text).body == f"{text}\n{WRITTEN}".lstrip()
+
+
 def test_a_turn_that_may_not_be_last_is_followed_by_its_results():
     refusing = "{% if messages[-1].role == 'assistant' %}{{ refuse() }}{% endif %}"
     assert script(refusing + template(), ONE).text == WRITTEN + "<|im_end|>"

@@ -57,6 +57,7 @@ def served(config: Any) -> Vocabulary:
         found = read(shared(config))
     else:
         found = read(tokenizer_of(config.tokenizer, config.tokenizer_mode, config.trust_remote_code))
-    stops = getattr(config, "try_get_generation_config", dict)().get("eos_token_id")
+    generation = config.try_get_generation_config() if hasattr(config, "try_get_generation_config") else {}
+    stops = generation.get("eos_token_id")
     found.stop_at([stops] if isinstance(stops, int) else stops or ())
     return found

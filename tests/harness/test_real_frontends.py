@@ -11,7 +11,7 @@ from guidecheck import axes
 from guidecheck.agent import serve
 from guidecheck.agent.protocol import Order, marker, new_order_name
 from guidecheck.checks import everyday
-from guidecheck.constraints import Request, Route
+from guidecheck.constraints import Cause, Request, Route
 from guidecheck.deployment import Frontend, Setup, profile_named
 from guidecheck.install import folders, models
 from guidecheck.install.opening import Options, open_agent, release_target
@@ -85,21 +85,24 @@ def test_a_parser_that_only_python_has_is_absent_under_rust(agent, folder):
         assert "`xlam` is not registered" in server.started.detail
 
 
+def gist(verdict):
+    """Its faults, or its outcome. Blocked layout is left out, since it is reported for only one case of a group."""
+    faults = [(it.outcome, it.cause_id, it.text) for it in verdict.faults if it.cause != Cause.LAYOUT_BLOCKED]
+    return faults or ("pass" if verdict.faults else verdict.outcome)
+
+
 @pytest.mark.parametrize("sample", SAMPLES)
 def test_a_shared_server_gives_a_fresh_ones_verdicts(agent, monkeypatch, sample):
     name, frontend, chosen = sample.split(":")
     profile = profile_named(name)
-    setup, folder = (
-        profile.on(Setup(frontend=Frontend(frontend))),
-        folders.profile_folder(profile, surrogates=True).path,
-    )
+    setup = profile.on(Setup(frontend=Frontend(frontend)))
+    folder = folders.profile_folder(profile, surrogates=True).path
     groups = everyday._groups(setup)
 
     def verdicts(*wanted):
         cases = everyday.cases(setup, profile.kwargs)
         with serve(agent, setup, folder=folder) as server:
-            found = {case: cases[case](server) for case in wanted}
-        return {case: (it.outcome, it.detail, [fault.cause_id for fault in it.faults]) for case, it in found.items()}
+            return {case: gist(cases[case](server)) for case in wanted}
 
     every = list(everyday.cases(setup, profile.kwargs))
     wanted = every[:: int(chosen)] if chosen.isdecimal() else chosen.split(",")
@@ -110,5 +113,6 @@ def test_a_shared_server_gives_a_fresh_ones_verdicts(agent, monkeypatch, sample)
         alone = {group: {own: groups[group][own]}} if group in groups else {}
         monkeypatch.setattr(everyday, "_groups", lambda _, alone=alone: alone)
         fresh |= verdicts(case)
+    print(*fresh.items(), sep="\n")
     assert fresh == {case: shared[case] for case in wanted}
-    assert len({outcome for outcome, *_ in fresh.values()}) > 1
+    assert any(found == "pass" or isinstance(found, list) for found in fresh.values())

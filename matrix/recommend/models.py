@@ -162,4 +162,7 @@ def notes(served: Served, results: Sequence[ProfileResult], frontend: Frontend) 
         said.append(f"{template} is in vLLM's source.")
     if not results:
         said.append(f"The results have no verdict on it here. For one: guidecheck run --profile {served.profile}")
-    return [*said, *(line for result in results for line in _found(result))]
+    said += (line for result in results for line in _found(result))
+    if frontend == Frontend.RUST:
+        said.append("What follows was found on the Python front end, which you get without VLLM_USE_RUST_FRONTEND.")
+    return said

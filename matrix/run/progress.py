@@ -25,8 +25,11 @@ class Progress:
         self._cell, self._cells = number, count
 
     def end_server(self, number: int, count: int) -> None:
-        """Note that so many of the cell's servers are done."""
-        self._marks.append((time.monotonic() - self._started, (self._cell + number / count) / self._cells))
+        """Note that so many of the cell's servers are done. Each front end, and the profiles, count from 1 again."""
+        share = (self._cell + number / count) / self._cells
+        if self._marks and share <= self._marks[-1][1]:
+            self._marks.clear()
+        self._marks.append((time.monotonic() - self._started, share))
 
     @property
     def standing(self) -> str:

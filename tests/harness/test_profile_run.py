@@ -137,6 +137,15 @@ def test_a_job_that_raises_ends_the_rest():
     assert begun == [1, 0]
 
 
+def test_the_time_left_is_estimated_anew_for_each_round_of_servers():
+    progress = Progress()
+    for number, count in ((1, 1), (1, 1), (1, 3)):
+        progress.end_server(number, count)
+        assert progress.standing == "cell 1 of 1"
+    progress.end_server(2, 3)
+    assert "left at this pace" in progress.standing
+
+
 def test_profiles_alone_want_no_other_probe():
     plan = Plan(profiles=["qwen3"])
     assert [probe for probe in Probe if plan.wants(probe)] == [Probe.EVERYDAY] and plan.only_profiles

@@ -13,7 +13,6 @@ from guidecheck.cli import build_app
 from .conftest import BAD_DEVICE, NEW
 from .github import read
 
-
 TASKS = ("survey", "standin", "own", "profiles")
 
 

@@ -9,9 +9,10 @@ from guidecheck.agent import serve
 from guidecheck.checks import reasoning, tools
 from guidecheck.deployment import Setup
 from guidecheck.paths import PACKAGE
+from guidecheck.util.json_data import loads
 
 from ..fake_cell import FakeCell, exact
-from ..fake_tools import ToolCell
+from ..fake_tools import ToolCell, careful
 from ..live.fakes import guided
 
 FLAWS = {
@@ -38,6 +39,32 @@ def test_a_case_passes_a_sound_server_and_fails_each_broken_one(case):
 @pytest.mark.parametrize("case", FLAWS)
 def test_a_backend_that_refuses_every_tool_is_not_excused(case):
     assert outcome(ToolCell(refusal="'triggers'"), case) == "refused"
+
+
+class ForcingJson(ToolCell):
+    """A forced call is a JSON list that the server reads itself. Its parser reads only free calls."""
+
+    def reply(self, body, orders, notes, seconds):
+        if body.get("tool_choice") != "required":
+            return super().reply(body, orders, notes, seconds)
+        name = next(name for name in orders if name in json.dumps(body))
+        listed = loads(orders[name]["text"])
+        if not (isinstance(listed, list) and all("parameters" in it for it in listed)):
+            notes[name] |= {"masked": True, "masked_out": True, "blocked_at": 0}
+            return self.answer(body, None, [], "length")
+        notes[name] |= {"masked": True, "completed": True, "stopped": True}
+        calls = [({"own_name": it["name"]}, json.dumps(it["parameters"])) for it in listed]
+        return self.answer(body, None, calls, "tool_calls")
+
+
+def reads_hermes(text):
+    return careful(text.replace("tool_call>", "call>").replace("\n", ""))
+
+
+@pytest.mark.parametrize(("parse", "expected"), [(careful, "inconclusive"), (reads_hermes, "pass")])
+def test_a_value_passes_only_in_the_parsers_own_syntax(parse, expected):
+    cases = ("several-calls", "value-ref")
+    assert [outcome(ForcingJson(parse=parse), case) for case in cases] == ["pass", expected]
 
 
 class Thinking(FakeCell):

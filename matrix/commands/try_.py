@@ -143,7 +143,8 @@ def command(
     if not any(subject.asks for subject in subjects):
         raise UsageError("no request has a constraint that can be judged")
     inputs_read = {
-        Path(name).resolve() for name in (*files, *([str(model_writes)] if model_writes else []), *(it.file for it in subjects))
+        Path(name).resolve()
+        for name in (*files, *([str(model_writes)] if model_writes else []), *(it.file for it in subjects))
     }
     _check_outputs({"--junit": junit, "--baseline": baseline_file}, inputs_read)
     if url is not None:

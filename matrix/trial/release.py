@@ -185,7 +185,10 @@ class Release:
             say(f"starting vLLM {self.version} ({setup.engine}, {setup.backend})")
             serving = self.wanted.serving
             started = serve(
-                self.agent, setup, folder=serving.folder.path if serving.folder else None, add_markers=serving.adds_markers
+                self.agent,
+                setup,
+                folder=serving.folder.path if serving.folder else None,
+                add_markers=serving.adds_markers,
             )
             self._server = self._running.enter_context(started)
         return self._server

@@ -10,6 +10,7 @@ from ..agent import Server
 from ..constraints import Constraint, Request, ToolChoice, Verdict, by_cause
 from ..constraints.syntax import Call
 from ..constraints.tools import Tool
+from ..constraints.values import path_of, value_at
 from ..outcomes import Grade, Outcome, worst
 from ..schemas import plan
 from ..schemas.everyday import Everyday
@@ -48,6 +49,14 @@ class _Tool:
         """Its plainest valid call, if it has one."""
         return self.calls(self.strings.valid[:1])
 
+    @cached_property
+    def usual(self) -> list[Call]:
+        """Everyday calls: the plainest and the fullest, a null wherever one may stand, and the everyday values."""
+        planned = self.strings.valid
+        nulls = (it for it in planned if it.pointer and value_at(it.value, path_of(it.pointer)) is None)
+        fullest = [it for it in planned if (it.keyword, it.pointer) == ("properties", "")]
+        return self.calls([*planned[:1], *fullest, *nulls, *self.everyday.values(_TEXTS)])
+
     def holding(self, text: str) -> list[Call]:
         return self.calls(self.everyday.holding(text))
 
@@ -55,7 +64,7 @@ class _Tool:
 def _calls(request: Request, own: _Tool, tools: Mapping[str, _Tool], *, is_first: bool) -> Calls:
     """What concerns the request more than any one tool is tried with the first."""
     assert request.tools
-    valid = own.calls([*own.strings.valid, *own.everyday.values(_TEXTS)])
+    valid = [*own.calls(own.strings.valid), *own.usual]
     entries = [[call] for call in {repr(call.value): call for call in reversed(valid)}.values()][::-1]
     others = [tools[name] for name in request.tools.value if tools[name] is not own] if is_first else []
     if own.plain and request.tools.tool_choice != ToolChoice.NAMED and not request.is_single_call:
@@ -69,6 +78,19 @@ def _calls(request: Request, own: _Tool, tools: Mapping[str, _Tool], *, is_first
     )  # fmt: skip
 
 
+def _everyday(calls: Calls, own: _Tool) -> Calls:
+    """The part of some calls that is worth cutting in every way. The rest probe the grammar, which sees no pieces."""
+    usual = {repr(call.value) for call in own.usual}
+    entries = [entry for entry in calls.valid if len(entry) > 1 or repr(entry[0].value) in usual]
+    return Calls(calls.tool, entries, only_valid=True, with_text=calls.with_text)
+
+
+def _with_streams(found: Verdict, streamed: Verdict) -> Verdict:
+    """The verdict on one tool, given what its everyday calls showed in other sizes of piece."""
+    is_news = streamed.faults or streamed.outcome not in (Outcome.PASS, Outcome.ABSENT)
+    return _together({"": found, "in a stream": streamed.noting(tried={})}) if is_news else found
+
+
 def _together(verdicts: Mapping[str, Verdict]) -> Verdict:
     """The verdict on several parts of one request, by their names. Its outcome is that of the worst fault."""
 
@@ -78,7 +100,7 @@ def _together(verdicts: Mapping[str, Verdict]) -> Verdict:
     def doubts() -> Iterator[str]:
         for name, it in rest.items():
             if not it.faults and it is not otherwise and (it.outcome.is_fault or not it.outcome.is_verdict):
-                yield f"{name}: {it.detail}"
+                yield f"{name}: {it.detail}" if name else it.detail
 
     outcome, rest = worst(it.outcome for it in verdicts.values()), {k: apart_from_rare(v) for k, v in verdicts.items()}
     first = min(verdicts.values(), key=badness)
@@ -89,7 +111,7 @@ def _together(verdicts: Mapping[str, Verdict]) -> Verdict:
     notes = [*(note for it in verdicts.values() for note in it.data.get("notes", ())), *doubts()]
     data = {key: value for it in (*verdicts.values(), first) for key, value in it.data.items()}
     data |= {"tried": dict(tried), "notes": list(dict.fromkeys(notes))}
-    named = replace(otherwise, detail=f"{name}: {otherwise.detail}") if len(verdicts) > 1 else otherwise
+    named = replace(otherwise, detail=f"{name}: {otherwise.detail}") if name and len(verdicts) > 1 else otherwise
     faults = by_cause(fault for it in verdicts.values() for fault in it.faults)
     return with_otherwise(
         replace(named if first is otherwise and not faults else first, data=data, faults=faults), named
@@ -127,13 +149,17 @@ def search(server: Server, request: Request, tools: Constraint, effort: Effort, 
     offered = {name: _Tool(tool, effort.level) for name, tool in request.offer.tools.items()}
     steer = partial(steer_calls, server, request, seconds=effort.timeout, lead=lead, formats=effort.formats)
     verdicts: dict[str, Verdict] = {}
+    sizes = piece_sizes(server)
     for name in tools.value:
         own = offered[name]
-        found = steer(replace(_calls(request, own, offered, is_first=not verdicts), pieces=piece_sizes(server)))
+        calls = _calls(request, own, offered, is_first=not verdicts)
+        found = steer(replace(calls, pieces=sizes[:1]))
+        if request.body.get("stream") and sizes[1:] and found.data.get("tried", {}).get("valid"):
+            found = _with_streams(found, steer(replace(_everyday(calls, own), pieces=sizes[1:])))
         found = with_otherwise(own.strings.limiting(found), own.strings.limiting(apart_from_rare(found)))
         notes = [*found.data.get("notes", ()), *(f"{name}: {note}" for note in own.strings.notes)]
         verdicts[name] = found.noting(notes=notes)
         if not found.outcome.is_served and found.outcome.is_fault:
             return _together(verdicts)
     verdict = _together(verdicts)
-    return shrunk(verdict, request, lambda calls: steer(calls).faults, piece_sizes(server))
+    return shrunk(verdict, request, lambda calls: steer(calls).faults, sizes)

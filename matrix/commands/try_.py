@@ -142,10 +142,8 @@ def command(
         raise typer.Exit(EXIT_USAGE)
     if not any(subject.asks for subject in subjects):
         raise UsageError("no request has a constraint that can be judged")
-    inputs_read = {
-        Path(name).resolve()
-        for name in (*files, *([str(model_writes)] if model_writes else []), *(it.file for it in subjects))
-    }
+    inputs_read = {Path(name).resolve() for name in (*files, *(it.file for it in subjects))}
+    inputs_read |= {model_writes.resolve()} if model_writes else set()
     _check_outputs({"--junit": junit, "--baseline": baseline_file}, inputs_read)
     if url is not None:
         connection = Connection(

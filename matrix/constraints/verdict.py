@@ -105,6 +105,7 @@ class Fault:
 
 _OF_NO_ARGUMENT = (Cause.MARKER_IN_VALUE, Cause.NO_GRAMMAR, Cause.FORMAT_BLOCKS_CALL, Cause.CHOICE_NOT_ENFORCED)
 """These hit whichever argument happened to be tried."""
+_OF_A_TYPE = (Cause.TYPE_BEHIND_REF, Cause.TYPE_IN_UNION, Cause.TYPE_UNDECLARED, Cause.TYPE_LOST, Cause.PYTHON_SPELLING)
 
 
 def by_cause(faults: Iterable[Fault]) -> tuple[Fault, ...]:
@@ -112,6 +113,11 @@ def by_cause(faults: Iterable[Fault]) -> tuple[Fault, ...]:
     found: dict[object, Fault] = {}
     for fault in sorted(faults, key=lambda it: (it.wandered, it.streamed, len(it.written or it.text), it.piece)):
         found.setdefault(fault.entry, fault)
+    # An argument that the parser gives another type breaks its schema for that reason, whatever the grammar does.
+    retyped = {(it.tool, it.pointer) for it in found.values() if it.cause in _OF_A_TYPE}
+    found = {
+        key: it for key, it in found.items() if it.outcome != Outcome.LEAKS or (it.tool, it.pointer) not in retyped
+    }
     causes = roots(fault.cause for fault in found.values())
     return tuple(sorted((it for it in found.values() if it.cause in causes), key=lambda it: (it.grade.rank, it.rank())))
 

@@ -19,7 +19,7 @@ from guidecheck.steering.scripts import CODE
 from guidecheck.trial import session
 
 from ..fake_cell import FakeCell, exact
-from ..fake_tools import ToolCell, careful, hasty
+from ..fake_tools import ToolCell, careful, hasty, valid
 from .test_command import ORDER, run  # noqa: F401
 from .test_tools import FLAGS
 from .test_written import TEXT, Streaming, request, without_calls_at
@@ -44,6 +44,7 @@ class BlindToRefs(ToolCell):
         self.parse = lambda text: [
             (name, json.dumps({key: json.dumps(it) if key in behind else it for key, it in json.loads(given).items()}))
             for name, given in hasty(text)
+            if valid({"type": "object"}, given)
         ]
         return super().reply(body, orders, notes, seconds)
 
@@ -63,6 +64,14 @@ def test_an_argument_behind_a_ref_is_one_entry_with_the_smallest_call_and_a_fix(
     text = tried(BlindToRefs(), adopting("pet"))[1]
     assert (text.count("breaks: "), text.count("rare: "), "/pet, behind $ref" in text) == (1, 1, True)
     assert "at fault: the parser (type-behind-ref, https://github.com/vllm-project/vllm/issues/" in text
+
+
+def test_a_strict_tool_is_not_also_said_to_leak_the_string_that_the_parser_made(tried):
+    given = adopting("pet")
+    given["tools"][0]["function"]["strict"] = True
+    cell = BlindToRefs(admits=lambda schema, text: valid({**schema, "$defs": {"Pet": {}}}, text))
+    faults = tried(cell, given, "--json", "--no-suggest")[1][0]["faults"]
+    assert [it["cause_id"] for it in faults if it["pointer"] == "/pet"] == ["type-behind-ref"]
 
 
 def test_a_call_is_shrunk(tried):

@@ -69,12 +69,13 @@ def _calls(request: Request, own: _Tool, tools: Mapping[str, _Tool], *, is_first
     others = [tools[name] for name in request.tools.value if tools[name] is not own] if is_first else []
     if own.plain and request.tools.tool_choice != ToolChoice.NAMED and not request.is_single_call:
         entries += [own.plain + it.plain for it in (own, *others[:1]) if it.plain]
+    # A format beside the tools rightly forbids any other text.
     with_text = [Intent(tuple(own.plain), _BEFORE), Intent(tuple(own.plain), after=_AFTER)]
     # With wrong arguments, a call that only tool_choice rules out could be blocked for those.
     barred = islice((call for name in request.barred_tools for call in tools[name].plain), 1)
     return Calls(
         own.tool.full_name, entries, own.calls(own.strings.invalid), own.holding, WALKS * own.effort if is_first else 0,
-        barred=list(barred), with_text=with_text if is_first and own.plain else (),
+        barred=list(barred), with_text=with_text if is_first and own.plain and not request.constraint() else (),
     )  # fmt: skip
 
 

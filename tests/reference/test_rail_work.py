@@ -184,3 +184,15 @@ def test_threads_on_one_guide_get_the_masks_of_one_thread(monkeypatch, seed):
     finally:
         sys.setswitchinterval(interval)
     assert guide._cache is not first
+
+
+@pytest.mark.parametrize(
+    ("options", "one_set"),
+    [
+        ("start: CNAME\n%import common.CNAME", "start: /[_A-Za-z][_A-Za-z0-9]*/"),
+        ('root ::= ("_" | [a-z] | [0-9])+', "root ::= [_a-z0-9]+"),
+    ],
+)
+def test_options_of_single_characters_compile_as_one_set(options, one_set):
+    first, second = (guiderail.Constraint.grammar(source).program() for source in (options, one_set))
+    assert (str(first), first.slices) == (str(second), second.slices)

@@ -9,7 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..limits import UNBOUNDED, ConstraintError
-from .charset import ANY, CharSet
+from .charset import ANY, CharSet, of, union
 
 if TYPE_CHECKING:
     from .dfa import Dfa
@@ -229,6 +229,16 @@ def seq(*parts: Expr) -> Expr:
 def alt(*options: Expr) -> Expr:
     """Return an Alt, or its only option."""
     return NOTHING if not options else options[0] if len(options) == 1 else Alt(options)
+
+
+def merged_alt(*options: Expr) -> Expr:
+    """Return the same with its single characters as one set, which a repeat can read as a run."""
+    single = [each for each in options if isinstance(each, Chars) or (isinstance(each, Text) and len(each.text) == 1)]
+    if len(single) < 2:
+        return alt(*options)
+    merged = Chars(union(*(each.chars if isinstance(each, Chars) else of(each.text) for each in single)))
+    taken = set(single)
+    return alt(merged, *(each for each in options if each not in taken))
 
 
 def repeat(body: Expr, least: int, most: int = UNBOUNDED) -> Expr:

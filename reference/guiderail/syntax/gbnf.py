@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from ..limits import UNBOUNDED, ConstraintError, check_nesting, check_source, spend
 from . import charset
-from .expr import ANY_CHAR, NOTHING, Chars, Expr, Rule, Text, alt, repeat, seq
+from .expr import ANY_CHAR, NOTHING, Chars, Expr, Rule, Text, merged_alt, repeat, seq
 
 _SPACE = re.compile(r"(?:\s|#[^\n]*)*")
 _NAME = re.compile(r"[A-Za-z0-9_-]+")
@@ -77,7 +77,7 @@ class _Reader:
         while self._peek() == "|":
             self._position += 1
             options.append(self._sequence(depth))
-        return alt(*options)
+        return merged_alt(*options)
 
     def _sequence(self, depth: int) -> Expr:
         parts = []

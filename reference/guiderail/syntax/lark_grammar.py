@@ -7,7 +7,7 @@ from typing import Any, Union
 
 from ..limits import ConstraintError, check_nesting, check_source, spend
 from . import charset
-from .expr import EMPTY, NOTHING, Automaton, Chars, Expr, Rule, Text, alt, repeat, seq
+from .expr import EMPTY, NOTHING, Automaton, Chars, Expr, Rule, Text, alt, merged_alt, repeat, seq
 from .first_match import first_matches
 from .lark_syntax import Definition, Tree, malformed, parse
 from .regex import RegexReader, resolved, whole
@@ -95,7 +95,7 @@ class _Terminals:
             return repeat(self._translate(tree[1]), *tree[2:4])
         if kind == "name":
             return self._named(tree[1])
-        return (alt if kind == "options" else seq)(*map(self._translate, tree[1]))
+        return (merged_alt if kind == "options" else seq)(*map(self._translate, tree[1]))
 
     def _pattern(self, tree: Tree) -> Any:
         """Return the regex that lark makes of a terminal. With a lazy repeat, the order of its options matters."""

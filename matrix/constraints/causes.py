@@ -96,6 +96,10 @@ class Cause(StrEnum):
         "template-quotes-values", _BREAKS, _TEMPLATE, "The template quotes every value, so each arrives as a string",
         "Pass a `--chat-template` that writes values with `tojson`.",
     )
+    TEMPLATE_UNESCAPED = (
+        "template-does-not-escape", _BREAKS, _TEMPLATE, "The template puts a string in quotes without escaping it",
+        "Pass a `--chat-template` that writes values with `tojson`.",
+    )
     SPACE_TRIMMED = (
         "white-space-changed", _BREAKS, _PARSER,
         "A string loses or gains white space at its edges, such as its indentation or last line feed", "", 49567,

@@ -24,7 +24,7 @@ _BY_OUTCOME = {
     Outcome.REFUSED: Cause.REFUSED,
 }
 _BY_MESSAGE = (
-    (r"\$defs|\$ref", r"does not exist|not found|cannot find|unresolv|pointer", Cause.DEFS_REFUSED),
+    (r"\$defs|\$ref", r"does not exist|not found|cannot find|unresolv|pointer|invalid reference", Cause.DEFS_REFUSED),
     (r"structural.tag|'triggers'", r"not support|invalid grammar", Cause.TAG_REFUSED),
     (
         r"chat.template|jinja|TemplateError|object is unsafe|is undefined|can only concatenate",
@@ -100,6 +100,11 @@ def markers_in(value: Any, written: str) -> list[str]:
     return sorted(tag for tag in tags if written.count(tag) > sum(text.count(tag) for text in strings))
 
 
+def is_unescaped(value: Any, written: str) -> bool:
+    """Whether one of a value's strings was written between quotes that it holds itself."""
+    return any(mark in text and f"{mark}{text}{mark}" in written for text in _strings(value) for mark in "'\"")
+
+
 def is_plain(value: Any) -> bool:
     """Whether arguments are ones that any parser of their syntax reads: some words and whole numbers."""
     values = value.values() if isinstance(value, dict) else ()
@@ -169,7 +174,10 @@ def is_start_of(got: Any, meant: Any) -> bool:
 def of_no_call(
     name: str, values: Sequence[Any], written: str, content: str, reasoning: str, *, streamed: bool, by_template: bool
 ) -> Cause:
-    """Why none of the calls with these arguments arrived. ``name`` is the first one's."""
+    """Why none of the calls with these arguments arrived. ``name`` is the first one's.
+
+    ``by_template`` says that nothing but the template's own way of writing them was tried.
+    """
     if name in reasoning and name not in content:
         return Cause.CALL_IN_REASONING
     if by_template and not streamed and len(values) == 1 and is_plain(values[0]):

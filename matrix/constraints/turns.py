@@ -65,12 +65,19 @@ def faults_in(request: Request, answer: Answer, turn: Turn) -> list[Fault]:
     if turn.cut:
         found += _in_cut(request, answer, turn)
     else:
-        found += _in_calls(request, answer, turn)
+        found += (_blaming_escapes(fault, turn) for fault in _in_calls(request, answer, turn))
         # A call that was not read explains whatever is wrong with the text and the ending.
         if len(answer.calls) == len(turn.calls):
             found += (*_in_text(request, answer, turn), *_in_finish(request, answer, turn))
         found += in_ids(answer, turn)
     return [replace(fault, received=answer.shown, streamed=bool(request.body.get("stream"))) for fault in found]
+
+
+def _blaming_escapes(fault: Fault, turn: Turn) -> Fault:
+    """No parser can tell where a string ends if the template leaves its quotes unescaped."""
+    is_misread = not fault.pointer or fault.cause in (Cause.ARGUMENT_LOST, Cause.VALUE_ALTERED)
+    is_unescaped = is_misread and turn.by_template and mechanisms.is_unescaped(turn.values, turn.written)
+    return replace(fault, shows=Cause.TEMPLATE_UNESCAPED) if is_unescaped else fault
 
 
 def in_ids(answer: Answer, turn: Turn) -> Iterator[Fault]:
@@ -115,7 +122,9 @@ def _in_calls(request: Request, answer: Answer, turn: Turn) -> Iterator[Fault]:
     else:
         texts = turn.written, answer.text, answer.reasoning.replace(turn.reasoning or "", "")
         streamed, name = bool(request.body.get("stream")), turn.calls[0].name
-        cause = mechanisms.of_no_call(name, values, *texts, streamed=streamed, by_template=turn.by_template)
+        # Text beside the call, or another route's kind of tools, may be what the parser fails on.
+        is_bare = turn.by_template and not turn.content and request.route == Route.CHAT
+        cause = mechanisms.of_no_call(name, values, *texts, streamed=streamed, by_template=is_bare)
     share = f"{count} of {wanted} calls written in one answer" if count < wanted else f"{count} calls for {wanted}"
     yield turn.fault(Outcome.GARBLED, cause, f"the client received {share if count or wanted > 1 else 'no call'}")
 

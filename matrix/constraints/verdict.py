@@ -74,6 +74,13 @@ class Fault:
         """The pointer as it follows a keyword in a sentence."""
         return f" at {self.pointer}" if self.pointer else ""
 
+    @property
+    def when(self) -> str:
+        """The kind of stream that shows it, as that follows a sentence."""
+        if self.piece > 1:
+            return f" (in a stream of {self.piece} tokens a piece)"
+        return " (in a stream)" if self.streamed else ""
+
     def rank(self) -> tuple[bool, bool, bool, int, bool, int]:
         """A sort key: what garbles first, what is rare or misses a format last; then by outcome, and the shortest."""
         garbles = self.grade == Grade.BREAKS and self.outcome.is_silent
@@ -93,7 +100,7 @@ class Fault:
             place = f" ({self.keyword}{self.where})" if self.keyword else ""
             return f"a valid text cannot be written{place}" + (f": {self.reason}" if self.reason else "")
         if self.outcome == Outcome.GARBLED:
-            return f"{'a valid call' if self.tool else 'the reply'} is garbled: {self.reason}"
+            return f"{'a valid call' if self.tool else 'the reply'} is garbled{self.when}: {self.reason}"
         if not self.outcome.is_served or self.cause in (Cause.CUT_PASSED_OFF, Cause.CUT_CLOSED):
             return self.reason
         if self.outcome == Outcome.IGNORED:

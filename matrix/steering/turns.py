@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..agent.server import Server
-from ..constraints import Cause, Fault, Request, Turn, Verdict, on_turn, quote, rule
+from ..constraints import Cause, Fault, Request, Route, Turn, Verdict, on_turn, quote, rule
 from ..constraints.values import leaves
 from ..outcomes import Outcome
 from ..util.grouping import grouped
+from ..util.json_data import items
 from .dialect import dialect
 from .reasoning import lead_for
-from .rendering import ANCHOR, RESULT, render, results
+from .rendering import ANCHOR, RESULT, anchored, render, results
 from .scripts import Intent, Voice
 from .template import switches, template_for
 from .trips import WHOLE, Trip, travel, verdict_on
@@ -19,10 +20,21 @@ from .writing import in_pieces, write_each
 _NO_TEMPLATE = Verdict(Outcome.INCONCLUSIVE, "the chat template did not render an answer")
 
 
+def _unrendered(server: Server, request: Request, seconds: float) -> Verdict | None:
+    """How a chat fails with no tools and no constraint, if it does. Only the template reads such a request."""
+    if request.offer.tools or request.route != Route.CHAT:
+        return None
+    plain, own = request.unconstrained(), anchored(items(request.body.get("messages")))
+    (prompt,) = render(server, [plain.setting(messages=own) if own else plain.asking(ANCHOR)], seconds)
+    if isinstance(prompt, Verdict) and prompt.outcome in (Outcome.REFUSED, Outcome.ERROR):
+        return replace(prompt, shows=Cause.TEMPLATE_FAILS)
+    return None
+
+
 def _voice(server: Server, request: Request, intent: Intent, seconds: float) -> Voice | Verdict:
     if not intent.calls:
         template = template_for(server, request, seconds)
-        return template if template and template.frame else _NO_TEMPLATE
+        return _unrendered(server, request, seconds) or (template if template and template.frame else _NO_TEMPLATE)
     tools = request.tools
     assert tools and tools.tool_choice
     key = repr(("voice", switches(request), request.body.get("messages"), tools.tool_choice, bool(tools.strict)))
@@ -84,8 +96,10 @@ def steer_turns(server: Server, wanted: Sequence[tuple[Request, Intent]], second
 def steer_invalid_answer(server: Server, request: Request, valid: str, invalid: str, seconds: float) -> Verdict:
     """After the template's own reasoning, the mask must stop an invalid answer where it lets a valid one through."""
     sound, wrong = _trips(server, [(request, Intent(text=text)) for text in (valid, invalid)], seconds)
-    if isinstance(sound, Verdict) or isinstance(wrong, Verdict):
-        return _NO_TEMPLATE
+    if isinstance(sound, Verdict):
+        return sound
+    if isinstance(wrong, Verdict):
+        return wrong
     travel(server, [sound, wrong], seconds)
     if failure := sound.failure or wrong.failure:
         return failure

@@ -45,8 +45,7 @@ def _what(fault: Fault) -> str:
     said = fault.reason if _is_told_by_cause(fault) and fault.reason else fault.describe()
     if _is_told_by_cause(fault) and fault.outcome == Outcome.LEAKS and fault.keyword != "syntax":
         said = f"the arguments break {fault.keyword}{fault.where}: {fault.reason}"
-    stream = f" (in a stream of {fault.piece} tokens a piece)" if fault.piece > 1 else ""
-    return f"{f'{fault.tool}: ' if fault.tool else ''}{said}{stream}"
+    return f"{f'{fault.tool}: ' if fault.tool else ''}{said.replace(fault.when, '', 1)}{fault.when}"
 
 
 def _is_told_by_cause(fault: Fault) -> bool:

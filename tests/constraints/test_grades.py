@@ -102,6 +102,9 @@ def test_a_changed_argument_is_named_with_its_cause(key, meant, arrived, cause, 
 STREAM, WHOLE = asked(stream=True), json.dumps(PLAIN)
 LISTED = 'tools[{"name": "find", "arguments": {"tags": ["a"]}}]'
 QUOTED = turn({"n": 2}, written='[find(n="2")]', by_template=True)
+UNESCAPED, ESCAPED = (
+    turn({"word": "it's"}, written=written, by_template=True) for written in ("[f(word='it's')]", r"[f(word='it\'s')]")
+)
 NAME_LAST = turn(PLAIN, written=f'{{"arguments": {WHOLE}, "name": "find"}}')
 WORD_ONLY = {"written": "<find><word>fjord</word></find>", "by_template": True}
 THINKING = turn(content="Oslo.", reasoning="Hm, so.", written="<think>Hm, so.</think>Oslo.")
@@ -116,6 +119,10 @@ THINKING = turn(content="Oslo.", reasoning="Hm, so.", written="<think>Hm, so.</t
         (asked(route=Route.MESSAGES, stream=True), turn(PLAIN), got({"word": "fjord"}), ["arguments-cut"]),
         (asked(), turn(PLAIN), Answer(calls=(call(PLAIN, "fin"),), finish="tool_calls"), ["name-altered"]),
         (asked(), QUOTED, got({"n": "2"}), ["template-quotes-values"]),
+        (asked(), UNESCAPED, got(), ["template-does-not-escape"]),
+        (asked(), UNESCAPED, got({"word": "it"}), ["template-does-not-escape"]),
+        (asked(), UNESCAPED, got({"word": "it's"}), []),
+        (asked(), ESCAPED, got({"word": "it"}), ["value-altered"]),
         (STREAM, turn({}), got(""), ["empty-arguments"]),
         (STREAM, turn(PLAIN), got(WHOLE[:-1]), ["arguments-cut"]),
         (STREAM, turn(PLAIN), got(""), ["arguments-cut"]),
@@ -130,6 +137,8 @@ THINKING = turn(content="Oslo.", reasoning="Hm, so.", written="<think>Hm, so.</t
         (asked(), turn({"tags": ["a"]}), got(), ["call-lost"]),
         (asked(), turn(PLAIN, by_template=True), got(content=tagged(PLAIN)), ["template-not-read"]),
         (asked(), turn(PLAIN, PLAIN, by_template=True), got(content=tagged(PLAIN)), ["call-left-in-content"]),
+        (asked(), turn(PLAIN, content="So.", by_template=True), got(content=tagged(PLAIN)), ["call-left-in-content"]),
+        (asked(route=Route.RESPONSES), turn(PLAIN, by_template=True), got(), ["call-lost"]),
         (asked(), turn(PLAIN), got(reasoning=tagged(PLAIN)), ["call-in-reasoning"]),
         (asked(), turn(PLAIN, PLAIN), got(PLAIN), ["one-of-several-calls-lost"]),
         (asked(), turn(PLAIN), got(PLAIN, PLAIN), ["extra-call"]),
@@ -166,6 +175,18 @@ THINKING = turn(content="Oslo.", reasoning="Hm, so.", written="<think>Hm, so.</t
 )  # fmt: skip
 def test_what_a_turn_shows(request_, meant, answer, causes):
     assert on_turn(request_, answer, meant).causes == causes
+
+
+@pytest.mark.parametrize(
+    ("request_", "piece", "said"),
+    [
+        (asked(), 0, "the reply is garbled: the"),
+        (STREAM, 1, "the reply is garbled (in a stream): the"),
+        (STREAM, 4, "the reply is garbled (in a stream of 4 tokens a piece): the"),
+    ],
+)
+def test_a_fault_says_whether_it_took_a_stream(request_, piece, said):
+    assert on_turn(request_, got(content=""), turn(content="Oslo.", piece=piece)).detail.startswith(said)
 
 
 BESIDE = asked(response_format={"type": "json_object"})

@@ -100,6 +100,21 @@ def test_the_next_prompt_must_have_a_calls_result(server, parts, cause):
     assert turns.steer_history(server, request, Intent((PARIS,)), SECONDS).cause_id == cause
 
 
+@pytest.mark.parametrize(
+    ("check", "cause"),
+    [
+        ("{% if tools and tools | length %}{% endif %}", None),
+        ("{% if tools | length %}{% endif %}", "template-fails"),
+        ("{{ raise_exception('One turn only.') if messages | length > 1 }}", "template-fails"),
+    ],
+)
+def test_a_template_that_fails_a_chat_with_no_tools_gets_the_blame(server, check, cause):
+    said = [{"role": role, "content": "Hello."} for role in ("user", "assistant", "user")]
+    request = Request(Route.CHAT, {"chat_template": check + template(), "messages": said})
+    verdict = turns.steer_turns(server, [(request, Intent(text="Mild."))], SECONDS)[0]
+    assert (verdict.cause_id, verdict.passed) == (cause, cause is None)
+
+
 def test_the_everyday_cases_find_only_lesser_faults_in_a_sound_template(server):
     verdicts = {name: case(server) for name, case in everyday.cases(server.setup, {}).items()}
     assert [name for name, it in verdicts.items() if not it.outcome.is_verdict] == []

@@ -92,7 +92,8 @@ def continuation(prompt: str, history: str, words: Sequence[str]) -> str:
 
 def without_parts(history: str, intent: Intent) -> str:
     """The server may hand a template the text as a list of parts. Some print that list, which no model writes."""
-    return history.replace(repr([{"type": "text", "text": intent.text}]), intent.text)
+    parts = [{"type": "text", "text": intent.text}]
+    return history.replace(repr(parts), intent.text).replace(json.dumps(parts, ensure_ascii=False), intent.text)
 
 
 def until_stop(text: str, stops: Sequence[str]) -> tuple[str, str]:

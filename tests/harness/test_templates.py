@@ -89,8 +89,11 @@ def test_an_id_that_stands_for_the_name_is_given_the_name():
 
 
 @pytest.mark.parametrize("text", ["", "First."])
-def test_a_list_of_parts_that_a_template_prints_is_not_the_models(text):
-    source = template().replace("{{ m.content or '' }}", "{{ [{'type': 'text', 'text': m.content}] }}")
+@pytest.mark.parametrize(
+    "parts", ["{{ [{'type': 'text', 'text': m.content}] }}", '[{"type": "text", "text": "{{ m.content }}"}]']
+)
+def test_a_list_of_parts_that_a_template_prints_is_not_the_models(text, parts):
+    source = template().replace("{{ m.content or '' }}", parts)
     assert script(source, ONE, text=text).body == f"{text}\n{WRITTEN}".lstrip()
 
 

@@ -69,7 +69,7 @@ class Reading:
     def faults(self) -> list[Fault]:
         """What is wrong with it. A parser's fault explains why what arrived is invalid."""
         found = [*self._unread(), *self._mistyped()] or self.ruled().faults
-        return self._placed([*found, *self._lost_after(), *self._in_envelope()])
+        return self._placed([*found, *self._unindented(), *self._lost_after(), *self._in_envelope()])
 
     def against(self, whole: Answer) -> list[Fault]:
         """How a stream differs from the reply that was not streamed. White space around the text is no difference."""
@@ -154,6 +154,17 @@ class Reading:
             if judge(f"{{{SPACED.spell(key)}: {text}}}").valid and not judge(SPACED.spell({key: value[key]})).valid
         }
         return replace(call, arguments=SPACED.spell(value | typed)) if typed else call
+
+    def _unindented(self) -> Iterator[Fault]:
+        """Strings that lose the indent after their tag. One line that stands indented on its own may be mere layout."""
+        for call in self.answer.calls:
+            for key, value in members(loads(call.arguments)):
+                if not isinstance(value, str) or not value[:1].strip() or f">{value}" in self.text:
+                    continue
+                opening = r">\n?" if "\n" in value.strip() else ">"
+                if found := re.search(rf"{opening}((?: {{2}}|\t)[ \t]*{re.escape(value)})\s*<", self.text):
+                    reason = f"/{key} is written as {quote(found[1])} and arrives as {quote(value)}"
+                    yield replace(self._fault(Cause.SPACE_TRIMMED, reason, call.label), pointer=pointer_to([key]))
 
     @property
     def _after(self) -> str:

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from guidecheck.constraints import Answer, Request, Route, ToolCall
 from guidecheck.steering.spotting import calls_in
+from guidecheck.steering.written import Reading
 
 from ..fake_cell import FakeCell, exact
 from ..fake_tools import CALL, ToolCell, valid
@@ -202,3 +204,20 @@ def test_a_text_that_cannot_be_tried_is_refused(writes, text, message):
 )
 def test_calls_are_found_in_each_familys_syntax(text, count):
     assert len(calls_in(text, ["get", "get_all"])) == count
+
+
+@pytest.mark.parametrize(
+    ("written", "arrives", "found"),
+    [
+        ("  x = 1\n", "x = 1", ["white-space-changed"]),
+        ("\n\tif x:\n\t\ty()\n", "if x:\n\t\ty()", ["white-space-changed"]),
+        ("  x = 1\n", "  x = 1\n", []),
+        ("\n  x = 1\n", "  x = 1", []),
+        (" Paris ", "Paris", []),
+        ("\n    Paris\n  ", "Paris", []),
+    ],
+)
+def test_a_string_must_keep_its_indent(written, arrives, found):
+    answer = Answer(calls=(ToolCall("f", json.dumps({"a": arrives}), id="1"),), finish="tool_calls")
+    text = f"<function=f><parameter=a>{written}</parameter></function>"
+    assert [it.cause_id for it in Reading(Request(Route.CHAT, request()), text, answer).faults()] == found

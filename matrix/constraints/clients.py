@@ -4,6 +4,7 @@ Each client has a transport that only plays the reply back, so no socket is open
 as that takes seconds.
 """
 
+import traceback
 import warnings
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -106,7 +107,7 @@ def read(reader: Reader, body: str, *, streamed: bool) -> Read:
     try:
         return ask(client, streamed)
     except Exception as error:  # their accumulators fail with whatever a bad index or type causes
-        said = f": {error}" if str(error) else ""
+        said = f": {error}" if str(error) else f" at `{traceback.extract_tb(error.__traceback__)[-1].line}`"
         raise Unreadable(f"{type(client).__name__.lower()} raises {type(error).__name__}{said}") from error
     finally:
         _REPLY.reset(token)

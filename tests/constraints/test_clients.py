@@ -32,6 +32,7 @@ BROKEN = [
     (Route.CHAT, chat_stream(again={"name": NAME}), "name-repeated", "'lookuplookuplookup'"),
     (Route.CHAT, chat_stream(first={"index": 0}), "call-id-missing", "no id"),
     (Route.CHAT, chat_stream(first={"id": "call_a"}, later={}), "client-cannot-read", "openai raises"),
+    (Route.CHAT, chat_stream(later={"index": 0, "type": None}), "client-cannot-read", "AssertionError at `assert"),
     (Route.CHAT, chat_stream(later={"index": 0, "id": "call_b"}), "call-id-repeated", "'call_acall_bcall_b'"),
     (Route.RESPONSES, responses_stream(announced=False), "client-cannot-read", "openai raises RuntimeError"),
     (Route.RESPONSES, responses_stream(deltas=ARGUMENTS[:-3]), "stream-differs", "the last event"),

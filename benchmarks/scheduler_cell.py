@@ -85,7 +85,7 @@ def measure(backend: str, work: str, model: str, arguments: dict[str, Any]) -> d
     os.environ["NUMBA_CACHE_DIR"] = os.environ["GUIDECHECK_KERNELS"]
     sys.path.insert(0, given["reference"])
     from guiderail import Constraint, Guide, GuidedLLM
-    from guiderail.serving.backend import admission, tool_tags
+    from guiderail.serving.backend import admission, tool_tags, vocabularies
 
     def tighten(tag: str, tools: list[Any]) -> str:
         strict = {tool["function"]["name"]: tool["function"]["parameters"] for tool in tools}
@@ -102,7 +102,10 @@ def measure(backend: str, work: str, model: str, arguments: dict[str, Any]) -> d
     large = [_serve(llm.llm_engine, [each], tighten)["first_token_ms_last"] for each in given["large"]]
     figures["100_tools_first_token_ms"] = large
     if backend == "guiderail":
-        vocabulary, figures["100_tools_compile_ms"] = admission.vocabulary_of(llm.get_tokenizer(), True), []
+        vocabulary, figures["100_tools_compile_ms"] = (
+            vocabularies.vocabulary_of(llm.get_tokenizer(), "structural-tag"),
+            [],
+        )
         for each in given["large"]:
             tag, start = tighten(_tag(each["tools"]), each["tools"]), time.perf_counter()
             Guide(Constraint.structural_tag(tag), vocabulary).matcher().fill_mask(vocabulary.new_mask())

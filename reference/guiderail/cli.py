@@ -13,7 +13,7 @@ from .schema.style import EXTRA_KEYS, KEY_ORDERS
 from .serving import guides, launch, release
 
 USAGE = f"""\
-usage: guiderail serve MODEL [--no-enforce-all] [--key-order ORDER] [--extra-keys KEYS] [vLLM server flags]
+usage: guiderail serve MODEL [OPTIONS] [vLLM server flags]
        guiderail warm
        guiderail show KIND FILE
 
@@ -22,6 +22,8 @@ serve   Run vLLM's OpenAI server with guiderail enforcing guided_*, structured_o
         A request that guiderail cannot enforce gets HTTP 400.
           --no-enforce-all  Hand such a request to vLLM's own backend, with a warning.
           --enforce-all     Refuse even tool calls before vLLM 0.17, which otherwise stay with vLLM.
+          --no-read-calls   Leave the reading of tool calls to vLLM's --tool-call-parser. From vLLM 0.36,
+                            guiderail otherwise reads them itself, in the syntax of the chat template.
           --key-order {"|".join(KEY_ORDERS)}
                             Keep only the required keys in order (the default), all of them, or none.
           --extra-keys {"|".join(EXTRA_KEYS)}

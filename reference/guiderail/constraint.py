@@ -7,12 +7,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from .calls.grammar import read_calls
+from .calls.offer import Offer
+from .engine.layout import KEYS_FIXED
 from .engine.program import Program, assemble
 from .limits import MAX_SCHEMA_CHARS, ConstraintError, check_source, compiling
 from .schema.document import schema_text
 from .schema.style import STYLES, ExtraKeys, KeyOrder, Style
 from .schema.writer import read_schema
-from .syntax.expr import OneOf
+from .syntax.expr import Expr, JsonValue, OneOf, Rule, SharedRules
 from .syntax.gbnf import looks_like_gbnf, read_gbnf
 from .syntax.lark_grammar import read_lark
 from .syntax.regex import read_regex
@@ -21,6 +24,8 @@ from .vocabulary import Vocabulary
 
 JSON_KINDS = {f"{style.prefix()}json": style for style in STYLES}
 TAG_KINDS = {f"{style.prefix()}structural-tag": style for style in STYLES}
+CALL_KINDS = {f"{style.prefix()}calls": style for style in STYLES}
+"""The server's own, for the tools of a request. The source is an `Offer`."""
 _READERS = {"regex": read_regex, "lark": read_lark, "gbnf": read_gbnf}
 KINDS = (*JSON_KINDS, *_READERS, "choice", *TAG_KINDS)
 
@@ -95,12 +100,23 @@ class Constraint:
         Only a structural tag needs the vocabulary, for the tokens that it names.
         """
         with compiling(limited):
-            if self.kind in JSON_KINDS:
-                return assemble(*read_schema(schema_text(self.source), JSON_KINDS[self.kind]))
-            if self.kind in TAG_KINDS:
-                return assemble(*read_tag(schema_text(self.source), vocabulary, TAG_KINDS[self.kind]))
-            if self.kind == "choice":
-                return assemble(OneOf(_options(self.source)))
-            if self.kind not in _READERS:
-                raise ConstraintError(f"{self.kind!r} is not a kind of constraint")
-            return assemble(_READERS[self.kind](self.source))
+            return assemble(*self._expression(vocabulary))
+
+    def _expression(self, vocabulary: Vocabulary | None) -> tuple[Expr, int, SharedRules]:
+        if self.kind in JSON_KINDS:
+            return read_schema(schema_text(self.source), JSON_KINDS[self.kind])
+        if self.kind in TAG_KINDS:
+            return read_tag(schema_text(self.source), vocabulary, TAG_KINDS[self.kind])
+        if self.kind in CALL_KINDS:
+            offer = Offer.from_text(self.source)
+            answer = Constraint(*offer.answer)._as_part() if offer.answer else None
+            return read_calls(offer, CALL_KINDS[self.kind], answer)
+        if self.kind == "choice":
+            return OneOf(_options(self.source)), KEYS_FIXED, ()
+        if self.kind not in _READERS:
+            raise ConstraintError(f"{self.kind!r} is not a kind of constraint")
+        return _READERS[self.kind](self.source), KEYS_FIXED, ()
+
+    def _as_part(self) -> tuple[Expr, int]:
+        expr, key_check, _ = self._expression(None)
+        return (JsonValue(Rule(expr)) if self.kind in JSON_KINDS else expr), key_check

@@ -81,7 +81,17 @@ def _less_merges(text: str) -> str:
     return head + "}}" if found and '"vocab":' in head and text.endswith("]}}") else text
 
 
+def _read_mistrals(tokenizer: Any) -> list[bytes | None]:
+    """Read vLLM's wrapper of one of Mistral's own tokenizers, whose special tokens are left out afterwards."""
+    own, ids = tokenizer.tokenizer, range(tokenizer.vocab_size)
+    if tokenizer.is_tekken:
+        return [None if own.is_special(token) else own.id_to_byte_piece(token) for token in ids]
+    return list(map(_sentencepiece([(_SPACE_MARK, " ")], byte_fallback=True), map(own.id_to_piece, ids)))
+
+
 def _read_tokens(tokenizer: Any) -> list[bytes | None]:
+    if hasattr(tokenizer, "is_tekken"):
+        return _read_mistrals(tokenizer)
     backend = getattr(tokenizer, "backend_tokenizer", tokenizer)
     if hasattr(backend, "to_str"):
         return read_description(json.loads(_less_merges(backend.to_str())))
@@ -115,5 +125,8 @@ def read_tokenizer(tokenizer: Any) -> list[bytes | None]:
 
 def special_names(tokenizer: Any, tokens: list[bytes | None]) -> dict[int, str]:
     """Return the name of each special token that was added to the vocabulary."""
+    if hasattr(tokenizer, "is_tekken"):  # of these, vLLM's text has only a few
+        names = zip(tokenizer.all_special_ids, tokenizer.all_special_tokens)
+        return {index: name for index, name in names if tokenizer.convert_tokens_to_string([name]) == name}
     added = getattr(tokenizer, "added_tokens_decoder", None) or getattr(tokenizer, "get_added_tokens_decoder", dict)()
     return {index: token.content for index, token in added.items() if index < len(tokens) and tokens[index] is None}

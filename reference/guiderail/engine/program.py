@@ -113,6 +113,12 @@ def _reads_something(expr: Expr) -> bool:
     return isinstance(expr, (Chars, OtherKey)) or (isinstance(expr, Text) and expr.text != "")
 
 
+def _ends_in_text(expr: Expr) -> bool:
+    if isinstance(expr, (Rule, Seq)):
+        return any(map(_ends_in_text, expr.parts[-1:] if isinstance(expr, Seq) else [expr.body]))
+    return isinstance(expr, Text)
+
+
 class _Assembler(NodeWriter):
     """Has a method for each kind of expression, and emits each rule once."""
 
@@ -305,7 +311,10 @@ class _Assembler(NodeWriter):
 
         def choice(before: Expr, closing: Expr, aside: bool = False) -> int:
             onward = self.node(at.MAY_GO_ON, aside, 0, self.emit(before, spelling, any_member))
-            return self._fork([onward, self.node(at.MAY_END, 0, 0, self.emit(closing, spelling, after))])
+            end = self.emit(closing, spelling, after)
+            if not _ends_in_text(closing):  # after a jump, a repeat in it would take the roll for its count
+                end = self.node(at.CALL, end, at.CALL_PLAIN, after)
+            return self._fork([onward, self.node(at.MAY_END, 0, 0, end)])
 
         self._redirect(between, choice(*expr.later, expr.aside))
         first, starts = choice(*expr.first), []

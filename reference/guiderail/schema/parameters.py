@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from ..limits import UNBOUNDED, ConstraintError
 from ..syntax import dfa as automata
-from ..syntax.determinize import Nfa
 from ..syntax.dfa import Dfa
-from ..syntax.expr import EMPTY, Automaton, Expr, JsonValue, OtherKey, Rule, Text, alt, optional, repeat, seq
+from ..syntax.expr import EMPTY, Automaton, Expr, JsonValue, Rule, Text, alt, optional, repeat, seq
 from ..syntax.markers import Escapes, Markers, markers_of
-from ..syntax.regex import read_regex
 from . import strings
-from .any_order import AnyOrderWriter
-from .keys import Case, Rivals
-from .objects import ObjectWriter
+from .keys import Rivals
+from .members import MemberWriter, regex_dfa, unnamed_key
 from .punctuation import Punctuation
-from .shapes import EVERYTHING, KINDS, TRUE, Members, Objects, Shape, Strings, Term
+from .shapes import EVERYTHING, KINDS, TRUE, Objects, Shape, Strings, Term
 from .writer import Writer
 
 
@@ -31,8 +28,24 @@ class Notation(NamedTuple):
     closing: str
     line_feeds: bool = False
     """A line feed may stand on each side of the value."""
+    cdata: bool = False
+    """The value may stand in a CDATA section."""
+
+    @property
+    def states_types(self) -> bool:
+        """Whether the text says which values are strings."""
+        return "{string}" in self.between or "{kind}" in self.between
+
+    def key_of(self, text: str) -> str:
+        """Return the key that a text stands for. Between quotes, it may have XML's escapes."""
+        return text.replace("&quot;", '"').replace("&amp;", "&") if self.between[0] == '"' else text
+
+    def escaped(self, key: str) -> str:
+        """Return a key with those escapes."""
+        return key.replace("&", "&amp;").replace('"', "&quot;") if self.between[0] == '"' else key
 
 
+CDATA = ("<![CDATA[", "]]>")
 NOTATIONS = {
     "qwen_xml": Notation("<parameter=", ">", "</parameter>", line_feeds=True),
     "minimax_xml": Notation('<parameter name="', '">', "</parameter>"),
@@ -51,21 +64,20 @@ _LOOK_ALIKES = {
 }
 """The strings that a parser may take for a value of another type, if the schema has that type too."""
 _LINE_FEED = optional(Text("\n"))
-_regex = cache(read_regex)
 
 
-@cache
-def _dfa(pattern: str) -> Dfa:
-    return Nfa(_regex(pattern)).dfa()
+def bare_language(shape: Strings, unlike: tuple[str, ...], is_trimmed: bool) -> tuple[Dfa, int, int]:
+    """Return a shape's strings that look like no value of the types in `unlike`, and the bounds on their length."""
+    dfa, least, most = strings.counted_language(shape)
+    wanted = [dfa, regex_dfa(_TRIMMED)] if is_trimmed else [dfa]
+    return automata.combine(wanted, [regex_dfa(_LOOK_ALIKES[kind]) for kind in unlike]), least, most
 
 
 @lru_cache(maxsize=256)
 def _raw_string(shape: Strings, unlike: tuple[str, ...], markers: Markers, line_feeds: bool) -> Rule:
     """Parsers trim a value. So one that has any condition on it neither starts nor ends with white space."""
     is_free = shape == EVERYTHING["string"]
-    dfa, least, most = strings.counted_language(shape)
-    wanted = [dfa] if is_free or shape.only is not None else [dfa, _dfa(_TRIMMED)]
-    dfa = automata.combine(wanted, [_dfa(_LOOK_ALIKES[kind]) for kind in unlike])
+    dfa, least, most = bare_language(shape, unlike, not is_free and shape.only is None)
     edge = _LINE_FEED if line_feeds and not is_free else EMPTY
     return Rule(seq(edge, Automaton(markers.kept_out_of(dfa, Escapes.NOWHERE), least, most), edge))
 
@@ -74,12 +86,24 @@ def _is_all_or_none(shapes: tuple[Shape, ...], kind: str) -> bool:
     return all((shape.bare() if isinstance(shape, Objects) else shape) == EVERYTHING[kind] for shape in shapes)
 
 
-class _Layout(Punctuation):
+def look_alikes(writer: Writer, term: Term) -> tuple[str, ...]:
+    """Return the types of which a formula allows only some values, so that no string may pass for one."""
+    return tuple(kind for kind in _LOOK_ALIKES if not _is_all_or_none(writer.algebra.cases(term, kind), kind))
+
+
+def bare_key(notation: Notation, name: str) -> Text:
+    """Return a key with the one character that ends it."""
+    if notation.between[0] in name or "\n" in name or name != name.strip():
+        raise ConstraintError(f"the key {name!r} cannot be written after {notation.opening!r}")
+    return Text(name + notation.between[0])
+
+
+class Layout(Punctuation):
     """No braces, commas or quotes: only a gap around each parameter."""
 
-    def __init__(self, indent: int | None) -> None:
+    def __init__(self, indent: int | None, wider: Expr | None = None) -> None:
         super().__init__(indent)
-        gap = Rule(self.gap)
+        self.gap = gap = Rule(wider or self.gap)
         self.object_start, self.before_key, self.object_end = EMPTY, (gap, gap), (gap, gap)
 
     def more_members(self, member: Expr, written: int, least: int, most: int) -> Expr:
@@ -87,20 +111,23 @@ class _Layout(Punctuation):
         return seq(repeat(seq(self.gap, member), max(least - written, 0), further), self.gap)
 
 
-class Parameters:
+class Parameters(MemberWriter):
     """Writes the objects of formulas in one notation. What is inside a parameter's array or object is JSON."""
 
     def __init__(self, notation: Notation, writer: Writer, literal: Callable[[str], Expr]) -> None:
         """`literal` gives the expression of a fixed text, which may name special tokens."""
-        self.notation, self.writer, self.literal = notation, writer, literal
-        self.layout = _Layout(writer.punctuation.indent)
+        super().__init__(writer, Layout(writer.punctuation.indent))
+        self.notation, self.literal, self._opening = notation, literal, literal(notation.opening)
         self._markers = markers_of(writer.punctuation.markers.words, loose=True)
         self._arguments: dict[tuple[Term, Rivals, bool], Rule] = {}
 
-    def texts(self, term: Term) -> Expr:
-        """Return the expression of a formula's objects."""
-        kind = _InOrder if self.writer.style.key_order == "schema" else _InAnyOrder
-        return alt(*(kind(self, case).texts() for case in self.writer.keys.objects(term)))
+    def named_key(self, name: str) -> Expr:
+        """Return a parameter up to the one character that ends its key."""
+        return seq(self._opening, bare_key(self.notation, name))
+
+    def other_key(self, shape: Strings) -> Expr:
+        """Return the same for keys that the schema does not name."""
+        return seq(self._opening, unnamed_key(shape, _NAME, self.notation.between[0]))
 
     def _between(self, kind: str) -> str:
         text = self.notation.between[1:].replace("{kind}", kind)
@@ -110,7 +137,7 @@ class Parameters:
         algebra, edge = self.writer.algebra, _LINE_FEED if self.notation.line_feeds else EMPTY
         options: list[Expr] = []
         if "string" in kinds:
-            unlike = tuple(kind for kind in _LOOK_ALIKES if not _is_all_or_none(algebra.cases(term, kind), kind))
+            unlike = look_alikes(self.writer, term)
             shapes = algebra.cases(term, "string")
             options += (_raw_string(shape, unlike, self._markers, self.notation.line_feeds) for shape in shapes)
         if others := {kind: algebra.cases(term, kind) for kind in kinds if kind != "string"}:
@@ -123,7 +150,7 @@ class Parameters:
         """Return the rule of a parameter, from after the one character that ends its key."""
         if (term, rivals, is_named) not in self._arguments:
             kinds = [kind for kind in KINDS if self.writer.algebra.cases(term, kind)]
-            if self._between("string") == self._between("null") and (term is TRUE or not is_named):
+            if not self.notation.states_types and (term is TRUE or not is_named):
                 kinds = ["string"]  # with no type in the text or in `properties`, a parser returns a string
             alike: dict[str, list[str]] = {}
             for kind in kinds:
@@ -135,46 +162,3 @@ class Parameters:
     def _laid_out(self, text: str) -> Expr:
         before, has_gap, after = text.partition("{gap}")
         return seq(self.literal(before), self.layout.gap if has_gap else EMPTY, self.literal(after))
-
-
-class _InOrder(ObjectWriter):
-    """One object shape. A key that the schema does not name may come twice, and then a parser keeps the last."""
-
-    def __init__(self, parameters: Parameters, case: Case) -> None:
-        super().__init__(parameters.writer, case)
-        self._parameters, self._marks = parameters, parameters.layout
-        self._opening, self._key_end = parameters.literal(parameters.notation.opening), parameters.notation.between[0]
-        if self._classes and (case.shape.some or case.shape.least > len(self._required)):
-            raise ConstraintError(
-                "outside JSON, `minProperties` and a negation are not supported beside keys that `properties` lacks"
-            )
-
-    def _named_member(self, position: int, met: tuple[Members, ...]) -> Expr:
-        name = self._names[position]
-        if self._key_end in name or name != name.strip():
-            raise ConstraintError(f"the key {name!r} cannot be written after {self._parameters.notation.opening!r}")
-        term, rivals = self._named_term(position, met)
-        return seq(self._opening, Text(name + self._key_end), self._parameters.argument(term, rivals, True))
-
-    def _named_value(self, position: int, met: tuple[Members, ...]) -> Expr:
-        return self._named_member(position, met)
-
-    def _key(self, shape: Strings) -> Expr:
-        if shape == Strings(never=shape.never):
-            return OtherKey(tuple(sorted(shape.never)), _regex(_NAME), self._key_end)
-        dfa = automata.combine([strings.language(shape), _dfa(_NAME)])
-        return seq(Automaton(dfa, shape.least, shape.most), Text(self._key_end))
-
-    def _other_member(self, met: tuple[Members, ...]) -> Expr:
-        options = (
-            seq(
-                alt(*map(self._key, self._algebra.cases(each.keys, "string"))),
-                self._parameters.argument(each.values, self._case.other_rivals, False),
-            )
-            for each in self._classes
-        )
-        return seq(self._opening, alt(*options))
-
-
-class _InAnyOrder(_InOrder, AnyOrderWriter):
-    """The same, with keys in any order but for those that wait."""

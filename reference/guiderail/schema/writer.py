@@ -24,16 +24,16 @@ from .style import ExtraKeys, Style
 from .terms import Terms
 
 
-class _Items(NamedTuple):
+class Items(NamedTuple):
     """An array shape as it is written."""
 
     shape: Arrays
     rivals: Rivals = ()
 
 
-_Written = Union[Literals, Numbers, Strings, _Items, Case]
+Written = Union[Literals, Numbers, Strings, Items, Case]
 _MOST_SHARED_FORMATS = 3
-_FREE_CONTAINERS = frozenset((("array", _Items(Arrays())), ("object", Case(Objects()))))
+_FREE_CONTAINERS = frozenset((("array", Items(Arrays())), ("object", Case(Objects()))))
 
 
 class Writer:
@@ -49,7 +49,7 @@ class Writer:
         self._canonical: dict[ExtraKeys, Writer] = {}
         self._rules: dict[tuple[Term, Rivals], Rule] = {}
         self._pending: list[tuple[Term, Rivals]] = []
-        self._shapes: dict[tuple[str, _Written], Expr] = {}
+        self._shapes: dict[tuple[str, Written], Expr] = {}
 
     def successor(self, algebra: Algebra, style: Style) -> Writer:
         """Return a writer for another schema that uses the rules which this one has finished."""
@@ -111,16 +111,16 @@ class Writer:
             writer.finish()
             self.require_key_check(writer.key_check)
 
-    def _cases(self, term: Term, rivals: Rivals) -> list[tuple[str, _Written]]:
-        found: list[tuple[str, _Written]] = [
+    def _cases(self, term: Term, rivals: Rivals) -> list[tuple[str, Written]]:
+        found: list[tuple[str, Written]] = [
             (kind, shape) for kind in SCALAR_KINDS for shape in self.algebra.cases(term, kind)
         ]
         if arrays := self.algebra.cases(term, "array"):
             of_items = self.keys.item_rivals(term, rivals)
-            found += (("array", _Items(shape, () if shape == Arrays() else of_items)) for shape in arrays)
+            found += (("array", Items(shape, () if shape == Arrays() else of_items)) for shape in arrays)
         return found + [("object", case) for case in self.keys.objects(term, rivals)]
 
-    def _texts(self, shape: _Written) -> Expr:
+    def _texts(self, shape: Written) -> Expr:
         spend(20)
         if isinstance(shape, Literals):
             return OneOf(shape.texts)
@@ -130,7 +130,7 @@ class Writer:
             if len(shape.patterns) == 1 and shape.patterns[0][0].is_format and not (shape.only or shape.never):
                 self._formats[shape] = _format_rule(shape, self._is_canonical, self.punctuation.markers)
             return self._formats.get(shape) or Rule(string_texts(shape, self._is_canonical, self.punctuation.markers))
-        if isinstance(shape, _Items):
+        if isinstance(shape, Items):
             return Rule(ArrayWriter(self, *shape).texts())
         return Rule((ObjectWriter if self.style.key_order == "schema" else AnyOrderWriter)(self, shape).texts())
 

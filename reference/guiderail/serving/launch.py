@@ -13,6 +13,7 @@ from pathlib import Path
 
 from ..schema.style import EXTRA_KEYS, KEY_ORDERS, Style
 from . import guides, release
+from .backend.taking_over import OWN_PARSER
 from .guides import TokenizerName
 from .offline import PLUGIN, check_engine_arguments, generation_stops, tokenizer_options
 from .switch import settings_for, switch_on
@@ -71,6 +72,15 @@ def server_arguments(arguments: Sequence[str], engine: str) -> list[str]:
     return [*result, "--middleware", MIDDLEWARE]
 
 
+def with_tool_flags(arguments: Sequence[str]) -> list[str]:
+    """Return the arguments with tool calls turned on, unless the user has turned them off."""
+    flags = read_flags(arguments)
+    if "no_enable_auto_tool_choice" in flags:
+        return list(arguments)
+    parser = [] if "tool_call_parser" in flags else ["--tool-call-parser", OWN_PARSER]
+    return [*arguments, *parser, *([] if "enable_auto_tool_choice" in flags else ["--enable-auto-tool-choice"])]
+
+
 def _command(command_line: list[str]) -> list[str]:
     """Return the module to run and its arguments. Only `vllm serve` starts several API servers."""
     flags = read_flags(command_line)
@@ -91,21 +101,22 @@ def _share_kernels() -> None:
             return  # loading the kernels will warn of it
 
 
-def own_options(arguments: Sequence[str]) -> tuple[bool | None, Style, list[str]]:
-    """Return what was said of `--enforce-all`, the style of JSON, and the arguments that are vLLM's."""
+def own_options(arguments: Sequence[str]) -> tuple[bool | None, Style, bool, list[str]]:
+    """Return what was said of `--enforce-all`, the style of JSON, whether to read calls, and vLLM's arguments."""
     parser = argparse.ArgumentParser("guiderail serve", add_help=False, allow_abbrev=False)
     parser.add_argument("--enforce-all", action=argparse.BooleanOptionalAction)
     parser.add_argument("--key-order", choices=KEY_ORDERS, default=Style().key_order)
     parser.add_argument("--extra-keys", choices=EXTRA_KEYS, default=Style().extra_keys)
+    parser.add_argument("--read-calls", action=argparse.BooleanOptionalAction, default=True)
     own, others = parser.parse_known_args(arguments)
-    return own.enforce_all, Style(False, own.key_order, own.extra_keys), others
+    return own.enforce_all, Style(False, own.key_order, own.extra_keys), own.read_calls, others
 
 
 def serve(arguments: Sequence[str]) -> None:
     """Serve until stopped. Raises `release.Unsupported` before anything starts."""
-    enforce_all, style, others = own_options(arguments)
-    settings = settings_for(enforce_all, style)
-    command_line = server_arguments(others, settings.engine)
+    enforce_all, style, reads_calls, others = own_options(arguments)
+    settings = settings_for(enforce_all, style, reads_calls)
+    command_line = server_arguments(with_tool_flags(others) if settings.reads_calls else others, settings.engine)
     if _RUST in os.environ:
         os.environ[_RUST] = "0"  # under `auto`, some models would get the Rust front end
     if settings.leaves_tools:

@@ -8,7 +8,7 @@ from typing import Any
 from ..constraint import TAG_KINDS, Constraint
 from ..schema.style import ExtraKeys, KeyOrder, Style
 from . import guides, processors, release, sampling
-from .backend.admission import vocabulary_of
+from .backend.vocabularies import vocabulary_of
 from .fields import ARGUMENT, encode
 from .guides import TokenizerName
 from .switch import settings_for, switch_on
@@ -84,7 +84,7 @@ class GuidedLLM:
             return params
         sampling.check_conflicts(arguments.get, self._settings)
         is_tag = constraint.kind in TAG_KINDS
-        guides.check(constraint, vocabulary_of(self.llm.get_tokenizer(), for_tags=True) if is_tag else None)
+        guides.check(constraint, vocabulary_of(self.llm.get_tokenizer(), constraint.kind) if is_tag else None)
         if self._tokenizer is not None:
             processors.attach(params, constraint, self._tokenizer, self._stops)
             return params

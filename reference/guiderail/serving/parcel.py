@@ -6,9 +6,15 @@ import asyncio
 from concurrent.futures import Future
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..constraint import Constraint
+
+
+class Settled(NamedTuple):
+    """What takes the place of the structured outputs that a request was given at first."""
+
+    outputs: Any
 
 
 @dataclass
@@ -30,13 +36,14 @@ class Parcel:
     """Its tools have been looked at, and were enforced, refused or warned of."""
     plain_calls: bool = False
     """Its forced call is written as plain JSON, and so must be read as that, whatever its parser would expect."""
-    checking: Future[None] | None = None
+    has_answer_format: bool = False
+    """Its answer is either calls or a constrained text, in which nothing is a call."""
+    checking: Future[Settled | None] | None = None
     """The slow part of the work on its tools, on another thread."""
 
-    async def checked(self) -> None:
+    async def checked(self) -> Settled | None:
         """Wait for that work, which raises ConstraintError to refuse the request."""
-        if self.checking is not None:
-            await asyncio.shield(asyncio.wrap_future(self.checking))
+        return None if self.checking is None else await asyncio.shield(asyncio.wrap_future(self.checking))
 
 
 current_parcel: ContextVar[Parcel | None] = ContextVar("guiderail_parcel", default=None)

@@ -105,6 +105,11 @@ def parser_engine(parser: Any) -> Any:
     return getattr(parser, "_parser_engine", None)
 
 
+def renders_for_parsers() -> bool:
+    """Tell whether the renderer holds the server's chat template by the time that the parsers are chosen."""
+    return "chat_template_config" in source("vllm.renderers.online_renderer")
+
+
 def server_module() -> str:
     """Return the module that runs the OpenAI server."""
     newer = "vllm.entrypoints.launchers.api_server.entry"

@@ -41,6 +41,8 @@ _MANAGER, _PARSER, _TOOLS = "v1.structured_output", "parser.abstract_parser", "t
 _ENGINE, _ENGINE_CONFIG = "parser.engine.parser_engine", "parser.engine.parser_engine_config"
 _CHAT, _RESPONSES = (f"entrypoints.openai.{route}.protocol" for route in ("chat_completion", "responses"))
 _HAS_ENGINES = (_ENGINE, "class ParserEngine")
+_RENDERER = "renderers.online_renderer"
+_LEARNS = (_RENDERER, "chat_template_config")
 _OWN_GRAMMAR = "_grammar_from_parser _grammar_from_tool_parser"
 
 SEAMS = {
@@ -75,6 +77,16 @@ SEAMS = {
         Seam(_RESPONSES, "from_request"),
         Seam("tool_parsers.utils", "flat_namespace_tool_name", ("tool_parsers.utils", "NamespaceTool")),
         Seam("tool_parsers.utils", "custom_tool_parameters", ("tool_parsers.utils", "CustomTool")),
+        # Reading calls.
+        Seam(_RENDERER, "OnlineRenderer", _LEARNS),
+        Seam("renderers.base", "resolve_chat_params", _LEARNS),
+        Seam("renderers.base", "render_messages", _LEARNS),
+        Seam(_PARSER, "tool_parser_cls", _LEARNS),
+        Seam(_PARSER, "tool_strict_level", _LEARNS),
+        Seam("parser.engine.adapters", "finish_streaming", _LEARNS),
+        Seam(_TOOLS, "engine_based_streaming", _LEARNS),
+        Seam("tool_parsers.utils", "get_function_tools", _LEARNS),
+        Seam("entrypoints.openai.responses.streaming_events", "split_delta", _LEARNS),
     ),
     "V1": (Seam("sampling_params", "bad_words_token_ids"),),
     "V0": (Seam("model_executor.layers.logits_processor model_executor.layers.sampler", "_apply_logits_processors"),),

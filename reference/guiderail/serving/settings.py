@@ -34,6 +34,8 @@ class Settings:
     """Tool calls stay with vLLM, since this release has no hook for them."""
     takes_min_tokens: bool = True
     """Our mask applies `min_tokens`, since this release's own would ban the stop token after a finished text."""
+    reads_calls: bool = False
+    """guiderail takes the tool parser's place wherever it can learn the model's syntax."""
     key_order: KeyOrder = "auto"
     extra_keys: ExtraKeys = "invited"
     tokenizer: dict[str, Any] = field(default_factory=dict)

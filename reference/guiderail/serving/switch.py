@@ -11,14 +11,14 @@ from pathlib import Path
 
 from ..schema.style import Style
 from . import release, seams
-from .backend import admission, manager, parsers
+from .backend import admission, manager, parsers, taking_over
 from .release import BACKEND
 from .settings import Settings
 
 _PLUGIN = "guiderail"
 
 
-def settings_for(enforce_all: bool | None, style: Style) -> Settings:
+def settings_for(enforce_all: bool | None, style: Style, reads_calls: bool = False) -> Settings:
     """Choose the hook that the installed vLLM has, or raise `release.Unsupported`. It sets what variables that needs.
 
     `enforce_all` is None unless the user has said. Then tools stay with vLLM where guiderail has no hook for them.
@@ -31,6 +31,7 @@ def settings_for(enforce_all: bool | None, style: Style) -> Settings:
         enforce_all=enforce_all is not False,
         leaves_tools=engine != BACKEND and not enforce_all,
         takes_min_tokens=engine != BACKEND or not release.min_tokens_gives_way(),
+        reads_calls=reads_calls and engine == BACKEND and release.renders_for_parsers(),
         key_order=style.key_order,
         extra_keys=style.extra_keys,
     )
@@ -40,6 +41,8 @@ def install() -> None:
     """Hook this process's vLLM. It is the entry point of the plugin, which only a switched-on process can see."""
     for module in (admission, manager, parsers):
         module.install()
+    if Settings.current().reads_calls:
+        taking_over.install()
 
 
 def _offer_plugin() -> None:

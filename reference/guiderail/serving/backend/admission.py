@@ -6,46 +6,21 @@ import asyncio
 import functools
 import importlib
 import json
-import re
-import threading
 from contextlib import suppress
+from copy import copy
 from typing import Any
 
-from ...constraint import Constraint
+from ...constraint import TAG_KINDS, Constraint
 from ...limits import ConstraintError
-from ...tags.reader import MARKER
-from ...token_bytes import special_names
-from ...vocabulary import Vocabulary
 from .. import fields, guides, release, sampling
 from ..fields import ARGUMENT, decode
 from ..parcel import current_parcel
 from ..settings import Settings
+from .vocabularies import vocabulary_of
 
 NAME = "guiderail"
 OWN_TAG = "guiderail"
 """The key under which a parser's structural tag holds our stricter one. vLLM's own backends read the outer one."""
-
-_WHOLE = re.compile(rf"(?!</arg_key)(?:{MARKER.pattern})")
-"""Every marker but the one that ends a key, since the engine finds a key's end by one character."""
-_vocabularies: dict[object, tuple[Vocabulary, Vocabulary]] = {}
-_lock = threading.Lock()
-
-
-def _with_whole_markers(tokenizer: Any, plain: Vocabulary) -> Vocabulary:
-    """Make special the added tokens that are markers. A parser that reads ids would miss one that is spelt out."""
-    added = special_names(tokenizer, [None] * len(plain))
-    markers = {token: name for token, name in added.items() if plain.tokens[token] and _WHOLE.fullmatch(name)}
-    tokens = [None if token in markers else text for token, text in enumerate(plain.tokens)]
-    return Vocabulary(tokens, plain.stop_tokens, {**plain.special_tokens, **markers}) if markers else plain
-
-
-def vocabulary_of(tokenizer: Any, for_tags: bool = False) -> Vocabulary:
-    """Return a tokenizer's vocabulary, which is read once, or the one for structural tags."""
-    key = getattr(tokenizer, "name_or_path", None) or id(tokenizer)
-    with _lock:
-        if key not in _vocabularies:
-            _vocabularies[key] = (plain := Vocabulary.from_tokenizer(tokenizer)), _with_whole_markers(tokenizer, plain)
-        return _vocabularies[key][for_tags]
 
 
 def constraint_in(outputs: Any, config: Any) -> Constraint:
@@ -73,7 +48,8 @@ def _own_version(outputs: Any) -> Any:
 
 def check(outputs: Any, config: Any, tokenizer: Any) -> None:
     """Raise ConstraintError if a request's `StructuredOutputsParams` can't be enforced. Only the first time is slow."""
-    guides.check(constraint_in(_own_version(outputs), config), vocabulary_of(tokenizer, for_tags=True))
+    constraint = constraint_in(_own_version(outputs), config)
+    guides.check(constraint, vocabulary_of(tokenizer, constraint.kind) if constraint.kind in TAG_KINDS else None)
 
 
 def _outputs(params: Any, config: Any) -> Any:
@@ -117,7 +93,8 @@ async def _check_ahead(engine: Any, params: Any) -> None:
     """Compile on a thread what vLLM is about to validate on the event loop, which then finds the verdict ready."""
     if parcel := current_parcel.get():
         with release.refusing():
-            await parcel.checked()
+            if settled := await parcel.checked():
+                params.structured_outputs = copy(settled.outputs)
     config = engine.vllm_config.structured_outputs_config
     with suppress(ConstraintError):  # `_admit` meets it again
         outputs = _outputs(params, config) if hasattr(params, "structured_outputs") else None

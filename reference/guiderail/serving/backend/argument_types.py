@@ -10,13 +10,10 @@ import json
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from ...calls.types import Typist
 from ...limits import ConstraintError, compiling
-from ...schema.algebra import Algebra, item_term
-from ...schema.document import Document
-from ...schema.keys import names_of
-from ...schema.reader import Reader
-from ...schema.shapes import KINDS, TRUE, Term
-from ...schema.terms import Terms
+from ...schema.algebra import item_term
+from ...schema.shapes import Term
 
 Node = dict[str, Any]
 
@@ -29,28 +26,7 @@ class Shown(NamedTuple):
     """The arguments that are a string in one case of the schema and not in another. No one type is right for them."""
 
 
-class _Typist:
-    def __init__(self) -> None:
-        self.algebra = Algebra(Terms())
-
-    def kinds(self, *terms: Term) -> list[str]:
-        return [kind for kind in KINDS if any(self.algebra.cases(term, kind) for term in terms)]
-
-    def members(self, terms: list[Term]) -> dict[str, list[Term]]:
-        """Return each named key of some formulas' objects, with its value's formula in each case that has it."""
-        found: dict[str, list[Term]] = {}
-        for shape in (shape for term in terms for shape in self.algebra.cases(term, "object")):
-            own = dict(shape.properties)
-            for name in names_of(shape):
-                if (value := self.algebra.value_term(shape, name, own.get(name, TRUE), True)) is not TRUE:
-                    found.setdefault(name, []).append(value)
-        return found
-
-    def is_in_doubt(self, terms: list[Term]) -> bool:
-        """Tell whether one case's string could be read as a value that only another case allows."""
-        every = self.kinds(*terms)
-        return any("string" in (kinds := self.kinds(term)) and kinds != every for term in terms)
-
+class _Shower(Typist):
     def properties(self, own: Node, members: dict[str, list[Term]]) -> Node:
         given = own["properties"] if isinstance(own.get("properties"), dict) else {}
         return {**given, **{name: self.typed(given.get(name), terms) for name, terms in members.items()}}
@@ -76,10 +52,10 @@ class _Typist:
 
 @lru_cache(maxsize=1024)
 def _shown(text: str) -> Shown:
-    typist, schema = _Typist(), json.loads(text)
+    typist, schema = _Shower(), json.loads(text)
     try:
         with compiling():
-            members = typist.members([Reader(Document(text), typist.algebra.terms, "any").root()])
+            members = typist.members([typist.root(text)])
             in_doubt = tuple(name for name, terms in members.items() if typist.is_in_doubt(terms))
             properties = typist.properties(schema, {name: members[name] for name in members if name not in in_doubt})
     except ConstraintError:  # a strict tool's grammar is refused for the same cause

@@ -6,11 +6,11 @@ import functools
 import importlib
 from typing import Any
 
-from ...constraint import TAG_KINDS
 from .. import guides, release, sampling
-from ..settings import logger
-from .admission import NAME, constraint_in, vocabulary_of
+from ..settings import Settings, logger
+from .admission import NAME, constraint_in
 from .grammar import AfterReasoning, Grammar
+from .vocabularies import vocabulary_of
 
 
 def _open_reasoning(manager: Any, request: Any) -> Any:
@@ -29,7 +29,7 @@ def _grammar(manager: Any, request: Any, reasoner: Any) -> Grammar:
     params = request.sampling_params
     try:
         constraint = constraint_in(params.structured_outputs, manager.vllm_config.structured_outputs_config)
-        guide = guides.guide_for(constraint, vocabulary_of(manager.tokenizer, constraint.kind in TAG_KINDS))
+        guide = guides.guide_for(constraint, vocabulary_of(manager.tokenizer, constraint.kind))
     except Exception:
         logger.exception("request %s will fail: its constraint could not be compiled", request.request_id)
         guide = None
@@ -55,7 +55,8 @@ def _start(manager: Any) -> None:
         raise release.Unsupported("run without a tokenizer")
     _check_reasoning(manager)
     try:
-        for vocabulary in {vocabulary_of(manager.tokenizer, for_tags) for for_tags in (False, True)}:
+        kinds = ("", "structural-tag", "calls" if Settings.current().reads_calls else "")
+        for vocabulary in {vocabulary_of(manager.tokenizer, kind) for kind in kinds}:
             guides.warm_up(vocabulary)
     except (TypeError, ValueError) as error:
         raise release.Unsupported(f"read the tokenizer: {error}") from None

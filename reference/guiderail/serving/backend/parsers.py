@@ -37,14 +37,10 @@ def _is_json(outputs: Any) -> bool:
     return outputs is not None and (outputs.json is not None or bool(outputs.json_object))
 
 
-def _has_calls(request: Any) -> bool:
-    return bool(getattr(request, "tools", None)) and request.tool_choice != "none"
-
-
 @contextmanager
 def _adjusting(request: Any, parcel: Parcel | None) -> Iterator[None]:
     """While a parser makes the grammar, show it the tools that belong there. The prompt has been written by then."""
-    if parcel is None or parcel.is_adjusting or not _has_calls(request):
+    if parcel is None or parcel.is_adjusting or not tools.may_be_called(request):
         yield
         return
     offered = request.tools
@@ -67,7 +63,7 @@ def _watch_tool_parser(kind: Any, name: str) -> None:
 
     @functools.wraps(original)
     def adjust_request(parser: Any, request: Any) -> Any:
-        if (parcel := current_parcel.get()) is None or not _has_calls(request):
+        if (parcel := current_parcel.get()) is None or not tools.may_be_called(request):
             return original(parser, request)
         with _adjusting(request, parcel):
             return adjust_for_calls(original, name, parser, request, parcel)
@@ -80,7 +76,7 @@ def _watch_tool_parser(kind: Any, name: str) -> None:
         setattr(kind, _LEVEL, _ForSomeRequests(level, max(level, type(level).FUNCTION), lambda it: it.needs_tag))
 
 
-def _watch_parser(kind: Any) -> None:
+def watch_parser(kind: Any) -> None:
     """Newer releases make the tag in the parser that holds the tool parser, before they ask that one."""
     original = kind.adjust_request
 
@@ -123,7 +119,7 @@ def install() -> None:
 
     def get_parser(*arguments: Any, **named: Any) -> Any:
         if kind := first_get_parser(*arguments, **named):
-            _watch_parser(kind)
+            watch_parser(kind)
         return kind
 
     release.replace_once(tool_manager, "get_tool_parser", staticmethod(get_tool_parser))

@@ -8,7 +8,7 @@ from typing import Any
 from ...limits import ConstraintError
 from ...schema import grammars
 from ...tags.reader import MARKER
-from .. import fields, guides, release, sampling
+from .. import guides, release, sampling
 from ..parcel import Parcel
 from ..settings import Settings
 from . import admission, argument_types, tool_tags, tools
@@ -89,8 +89,7 @@ def outputs_of(request: Any) -> Any:
 
 def adjust_for_calls(original: Any, name: str, parser: Any, request: Any, parcel: Parcel) -> Any:
     """Run a tool parser's `original` way of adjusting a request, tighten the result, and start to check it."""
-    choice = request.tool_choice
-    is_forced = fields.forces_a_call(choice.model_dump() if hasattr(choice, "model_dump") else choice)
+    is_forced = tools.is_forced(request)
     for field in ("response_format", "text") if is_forced else ():  # a forced call leaves them no content
         if getattr(request, field, None) is not None:
             setattr(request, field, None)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ...limits import ConstraintError
 from ...schema import grammars
+from .. import fields
 
 _NAMED = ("function", "custom")
 
@@ -91,9 +92,30 @@ def for_the_grammar(entries: Sequence[Any], allowed: list[dict[str, Any]] | None
     ]
 
 
+def may_be_called(request: Any) -> bool:
+    """Tell whether a request has tools, and lets the model call them."""
+    return bool(getattr(request, "tools", None)) and request.tool_choice != "none"
+
+
+def is_forced(request: Any) -> bool:
+    """Tell whether a request leaves the model no way but to call a tool."""
+    choice = request.tool_choice
+    return fields.forces_a_call(choice.model_dump() if hasattr(choice, "model_dump") else choice)
+
+
+def chosen_name(request: Any) -> str | None:
+    """Return the name of the one tool that `tool_choice` names."""
+    return getattr(getattr(request.tool_choice, "function", request.tool_choice), "name", None)
+
+
+def functions(entries: Sequence[Any]) -> list[Any]:
+    """Return the functions that the model is shown for a request's `tools`, each with a name and parameters."""
+    return [getattr(tool, "function", tool) for tool in _from_vllm("get_function_tools")(entries)]
+
+
 def strict_schemas(request: Any) -> dict[str, Any]:
     """Return the parameters of the strict tools that may be called, by name."""
-    chosen = getattr(getattr(request.tool_choice, "function", request.tool_choice), "name", None)
+    chosen = chosen_name(request)
     return {
         tool.name: tool.own.parameters
         for tool in listed(request.tools)

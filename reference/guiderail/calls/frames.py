@@ -1,0 +1,70 @@
+"""The fixed text around calls and values, as regexes that mean the same to the mask and to the reader."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+NAME, ID = "{name}", "{id}"
+MASKED_GAP, READ_GAP = r"[ \t\r\n]{0,32}", r"[ \t\r\n]{0,128}"
+"""The white space between two pieces. The reader takes more, since several of the mask's gaps may meet."""
+ENDLESS_GAP = r"[ \t\r\n]*"
+ANY_NAME = r'[^\s"<>()\[\]{}]{1,256}'
+ANY_ID = r"[\w-]{1,64}"
+
+_SLOT = r"\{(?:name|id|kind|string)\}"
+_PIECE = re.compile(
+    rf"""<(?:{_SLOT}|[^<>{{}}])*>?    # a marker, or as much of it as stands before a key
+    |\[[A-Z_]+\]
+    |"[^"<>]*"
+    |(?:{_SLOT}|[^\s<>{{}}\[\](),;:"])(?:{_SLOT}|[^\s<>{{}}\[\](),;])*>?
+    |\S""",
+    re.VERBOSE,
+)
+_ARGUMENTS_KEYS = ('"arguments"', '"parameters"')
+_OPTIONAL_PREFIX = "functions."
+
+
+def pieces(frame: str) -> list[str]:
+    """Return a frame's markers, words and punctuation."""
+    return _PIECE.findall(frame)
+
+
+def is_marker(piece: str) -> bool:
+    """Tell whether a piece is one that prose does not hold."""
+    return piece.startswith("<") or (piece.startswith("[") and len(piece) > 2)
+
+
+def literal(text: str) -> str:
+    """Return the regex of a text."""
+    return re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", text)
+
+
+def _piece(piece: str, slots: dict[str, str]) -> str:
+    if piece in _ARGUMENTS_KEYS:
+        return f"(?:{'|'.join(_ARGUMENTS_KEYS)})"
+    prefix = _OPTIONAL_PREFIX if piece.startswith(_OPTIONAL_PREFIX + NAME) else ""
+    parts = re.split(f"({_SLOT})", piece[len(prefix) :])
+    spelt = "".join(slots.get(part[1:-1], part) if place % 2 else literal(part) for place, part in enumerate(parts))
+    return f"(?:{literal(prefix)})?{spelt}" if prefix else spelt
+
+
+@lru_cache(maxsize=1024)
+def pattern(frame: str, gap: str, **slots: str) -> str:
+    """Return the regex of a frame, with a gap between any two pieces and each slot replaced by its regex.
+
+    Where a call is a JSON object, it may also begin with its `type` or end with its `id`.
+    """
+    own = pieces(frame)
+    spelt = [_piece(piece, {"id": ANY_ID, **slots}) for piece in own]
+    for place in (place for place in range(len(own) - 1) if own[place : place + 2] == ["{", '"name"']):
+        spelt[place] += "(?:" + gap.join(("", '"type"', ":", '"function"', ",")) + ")?"
+    if "}" in own:
+        spelt[own.index("}")] = "(?:" + gap.join((",", '"id"', ":", f'"{ANY_ID}"', "")) + r")?\}"
+    return gap.join(["", *spelt] if frame[:1].isspace() else spelt)
+
+
+def joined(own: Sequence[str]) -> str:
+    """Return the frame of some pieces."""
+    return " ".join(own)

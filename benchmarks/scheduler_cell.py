@@ -85,7 +85,7 @@ def measure(backend: str, work: str, model: str, arguments: dict[str, Any]) -> d
     os.environ["NUMBA_CACHE_DIR"] = os.environ["GUIDECHECK_KERNELS"]
     sys.path.insert(0, given["reference"])
     from guiderail import Constraint, Guide, GuidedLLM
-    from guiderail.serving.backend import admission, tool_tags, vocabularies
+    from guiderail.serving.backend import tool_tags, vocabularies
 
     def tighten(tag: str, tools: list[Any]) -> str:
         strict = {tool["function"]["name"]: tool["function"]["parameters"] for tool in tools}

@@ -42,7 +42,8 @@ def _ends(end: str) -> _Ends:
 @lru_cache(maxsize=64)
 def _parameter(syntax: Syntax) -> tuple[Wanted, _Ends]:
     """Return what stands before a parameter's value, and what ends it."""
-    assert isinstance(notation := syntax.arguments, Notation)
+    notation = syntax.arguments
+    assert isinstance(notation, Notation)
     key_end = frames.literal(notation.between[0])
     stated = {"string": "(?P<stated>true|false)", "kind": r"(?P<stated>\w{1,16})[\w\[\]|, ]{0,200}"}
     between = frames.pattern(notation.between[1:], READ_GAP, **stated)

@@ -73,11 +73,12 @@ class QuotedMembers(LiteralMembers):
 
 
 class BareParameters(MemberWriter):
-    """One parameter after another. With `is_lenient`, a closing marker that the reader can do without may be missing."""
+    """One parameter after another. With `is_lenient`, a line feed may do for a closing marker."""
 
     def __init__(self, syntax: Syntax, writer: LiteralWriter, is_lenient: bool) -> None:
         super().__init__(writer, Layout(writer.punctuation.indent, GAP))
-        assert isinstance(notation := syntax.arguments, Notation)
+        notation = syntax.arguments
+        assert isinstance(notation, Notation)
         self._notation, self._literals, self._opening = notation, writer, frame(notation.opening)
         self._closing: Expr = Text(notation.closing)
         if is_lenient and notation.line_feeds:

@@ -65,11 +65,13 @@ _MUSE = Syntax(
     opening="<atem:function_calls>",
     closing="</atem:function_calls>",
     asides=("<|start|>assistant", "to={name}<|message|>", "<|eom|>"),
+    thought=("to=self<|message|>", "<|eom|>"),
 )
 _INKLING = Syntax(
     '<|content_invoke_tool_json|>{"name": "{name}", "args":',
     "}",
     asides=("<|message_model|>", "<|content_text|>", "<|end_message|>"),
+    thought=("<|content_thinking|>", "<|end_message|>"),
 )
 IN_MESSAGES: tuple[tuple[Syntax, ...], ...] = (
     (_KIMI_3,),

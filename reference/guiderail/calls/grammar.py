@@ -118,11 +118,30 @@ def _run(syntax: Syntax, offer: Offer, arguments: _Arguments) -> Expr:
 
 
 @lru_cache(maxsize=64)
-def _free_text(syntaxes: tuple[Syntax, ...], names: tuple[str, ...]) -> Rule:
-    """Return the texts in which no call begins."""
-    starts = [syntax.trigger(f"(?:{'|'.join(map(frames.literal, names))})") for syntax in syntaxes]
-    begun = Nfa(read_regex(f"(?sa).*(?:{'|'.join(dict.fromkeys(starts))}).*")).dfa()
-    return Rule(Automaton(automata.combine([], [begun])))
+def _text_without(patterns: tuple[str, ...]) -> Rule:
+    holding = Nfa(read_regex(f"(?sa).*(?:{'|'.join(patterns)}).*")).dfa()
+    return Rule(Automaton(automata.combine([], [holding])))
+
+
+def _free_text(offer: Offer, *, is_after_a_call: bool = False, end: str = "") -> Rule:
+    """Return the texts in which no call begins, and which do not hold `end`."""
+    names = f"(?:{'|'.join(sorted(frames.literal(tool.name) for tool in offer.tools))})"
+    further = filter(None, (syntax.after_a_call for syntax in offer.syntaxes if is_after_a_call))
+    starts = {syntax.trigger(names) for syntax in (*offer.syntaxes, *further)}
+    return _text_without(tuple(sorted(filter(None, {*starts, frames.literal(end)}))))
+
+
+def _only_calls_or(offer: Offer, run: Expr, answer: Expr | None) -> Expr:
+    """Return calls with no text beside them, or else an answer."""
+    asides = [frame(aside, name=ANY_NAME) for aside in dict.fromkeys(it for own in offer.syntaxes for it in own.asides)]
+    thoughts = [
+        seq(frame(start), _free_text(offer, end=end), Text(end))
+        for start, end in dict.fromkeys(syntax.thought for syntax in offer.syntaxes if syntax.thought)
+    ]
+    lead = Rule(repeat(seq(GAP, alt(*asides, *thoughts)), 0)) if asides else EMPTY
+    between = Rule(seq(lead, GAP))
+    calls = seq(between, run, between, EMPTY if offer.is_single else repeat(seq(run, between), 0))
+    return alt(calls, seq(lead, answer, repeat(alt(*asides), 0) if asides else EMPTY)) if answer else calls
 
 
 def read_calls(offer: Offer, style: Style, answer: tuple[Expr, int] | None) -> tuple[Expr, int, SharedRules]:
@@ -130,20 +149,13 @@ def read_calls(offer: Offer, style: Style, answer: tuple[Expr, int] | None) -> t
 
     `answer` is the expression of the offer's own, and how to check its keys.
     """
-    arguments = _Arguments(style)
+    arguments = _Arguments(style._replace(key_order="any") if any(it.sorts_keys for it in offer.syntaxes) else style)
     run = Rule(alt(*(_run(syntax, offer, arguments) for syntax in offer.syntaxes)))
     if offer.is_forced or answer:
-        asides = [frame(aside, name=ANY_NAME) for syntax in offer.syntaxes for aside in syntax.asides]
-        between = Rule(seq(GAP, repeat(seq(alt(*asides), GAP), 0, len(asides))))
-        options = [seq(between, run, between, EMPTY if offer.is_single else repeat(seq(run, between), 0))]
-        if answer and not offer.is_forced:
-            around = optional(seq(GAP, repeat(alt(*asides), 1, len(asides))))
-            options.append(seq(around, answer[0], around))
-        whole = alt(*options)
+        whole = _only_calls_or(offer, run, answer[0] if answer else None)
     else:
-        needs_names = not all(syntax.marker for syntax in offer.syntaxes)
-        free = _free_text(offer.syntaxes, tuple(sorted(tool.name for tool in offer.tools if needs_names)))
-        whole = seq(free, repeat(seq(run, free), 0, 1) if offer.is_single else repeat(seq(run, free), 0))
+        later = seq(run, _free_text(offer, is_after_a_call=True))
+        whole = seq(_free_text(offer), optional(later) if offer.is_single else repeat(later, 0))
     key_check = max(
         answer[1] if answer else KEYS_FIXED, *(writer.key_check for writer in arguments.writers), KEYS_FIXED
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Sequence
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from ..schema.parameters import CDATA, Notation
@@ -27,12 +27,13 @@ Write = Callable[[Sequence[Sample]], str]
 """Gives the text of some calls, or nothing if they cannot be written."""
 
 _TEXT_KEY, _TEXT, _NUMBER_KEY, _NUMBER = "gr_key_a", "gr_text", "gr_key_b", 90817
+_LIST_KEY = "gr_key_c"
 NAMES, IDS = ("gr_first", "gr_second"), ("grcallid0", "grcallid1")
 PLAIN, _SECOND = (Sample(name, {_TEXT_KEY: _TEXT, _NUMBER_KEY: _NUMBER}) for name in NAMES)
-_HARD = Sample(NAMES[0], {_TEXT_KEY: 'a <b> & "c"\nd', "gr_key_c": [True, {"e": "f", "g": 1.5}]})
+_HARD = Sample(NAMES[0], {_LIST_KEY: [True, {"e": "f", "g": 1.5}], _TEXT_KEY: 'a <b> & "c"\nd'})
 SCHEMA = {
     "type": "object",
-    "properties": {_TEXT_KEY: {"type": "string"}, _NUMBER_KEY: {"type": "integer"}, "gr_key_c": {"type": "array"}},
+    "properties": {_TEXT_KEY: {"type": "string"}, _NUMBER_KEY: {"type": "integer"}, _LIST_KEY: {"type": "array"}},
 }
 _PARTS = re.compile(f"(?s)(.*?){_TEXT_KEY}(.*?){_TEXT}(.*?){_NUMBER_KEY}(.*?){_NUMBER}(.*)")
 _SLOTS = {
@@ -41,6 +42,11 @@ _SLOTS = {
     rf'{"|".join(IDS)}|(?<={re.escape(NAME)}:)\d+|(?<=index=")\d+': ID,
 }
 _STATED = {("true", "false"): "{string}", ("string", "number"): "{kind}", ("string", "integer"): "{kind}"}
+
+
+def shared(one: Sequence[str], other: Sequence[str]) -> int:
+    """Count the items with which two sequences both begin."""
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(one, other))))
 
 
 def _with_slots(text: str) -> str:
@@ -69,8 +75,7 @@ def _split(text: str) -> tuple[str, Arguments, str] | None:
         return before[:-1], KEYWORDS, after[end.end() :]
     if before.endswith("{") and of_text.startswith(":") and (quote := of_text[1:].strip()):
         return before[:-1], Members("{}", quote, quote in of_number), after.partition("}")[2]
-    shared = commonprefix([joint, after])
-    closing = shared[: shared.rfind(">") + 1]
+    closing = joint[: joint.rfind(">", 0, shared(joint, after)) + 1]
     opening, between = joint[len(closing) :].lstrip(), _between(of_text, of_number)
     if not (closing and opening and between and before.endswith(opening)):
         return None
@@ -78,16 +83,12 @@ def _split(text: str) -> tuple[str, Arguments, str] | None:
     return before[: -len(opening)], notation, after[len(closing) :]
 
 
-def _shared(one: Sequence[str], other: Sequence[str]) -> int:
-    return len(commonprefix([tuple(one), tuple(other)]))
-
-
 def _frames(before: str, middle: str, after: str) -> tuple[str, ...]:
     """Return the head, tail, opening, separator and closing, from the text before, between and after two calls."""
     first, joint, last = map(frames.pieces, (before, middle, after))
-    start = len(first) - _shared(first[::-1], joint[::-1])
+    start = len(first) - shared(first[::-1], joint[::-1])
     joint = joint[: len(joint) - len(first) + start]
-    end = _shared(joint, last)
+    end = shared(joint, last)
     return tuple(map(frames.joined, (first[start:], last[:end], first[:start], joint[end:], last[end:])))
 
 
@@ -104,17 +105,17 @@ def learn(write: Write) -> Syntax | None:
     if not (one := _split(_with_slots(write([PLAIN])))):
         return None
     (before, arguments, after), samples = one, [_HARD]
-    head, tail, *around = (frames.joined(frames.pieces(text)) for text in (before, after))
+    head, tail, opening, separator, closing = (frames.joined(frames.pieces(it)) for it in (before, after, "", "", ""))
     if (first := _split(_with_slots(write([PLAIN, _SECOND])))) and (second := _split(first[2])):
-        head, tail, *around = _frames(before, second[0], after)
+        head, tail, opening, separator, closing = _frames(before, second[0], after)
         samples.append(_SECOND)
     hard = write(samples)
     if isinstance(arguments, Notation):
         arguments = arguments._replace(cdata=CDATA[0] in hard)
-    syntax = Syntax(head, tail, arguments)._replace(**dict(zip(("opening", "separator", "closing"), around)))
-    # The histories of Python's keywords quote too little or too much, and say nothing of how models spell a value.
-    return (
-        syntax
-        if NAME in head + tail and syntax.is_usable and (arguments == KEYWORDS or _reads([syntax], hard, samples))
-        else None
+    syntax = Syntax(
+        head, tail, arguments, opening, separator, closing, sorts_keys=hard.find(_TEXT_KEY) < hard.find(_LIST_KEY)
     )
+    if NAME not in head + tail or not syntax.is_usable:
+        return None
+    # The histories of Python's keywords quote too little or too much, and say nothing of how models spell a value.
+    return syntax if arguments == KEYWORDS or _reads([syntax], hard, samples) else None

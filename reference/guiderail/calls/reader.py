@@ -41,12 +41,11 @@ class _Form(NamedTuple):
 
 
 def _forms(syntax: Syntax, names: tuple[str, ...]) -> list[_Form]:
-    """With no marker, only the name of a tool that was offered begins a call."""
-    listed = [frames.literal(name) for name in names if not (syntax.marker and re.fullmatch(ANY_NAME, name))]
-    options = "|".join([*sorted(listed, key=len, reverse=True), *([ANY_NAME] if syntax.marker else [])]) or "(?!)"
+    listed = [frames.literal(name) for name in names if syntax.needs_names or not re.fullmatch(ANY_NAME, name)]
+    options = "|".join([*sorted(listed, key=len, reverse=True), *([] if syntax.needs_names else [ANY_NAME])]) or "(?!)"
     slots = {"name": f"(?P<name>{options})", "id": f"(?P<id>{ANY_ID})"}
     opening, separator = (frames.pattern(frame, READ_GAP) for frame in (syntax.opening, syntax.separator))
-    start = '[{"]' if syntax.arguments == JSON and syntax.marker else syntax.start_of_arguments(READ_GAP)
+    start = '[{"]' if syntax.arguments == JSON and not syntax.needs_names else syntax.start_of_arguments(READ_GAP)
     found = []
     for head, tail in syntax.forms:
         own = f"{frames.pattern(head, READ_GAP, **slots)}(?={READ_GAP}{start})"
@@ -85,11 +84,12 @@ class CallReader:
         self.text: list[str] = []
         self.calls: list[Call] = []
         self._syntaxes, self._kinds_of, self._calls_come_first = tuple(syntaxes), kinds_of, calls_come_first
-        needs_names = not all(it.marker for it in syntaxes)
+        needs_names = any(it.needs_names for it in syntaxes)
         listed = (name for name in names or () if needs_names or not re.fullmatch(ANY_NAME, name))
         self._forms, self._start = _starts(self._syntaxes, None if names is None else tuple(sorted(listed)))
         self._blanks: list[str] | None = []
-        """The white space since the start or the last call, while nothing else has come."""
+        """The white space since the start, or since the last call or aside, while nothing else has come."""
+        self._cut_markers = tuple(it.marker for it in syntaxes if it.marker and names is not None)
         self._source = Source()
         self._steps = self._answer()
 
@@ -109,13 +109,12 @@ class CallReader:
 
     def _answer(self) -> Reading[None]:
         source = self._source
-        while found := (yield from source.scan(self._start, self._say)):
+        while found := (yield from source.scan(self._start, self._say, self._cut_markers)):
             form = next((it for number, it in enumerate(self._forms) if found[f"form{number}"] is not None), None)
             if form and self._calls_come_first and self.text:
                 self._forms, self._start = _starts(self._syntaxes, None)
                 continue
-            if form or self._blanks:
-                self._blanks = []
+            self._blanks = []
             source.keep()
             source.at = found.end()
             try:

@@ -97,14 +97,18 @@ class Source:
             return found
         raise Unfinished if self.may_be_cut(what) else Malformed
 
-    def scan(self, what: Wanted, emit: Emit) -> Reading[Any]:
-        """Emit the text before the next match as it comes, and return that match unread, or None at the end."""
+    def scan(self, what: Wanted, emit: Emit, markers: tuple[str, ...] = ()) -> Reading[Any]:
+        """Emit the text before the next match as it comes, and return that match unread, or None at the end.
+
+        If the text ends inside a match that has begun with one of `markers`, that much is not emitted.
+        """
         while True:
             text, at = self.text, self.at
             found, settled = what.whole.search(text, at), len(text)
-            if not self.has_ended and (found is None or found.start() > settled - _LONGEST_MATCH):
+            if found is None or (not self.has_ended and found.start() > settled - _LONGEST_MATCH):
                 undecided = what.undecided.search(text, max(at, settled - _LONGEST_MATCH), partial=True)
-                settled = undecided.start() if undecided else settled
+                if undecided and (not self.has_ended or text.startswith(markers, undecided.start())):
+                    settled = undecided.start()
             is_found = found is not None and found.start() < settled
             self.at = found.start() if is_found else settled
             if self.at > at:

@@ -46,14 +46,20 @@ class Syntax(NamedTuple):
     closing: str = ""
     asides: tuple[str, ...] = ()
     """The frames that the model puts around its text, and that are no part of it."""
+    thought: tuple[str, ...] = ()
+    """What begins and ends the reasoning, if that is one message among others, whose end vLLM's parsers misplace."""
+    sorts_keys: bool = False
+    """The template writes keys in the order of the alphabet, so the model cannot be held to the schema's."""
 
     @classmethod
     def from_data(cls, data: Sequence[Any]) -> Syntax:
         """Return the syntax that was written as JSON."""
-        head, tail, arguments, opening, separator, closing, asides = data
+        head, tail, arguments, opening, separator, closing, asides, thought, sorts_keys = data
         kind: Any = Members if len(arguments) == len(JSON) else Notation
-        found = cls(head, tail, kind(*arguments), opening, separator, closing, tuple(asides))
-        texts = (head, tail, opening, separator, closing, *asides, *arguments[: 2 if kind is Members else 3])
+        found = cls(
+            head, tail, kind(*arguments), opening, separator, closing, (*asides,), (*thought,), bool(sorts_keys)
+        )
+        texts = (head, tail, opening, separator, closing, *asides, *thought, *arguments[: 2 if kind is Members else 3])
         if not all(isinstance(text, str) for text in texts) or not found.is_usable:
             raise ValueError("a syntax is incomplete")
         return found
@@ -82,18 +88,27 @@ class Syntax(NamedTuple):
         return self.arguments.quotes_all if isinstance(self.arguments, Members) else not self.arguments.states_types
 
     @property
+    def after_a_call(self) -> Syntax | None:
+        """If no text closes a run, what begins a further call anywhere after it."""
+        return self._replace(opening="") if self.opening and not self.closing else None
+
+    @property
+    def needs_names(self) -> bool:
+        """Whether a call may begin with no marker. Then it is one only if it has the name of a tool."""
+        return not (self.after_a_call or self).marker or not self.marker
+
+    @property
     def forms(self) -> list[tuple[str, str]]:
         """Each head with its tail. After a marker, a JSON object may have its arguments before its name."""
-        if self.marker and (found := _ENVELOPE.fullmatch(self.head)):
+        if not self.needs_names and (found := _ENVELOPE.fullmatch(self.head)):
             return [(self.head, self.tail), (found[1] + found[3], f", {found[2]}{self.tail}")]
         return [(self.head, self.tail)]
 
     def trigger(self, names: str) -> str:
         """Return the regex of the text that only a call can follow. With no marker, it takes one of `names`."""
         if not self.marker:
-            return (
-                frames.pattern(self.start, ENDLESS_GAP, name=names) + ENDLESS_GAP + self.start_of_arguments(ENDLESS_GAP)
-            )
+            after_name = ENDLESS_GAP + self.start_of_arguments(ENDLESS_GAP) if self.head.endswith(NAME) else ""
+            return frames.pattern(self.start, ENDLESS_GAP, name=names) + after_name
         is_shared = any(aside.startswith(self.marker) for aside in self.asides)
         return frames.pattern(self.opening, ENDLESS_GAP) if is_shared else frames.literal(self.marker)
 
@@ -108,7 +123,8 @@ class Syntax(NamedTuple):
 
         A closing marker ends nothing unless the call goes on after it, so a value may hold that marker.
         """
-        assert isinstance(notation := self.arguments, Notation)
+        notation = self.arguments
+        assert isinstance(notation, Notation)
         edge = r"\n?" if notation.line_feeds else ""
         ends = [(edge + frames.literal(notation.closing), gap + self.start_of_arguments(gap))]
         if notation.line_feeds:  # models leave the closing marker out

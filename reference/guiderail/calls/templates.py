@@ -6,10 +6,9 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from os.path import commonprefix
 from typing import Any
 
-from .learning import IDS, NAMES, PLAIN, SCHEMA, Sample
+from .learning import IDS, NAMES, PLAIN, SCHEMA, Sample, shared
 
 Message = dict[str, Any]
 Render = Callable[[list[Message], list[dict[str, Any]], bool], str]
@@ -60,8 +59,8 @@ class Template:
         results = [{"role": "tool", "tool_call_id": call["id"], "content": "Done."} for call in calls]
         text = self._turn({"role": "assistant", "content": None, "tool_calls": calls}, results)
         found = list(_PIECE.finditer(text))
-        shared = max(len(commonprefix([lead, [piece[0] for piece in found]])) for lead in self._leads)
-        text = text[found[shared - 1].end() :] if shared else text
+        count = max(shared(lead, [piece[0] for piece in found]) for lead in self._leads)
+        text = text[found[count - 1].end() :] if count else text
         if reasoning := _UP_TO_THE_ANSWER.match(text.partition(NAMES[0])[0]):
             text = text[reasoning.end() :]
         return text[: min((text.index(stop) for stop in self._stops if stop in text), default=len(text))].strip()

@@ -136,6 +136,11 @@ def check(constraint: Constraint, vocabulary: Vocabulary | None = None) -> None:
         raise ConstraintError(refusal)
 
 
+def may_begin_with(constraint: Constraint, text: str) -> bool:
+    """Tell whether a constraint that `check` has accepted allows an output that begins with a text."""
+    return all(map(guide_for(constraint, _bytes_only()).matcher().advance, text.encode()))
+
+
 def warm_up(vocabulary: Vocabulary | None = None) -> None:
     """Pay at start-up for the kernels, the tries and the tables that every request would wait for."""
     prepare(vocabulary or _bytes_only())

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from ...sequences import Follower
+
+
+def last_turn(prompt: Sequence[int], stops: Collection[int]) -> list[int]:
+    """Return a prompt from its last stop token on. Some reasoning parsers take an earlier turn's end for this one's."""
+    return list(prompt[next((place for place in range(len(prompt) - 1, 0, -1) if prompt[place] in stops), 0) :])
 
 
 class Grammar:

@@ -9,7 +9,7 @@ from typing import Any
 from .. import guides, release, sampling
 from ..settings import Settings, logger
 from .admission import NAME, constraint_in
-from .grammar import AfterReasoning, Grammar
+from .grammar import AfterReasoning, Grammar, last_turn
 from .vocabularies import vocabulary_of
 
 
@@ -23,6 +23,14 @@ def _open_reasoning(manager: Any, request: Any) -> Any:
         return None
     request.structured_output_request.reasoning_ended = True
     return None if ended is None and reasoner.is_reasoning_end(request.prompt_token_ids or []) else reasoner
+
+
+def _mind_only_the_last_turn(manager: Any, request: Any) -> None:
+    """Say whether the prompt has ended the reasoning, where the route has left that to the engine."""
+    own = request.structured_output_request
+    if Settings.current().reads_calls and own.reasoning_ended is None and (reasoner := manager._get_reasoner(request)):
+        turn = last_turn(request.prompt_token_ids or (), request.sampling_params.all_stop_token_ids)
+        own.reasoning_ended = bool(reasoner.is_reasoning_end(turn))
 
 
 def _grammar(manager: Any, request: Any, reasoner: Any) -> Grammar:
@@ -87,6 +95,7 @@ def install() -> None:
     def grammar_init(manager: Any, request: Any) -> Any:
         if request.structured_output_request is None or request.sampling_params.structured_outputs._backend != NAME:
             return first_grammar_init(manager, request)
+        _mind_only_the_last_turn(manager, request)
         make = functools.partial(_grammar, manager, request, _open_reasoning(manager, request))
         # There each rank has a scheduler of its own, and all must see the grammar at the same step.
         in_step = manager.vllm_config.parallel_config.distributed_executor_backend == "external_launcher"

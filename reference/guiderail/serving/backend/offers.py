@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from ...calls import frames
 from ...calls.offer import ANY_OBJECT, Offer, Tool
 from ...calls.syntax import Syntax
 from ...calls.types import types_of
@@ -102,6 +103,14 @@ class _Terms:
             yield self._with(_typed)
         yield self.first_outputs()
 
+    def _check_the_answer(self) -> None:
+        """Refuse a format whose text could pass for a call of a strict tool, and so escape that tool's schema."""
+        starts = [frames.pieces(syntax.start) for syntax in self.offer.syntaxes if not syntax.marker]
+        for tool in (tool for tool in self.offer.tools if tool.is_strict):
+            for start in ("".join(pieces).replace(frames.NAME, tool.name) for pieces in starts):
+                if self.offer.answer and guides.may_begin_with(Constraint(*self.offer.answer), start):
+                    raise ConstraintError(f"an answer in this format can't be told from a call of {tool.name!r}")
+
     def settle(self, tokenizer: Any) -> Settled:
         """Do the slow part, and return the tightest structured outputs that compile."""
         for tool in self.offer.tools:
@@ -109,6 +118,7 @@ class _Terms:
         for outputs in self._candidates():
             try:
                 admission.check(outputs, None, tokenizer)
+                self._check_the_answer()
             except ConstraintError as error:
                 refusal = error
             else:
@@ -127,4 +137,5 @@ def adjust(request: Any, parcel: Parcel, syntaxes: tuple[Syntax, ...], rules: Ru
             if getattr(request, name, None) is not None:
                 setattr(request, name, None)
         request.structured_outputs, parcel.has_answer_format = terms.first_outputs(), bool(terms.offer.answer)
+        request._grammar_from_parser = any(syntax.thought for syntax in syntaxes)  # so it holds from the first token
         parcel.checking = guides.compilers.submit(terms.settle, tokenizer)

@@ -16,6 +16,7 @@ from ...limits import ConstraintError
 from .. import release
 from ..settings import logger
 from . import parsers
+from .grammar import last_turn
 from .offers import Rules
 
 OWN_PARSER = "guiderail"
@@ -38,8 +39,13 @@ def _switches(request: Any) -> _Switches:
     return getattr(request, "chat_template", None), json.dumps(own, sort_keys=True, default=str)
 
 
+def _stops(renderer: Any) -> set[int]:
+    listed = renderer.model_config.try_get_generation_config().get("eos_token_id") or []
+    return {renderer.tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])} - {None}
+
+
 def _template(renderer: Any, switches: _Switches) -> Template:
-    tokenizer, config = renderer.tokenizer, renderer.model_config
+    tokenizer = renderer.tokenizer
     own = {"chat_template": switches[0], "chat_template_kwargs": json.loads(switches[1])}
 
     def render(messages: list[Message], tools: list[dict[str, Any]], goes_on: bool) -> str:
@@ -50,9 +56,7 @@ def _template(renderer: Any, switches: _Switches) -> Template:
         text = str(prompt.get("prompt") or tokenizer.decode(prompt["prompt_token_ids"]))
         return text.replace("\u2581", " ") if renderer.is_mistral_tokenizer else text  # SentencePiece's space
 
-    listed = config.try_get_generation_config().get("eos_token_id") or []
-    stops = {tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])} - {None}
-    return Template(render, [tokenizer.decode([token], skip_special_tokens=False) for token in stops])
+    return Template(render, [tokenizer.decode([token], skip_special_tokens=False) for token in _stops(renderer)])
 
 
 def _named(name: str, kind: Any, tokenizer: Any) -> NamedParser:
@@ -122,7 +126,13 @@ class _Server:
         if not (own := self.own_parser(name, options.get("tool_strict_level"))):
             return kind
         base = kind or importlib.import_module("vllm.parser.abstract_parser").DelegatingParser
-        parsers.watch_parser(composed := type(base.__name__, (base,), {"tool_parser_cls": own}))
+        stops = _stops(self.renderer)
+
+        def is_reasoning_end(parser: Any, prompt: list[int]) -> bool:
+            return bool(base.is_reasoning_end(parser, last_turn(prompt, stops)))
+
+        composed = type(base.__name__, (base,), {"tool_parser_cls": own, "is_reasoning_end": is_reasoning_end})
+        parsers.watch_parser(composed)
         return composed
 
 

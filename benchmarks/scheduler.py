@@ -4,15 +4,11 @@ from __future__ import annotations
 
 import argparse
 import json
-from pathlib import Path
 from random import Random
 from statistics import median
 from typing import Any
 
-from guidecheck import axes
-from guidecheck.agent import overlay
-from guidecheck.deployment import Setup
-from guidecheck.install.opening import Options, open_agent, release_target
+from .beside_vllm import measured
 
 _WORDS = [
     *("order", "city", "user", "ticket", "invoice", "flight", "file", "event", "price", "note", "route", "stock"),
@@ -55,27 +51,20 @@ def tool_set(seed: int, count: int) -> dict[str, Any]:
 def main() -> None:
     """Print each backend's figures as JSON: the median of the rounds, each of which has new tools."""
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scheduler", description=__doc__)
-    parser.add_argument("--vllm", default="0.35.0")
+    parser.add_argument("--vllm", default="0.36.0")
     parser.add_argument("--requests", type=int, default=64)
     parser.add_argument("--tools", type=int, default=8, help="in each request (default: 8)")
     parser.add_argument("--rounds", type=int, default=5)
-    options, known = parser.parse_args(), axes.load()
+    options = parser.parse_args()
     rounds = [
         [tool_set(number * options.requests + place, options.tools) for place in range(options.requests)]
         for number in range(options.rounds)
     ]
     given = {"warm_up": [tool_set(10**6, 2)], "rounds": rounds, "large": [tool_set(10**7 + n, 100) for n in range(5)]}
-    script = Path(__file__).with_name("scheduler_cell.py").read_text(encoding="utf-8")
-    with open_agent(release_target(known, options.vllm), Options(known, "venv", weights=False)) as opened:
-        work = overlay.folder().parent / "scheduler.json"
-        work.write_text(json.dumps({**given, "reference": str(overlay.folder() / "reference")}), encoding="utf-8")
-        for backend in ("xgrammar", "guiderail"):
-            call = f"\nRESULT = measure({backend!r}, {str(work)!r}, MODEL, ENGINE_ARGUMENTS)"
-            done = opened.agent.offline(Setup("V1", "xgrammar"), script + call, 1800)
-            if not done.passed:
-                parser.exit(1, f"{backend}: {done.detail}\n{done.log}\n")
-            print(json.dumps({"backend": backend, **{name: round(median(it), 2) for name, it in done.data.items()}}))
-        work.unlink()
+    for backend, figures in measured(
+        options.vllm, "scheduler_cell.py", given, ("xgrammar", "guiderail-tag", "guiderail")
+    ):
+        print(json.dumps({"backend": backend, **{name: round(median(it), 2) for name, it in figures.items()}}))
 
 
 if __name__ == "__main__":

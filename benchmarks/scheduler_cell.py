@@ -6,11 +6,8 @@ import importlib
 import json
 import math
 import multiprocessing
-import os
-import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -48,7 +45,7 @@ def _tag(tools: list[Any]) -> str:
     return json.dumps(registry.get_model_structural_tag("hermes", request.tools, "required", False).model_dump())
 
 
-def _serve(engine: Any, tool_sets: list[Any], tighten: Callable[[str, list[Any]], str]) -> dict[str, float]:
+def _serve(engine: Any, tool_sets: list[Any], tighten: Callable[[str, list[Any]], dict[str, str]]) -> dict[str, float]:
     """Submit every request at once, and step until each has written its calls."""
     params, exchange = importlib.import_module("vllm.sampling_params"), Exchange()
     wanted = {exchange.place({"mode": "steer", "text": each["call"]}): each for each in tool_sets}
@@ -64,7 +61,7 @@ def _serve(engine: Any, tool_sets: list[Any], tighten: Callable[[str, list[Any]]
                 raise RuntimeError(f"a valid call was not written: {result.outputs[0].text!r}")
 
     for name, each in wanted.items():
-        outputs = params.StructuredOutputsParams(structural_tag=tighten(tags[name], each["tools"]))
+        outputs = params.StructuredOutputsParams(**tighten(tags[name], each["tools"]))
         sampling = params.SamplingParams(temperature=0, max_tokens=1000, structured_outputs=outputs)
         engine.add_request(name, exchange.prompt(name), sampling)
         while not engine.engine_core.outputs_queue.empty():  # as a server does between two requests
@@ -79,20 +76,27 @@ def _serve(engine: Any, tool_sets: list[Any], tighten: Callable[[str, list[Any]]
     }
 
 
-def measure(backend: str, work: str, model: str, arguments: dict[str, Any]) -> dict[str, list[float]]:
-    """Each figure's value in each round."""
-    given = json.loads(Path(work).read_bytes())
-    os.environ["NUMBA_CACHE_DIR"] = os.environ["GUIDECHECK_KERNELS"]
-    sys.path.insert(0, given["reference"])
+def measure(backend: str, given: Any, model: str, arguments: dict[str, Any]) -> dict[str, list[float]]:
+    """Each figure's value in each round. `guiderail-tag` gets the parser's tag, as under `--no-read-calls`."""
     from guiderail import Constraint, Guide, GuidedLLM
+    from guiderail.calls import families, offer
+    from guiderail.serving import fields
     from guiderail.serving.backend import tool_tags, vocabularies
 
-    def tighten(tag: str, tools: list[Any]) -> str:
+    def constraint(tag: str, tools: list[Any]) -> Constraint:
         strict = {tool["function"]["name"]: tool["function"]["parameters"] for tool in tools}
-        return json.dumps(tool_tags.stricter_tag(tag, strict, ())) if backend == "guiderail" else tag
+        if backend == "guiderail-tag":
+            return Constraint.structural_tag(tool_tags.stricter_tag(tag, strict, ()))
+        own = tuple(offer.Tool(name, json.dumps(schema), True) for name, schema in strict.items())
+        return Constraint("calls", offer.Offer(families.BY_PARSER["hermes"], own, is_forced=True).as_text())
+
+    def tighten(tag: str, tools: list[Any]) -> dict[str, str]:
+        if backend == "xgrammar":
+            return {"structural_tag": tag}
+        return {"grammar": fields.CARRIER + fields.encode(constraint(tag, tools))}
 
     _time_masks(len(given["rounds"][0]))
-    if backend == "guiderail":
+    if backend != "xgrammar":
         llm = GuidedLLM(model, **arguments).llm
     else:
         llm = importlib.import_module("vllm").LLM(model, **arguments)
@@ -101,13 +105,11 @@ def measure(backend: str, work: str, model: str, arguments: dict[str, Any]) -> d
     figures = {name: [each[name] for each in rounds] for name in rounds[0]}
     large = [_serve(llm.llm_engine, [each], tighten)["first_token_ms_last"] for each in given["large"]]
     figures["100_tools_first_token_ms"] = large
-    if backend == "guiderail":
-        vocabulary, figures["100_tools_compile_ms"] = (
-            vocabularies.vocabulary_of(llm.get_tokenizer(), "structural-tag"),
-            [],
-        )
+    if backend != "xgrammar":
+        figures["100_tools_compile_ms"] = []
         for each in given["large"]:
-            tag, start = tighten(_tag(each["tools"]), each["tools"]), time.perf_counter()
-            Guide(Constraint.structural_tag(tag), vocabulary).matcher().fill_mask(vocabulary.new_mask())
+            own = constraint(_tag(each["tools"]), each["tools"])
+            vocabulary, start = vocabularies.vocabulary_of(llm.get_tokenizer(), own.kind), time.perf_counter()
+            Guide(own, vocabulary).matcher().fill_mask(vocabulary.new_mask())
             figures["100_tools_compile_ms"].append(1000 * (time.perf_counter() - start))
     return figures

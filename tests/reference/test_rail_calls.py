@@ -5,7 +5,8 @@ import random
 
 import pytest
 
-from guiderail import Constraint, ConstraintError
+from benchmarks.coverage import BYTES
+from guiderail import Constraint, ConstraintError, structural_tag
 from guiderail.calls import families
 from guiderail.calls.reader import CallReader
 from guiderail.calls.types import types_of
@@ -202,6 +203,21 @@ def test_what_models_write_beside_their_templates_spelling(notation, answer, tex
     syntaxes, schemas = [syntax_of(notation)], {"f": {}}
     assert read(syntaxes, schemas, answer)[0] == (answer if text is None else text)
     assert whole_calls(syntaxes, schemas, answer) == ([] if arguments is None else [("f", arguments)])
+
+
+def test_a_forced_call_leaves_no_room_to_dawdle():
+    guide, call = (
+        mask([syntax_of("tagged-json")], {"f": {}}, is_forced=True),
+        '<call>{"name": "f", "arguments": {}%s}</call>',
+    )
+    assert accepts(guide, "\n\n" + call % "")
+    assert not any(accepts(guide, it) for it in ("\t" + call % "", "\n" * 3 + call % "", call % ', "id": "1"'))
+
+
+def test_white_space_may_follow_the_last_parameter_of_a_structural_tag():
+    schema = {"type": "json_schema", "json_schema": {"properties": {"a": NUMBER, "b": NUMBER}}, "style": "minimax_xml"}
+    guide = structural_tag({"format": {"type": "tag", "begin": "<f>", "content": schema, "end": "</f>"}}, BYTES)
+    assert accepts(guide, '<f><parameter name="a">1</parameter>\n    </f>')
 
 
 def test_a_format_may_hold_what_looks_like_a_call():

@@ -102,7 +102,7 @@ def test_every_private_name_of_vllms_that_is_used_is_checked():
     checked = {name for each in seams.SEAMS.values() for seam in each for name in seam.names.split()}
     private = {name for name in used if re.fullmatch("_[a-z]\\w*", name) and not name.startswith("_guiderail")}
     assert "_parser_engine" in private
-    assert private - checked - ours == set()
+    assert private - checked - ours - {"_replace"} == set()
 
 
 @pytest.fixture
@@ -141,7 +141,26 @@ def test_enforcing_is_the_default_wherever_there_is_a_hook(served, capsys, files
 def test_our_own_options_are_taken_out_of_vllms(served):
     found, arguments = served(NEW, "--key-order", "any", "--enforce-eager", "-tp", "2", "--extra-keys=any")
     assert (found.key_order, found.extra_keys) == ("any", "any")
-    assert arguments[:6] == ["--model", "model", "--enforce-eager", "-tp", "2", "--host"]
+    assert arguments[:6] == ["--model", "model", "--enforce-eager", "-tp", "2", "--tool-call-parser"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "added"),
+    [
+        ((), ["--tool-call-parser", "guiderail", "--enable-auto-tool-choice"]),
+        (("--tool-call-parser=hermes",), ["--enable-auto-tool-choice"]),
+        (("--no-enable-auto-tool-choice",), []),
+    ],
+)
+def test_tool_calls_need_no_flags(served, flags, added):
+    found, arguments = served(NEW, *flags)
+    assert found.reads_calls
+    assert arguments[2 : arguments.index("--host")] == [*flags, *added]
+
+
+def test_the_reading_of_calls_can_be_left_to_vllm(served):
+    found, arguments = served(NEW, "--no-read-calls")
+    assert (found.reads_calls, arguments[2]) == (False, "--host")
 
 
 def test_a_front_end_left_to_vllms_choice_is_python(served):

@@ -48,6 +48,7 @@ WRITERS = {
     "bare-json": run(lambda n, a: dumps({"name": n, "parameters": a})),
     "list-name-last": run(lambda n, a: dumps({"arguments": a, "name": n}), "[", ", ", "]"),
     "opened-only": run(lambda n, a: dumps({"name": n, "arguments": a}), "<|calls|>", " | "),
+    "dict": run(lambda n, a: f'<call>{{"name": "{n}", "arguments": {a!r}}}</call>'),
     "numbered": run(lambda n, a: f"<|c|>functions.{n}:3<|a|>{dumps(a)}<|/c|>", "<|s|>", "", "<|/s|>"),
     "keywords": run(lambda n, a: f"{n}({each('{key}={value}', a, repr, ', ')})", "[", ", ", "]"),
     "marked": run(lambda n, a: f"<|call>call:{n}{marked(a, '<|q|>')}<call|>"),

@@ -16,6 +16,8 @@ from .frames import ENDLESS_GAP, MASKED_GAP
 from .syntax import Syntax
 
 GAP = Rule(regex_expr(MASKED_GAP))
+WIDE_GAP = Rule(regex_expr(r"[ \t\r\n]{0,32}"))
+"""What may follow a call. Some templates leave their own indentation there."""
 _LINE_FEED = Text("\n")
 _STATED = {
     True: {"string": "true", "kind": "(?:string|str)"},
@@ -76,7 +78,7 @@ class BareParameters(MemberWriter):
     """One parameter after another. With `is_lenient`, a line feed may do for a closing marker."""
 
     def __init__(self, syntax: Syntax, writer: LiteralWriter, is_lenient: bool) -> None:
-        super().__init__(writer, Layout(writer.punctuation.indent, GAP))
+        super().__init__(writer, Layout(writer.punctuation.indent, seq(optional(_LINE_FEED), GAP)))
         notation = syntax.arguments
         assert isinstance(notation, Notation)
         self._notation, self._literals, self._opening = notation, writer, frame(notation.opening)

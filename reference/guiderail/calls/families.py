@@ -72,6 +72,7 @@ _INKLING = Syntax(
     "}",
     asides=("<|message_model|>", "<|content_text|>", "<|end_message|>"),
     thought=("<|content_thinking|>", "<|end_message|>"),
+    sorts_keys=True,
 )
 IN_MESSAGES: tuple[tuple[Syntax, ...], ...] = (
     (_KIMI_3,),

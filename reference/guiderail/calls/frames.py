@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 NAME, ID = "{name}", "{id}"
-MASKED_GAP, READ_GAP = r"[ \t\r\n]{0,32}", r"[ \t\r\n]{0,128}"
-"""The white space between two pieces. The reader takes more, since several of the mask's gaps may meet."""
+MASKED_GAP, READ_GAP = r"(?: |\n[ \t]{0,16})?", r"[ \t\r\n]{0,128}"
+"""The white space between two pieces. The mask allows little, since a model that it holds back fills all there is."""
 ENDLESS_GAP = r"[ \t\r\n]*"
 ANY_NAME = r'[^\s"<>()\[\]{}]{1,256}'
 ANY_ID = r"[\w-]{1,64}"
@@ -54,15 +54,18 @@ def _piece(piece: str, slots: dict[str, str]) -> str:
 def pattern(frame: str, gap: str, **slots: str) -> str:
     """Return the regex of a frame, with a gap between any two pieces and each slot replaced by its regex.
 
-    Where a call is a JSON object, it may also begin with its `type` or end with its `id`.
+    A call that is a JSON object may begin with its `type` and end with its `id`. The mask allows those only where no
+    marker stands beside them, as Llama and Mistral write them.
     """
     own = pieces(frame)
     spelt = [_piece(piece, {"id": ANY_ID, **slots}) for piece in own]
+    is_masked = gap == MASKED_GAP
     for place in (place for place in range(len(own) - 1) if own[place : place + 2] == ["{", '"name"']):
-        spelt[place] += "(?:" + gap.join(("", '"type"', ":", '"function"', ",")) + ")?"
-    if "}" in own:
-        spelt[own.index("}")] = "(?:" + gap.join((",", '"id"', ":", f'"{ANY_ID}"', "")) + r")?\}"
-    return gap.join(["", *spelt] if frame[:1].isspace() else spelt)
+        spelt[place] += "" if is_masked and place else f'(?:{gap}"type":{gap}"function",)?'
+    if "}" in own and (own == ["}"] or not is_masked):
+        spelt[own.index("}")] = rf'(?:,{gap}"id":{gap}"{ANY_ID}"{gap})?\}}'
+    gaps = ["" if is_masked and piece in (":", ",") else gap for piece in own]
+    return "".join(map(str.__add__, gaps if frame[:1].isspace() else ["", *gaps[1:]], spelt))
 
 
 def joined(own: Sequence[str]) -> str:

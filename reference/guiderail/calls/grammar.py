@@ -23,12 +23,13 @@ from ..syntax.expr import EMPTY, Automaton, Expr, JsonValue, Rule, SharedRules, 
 from ..syntax.markers import markers_of
 from ..syntax.regex import read_regex
 from . import frames
-from .bare_values import GAP, BareParameters, QuotedMembers, frame
+from .bare_values import GAP, WIDE_GAP, BareParameters, QuotedMembers, frame
 from .frames import ANY_NAME
 from .offer import Offer, Tool
 from .syntax import JSON, Syntax
 from .types import types_of
 
+_LEAD = Rule(read_regex(r"\n{0,2} ?"))
 _REASONING = markers_of(("<think>", "</think>"))
 """A reasoning parser sees the text first. A strict tool's JSON strings hold its markers only with an escape."""
 
@@ -112,9 +113,9 @@ def _call(syntax: Syntax, tools: tuple[Tool, ...], arguments: _Arguments) -> Rul
 def _run(syntax: Syntax, offer: Offer, arguments: _Arguments) -> Expr:
     call = _call(syntax, offer.tools, arguments)
     separator = optional(seq(frame(syntax.separator), GAP)) if syntax.separator else EMPTY
-    more = EMPTY if offer.is_single else repeat(seq(GAP, separator, call), 0)
+    more = EMPTY if offer.is_single else repeat(seq(WIDE_GAP, separator, call), 0)
     opening = seq(frame(syntax.opening), GAP) if syntax.opening else EMPTY
-    return seq(opening, call, more, seq(GAP, frame(syntax.closing)) if syntax.closing else EMPTY)
+    return seq(opening, call, more, seq(WIDE_GAP, frame(syntax.closing)) if syntax.closing else EMPTY)
 
 
 @lru_cache(maxsize=64)
@@ -138,8 +139,8 @@ def _only_calls_or(offer: Offer, run: Expr, answer: Expr | None) -> Expr:
         seq(frame(start), _free_text(offer, end=end), Text(end))
         for start, end in dict.fromkeys(syntax.thought for syntax in offer.syntaxes if syntax.thought)
     ]
-    lead = Rule(repeat(seq(GAP, alt(*asides, *thoughts)), 0)) if asides else EMPTY
-    between = Rule(seq(lead, GAP))
+    lead = Rule(repeat(seq(_LEAD, alt(*asides, *thoughts)), 0)) if asides else EMPTY
+    between = Rule(seq(lead, _LEAD))
     calls = seq(between, run, between, EMPTY if offer.is_single else repeat(seq(run, between), 0))
     return alt(calls, seq(lead, answer, repeat(alt(*asides), 0) if asides else EMPTY)) if answer else calls
 

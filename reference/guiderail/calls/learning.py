@@ -12,7 +12,7 @@ from ..schema.parameters import CDATA, Notation
 from . import frames
 from .frames import ID, NAME
 from .reader import CallReader
-from .syntax import JSON, KEYWORDS, Arguments, Members, Syntax
+from .syntax import KEYWORDS, Arguments, Members, Syntax
 from .types import types_of
 
 
@@ -70,7 +70,7 @@ def _split(text: str) -> tuple[str, Arguments, str] | None:
         return None
     before, of_text, joint, of_number, after = found.groups()
     if (start := re.search(r"""\{\s*["']$""", before)) and (end := re.match(r"\s*\}", after)):
-        return before[: start.start()], JSON, after[end.end() :]
+        return before[: start.start()], Members(is_a_dict=before.endswith("'")), after[end.end() :]
     if before.endswith("(") and (end := re.match(r"""["']?\)""", after)):
         return before[:-1], KEYWORDS, after[end.end() :]
     if before.endswith("{") and of_text.startswith(":") and (quote := of_text[1:].strip()):

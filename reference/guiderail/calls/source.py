@@ -109,11 +109,10 @@ class Source:
                 undecided = what.undecided.search(text, max(at, settled - _LONGEST_MATCH), partial=True)
                 if undecided and (not self.has_ended or text.startswith(markers, undecided.start())):
                     settled = undecided.start()
-            is_found = found is not None and found.start() < settled
-            self.at = found.start() if is_found else settled
+            self.at = min(found.start(), settled) if found else settled
             if self.at > at:
                 emit(text[at : self.at])
-            if is_found or self.has_ended:
+            if self.at < settled or self.has_ended:
                 return found
             yield
 

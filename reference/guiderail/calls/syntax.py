@@ -19,6 +19,8 @@ class Members(NamedTuple):
     """A marker that stands on both sides of a string, which then has no escapes."""
     quotes_all: bool = False
     """A value of any type may stand between those markers."""
+    is_a_dict: bool = False
+    """They are a dict as Python prints it, where JSON would stand."""
 
     @property
     def sign(self) -> str:

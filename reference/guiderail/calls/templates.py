@@ -14,7 +14,9 @@ Message = dict[str, Any]
 Render = Callable[[list[Message], list[dict[str, Any]], bool], str]
 """Gives the prompt for some messages and tools, with the start of a new turn or without. It may raise anything."""
 
-TOOLS = [{"type": "function", "function": {"name": it, "description": "A tool.", "parameters": SCHEMA}} for it in NAMES]
+TOOLS: list[dict[str, Any]] = [
+    {"type": "function", "function": {"name": it, "description": "A tool.", "parameters": SCHEMA}} for it in NAMES
+]
 _QUESTION, _ANSWER, _THOUGHT = "gr_question", "gr_answer", "gr_thought"
 _PIECE = re.compile(r"<[^<>]*>|\[[A-Z_/]+\]|\w+|\S")
 _UP_TO_THE_ANSWER = re.compile(rf"(?s).*(?:</[^<>]*think[^<>]*>|<\|close\|>think<\|sep\|>|{_THOUGHT}\s*<[^<>]*>)")

@@ -17,6 +17,8 @@ from ..parcel import Parcel, current_parcel
 from . import offers, tools
 
 _protocol: Any = importlib.import_module("vllm.entrypoints.generate.base.protocol")
+_LONG_ARGUMENTS, _LEAST_PIECE = 1_000, 32
+"""Past so many characters, arguments are sent in pieces of at least so many. A delta costs more than its reading."""
 
 
 def _new_id(syntaxes: tuple[Syntax, ...], call: Call, taken: list[str]) -> str:
@@ -41,6 +43,8 @@ class CallParser(release.tool_parsers().ToolParser):  # type: ignore[misc]
     rules: ClassVar[offers.Rules]
 
     _reader: CallReader | None = None
+    _unread, _sent = "", 0
+    """The text that waits for more, and the length so far of the arguments that are being sent."""
 
     def adjust_request(self, request: Any) -> Any:
         """Mask the calls, and have the markers kept in the text."""
@@ -86,14 +90,18 @@ class CallParser(release.tool_parsers().ToolParser):  # type: ignore[misc]
 
     def extract_tool_calls_streaming(self, previous_text: str, current_text: str, delta_text: str, *rest: Any) -> Any:
         """Read the next piece. The last of the other arguments is the request."""
-        (reader := self._reader or self._begin(rest[-1])).feed(delta_text)
+        reader, self._unread = self._reader or self._begin(rest[-1]), self._unread + delta_text
+        if self._sent > _LONG_ARGUMENTS and len(self._unread) < _LEAST_PIECE:
+            return None
+        reader.feed(self._unread)
+        self._unread = ""
         return self._news(reader)
 
     def finish_streaming(self) -> Any:
         """Read what was held back."""
         if self._reader is None:
             return None
-        self._reader.feed("", True)
+        self._reader.feed(self._unread, True)
         return self._news(self._reader)
 
     def _news(self, reader: CallReader) -> Any:
@@ -104,6 +112,7 @@ class CallParser(release.tool_parsers().ToolParser):  # type: ignore[misc]
             call = reader.calls[index]
             delta: dict[str, Any] = {"index": index, "function": {"arguments": (arguments := call.arguments)}}
             call.parts.clear()
+            self._sent = 0 if call.is_whole else self._sent + len(arguments)
             if is_new := index == len(self._ids):
                 delta.update(id=self._next_id(call), type="function")
                 delta["function"]["name"] = call.name

@@ -113,8 +113,6 @@ class _Terms:
 
     def settle(self, tokenizer: Any) -> Settled:
         """Do the slow part, and return the tightest structured outputs that compile."""
-        for tool in self.offer.tools:
-            types_of(tool.schema)  # the reader finds them ready
         for outputs in self._candidates():
             try:
                 admission.check(outputs, None, tokenizer)

@@ -29,7 +29,8 @@ _Switches = tuple["str | None", str]
 _USUAL: _Switches = (None, "{}")
 
 
-def _request(**fields: Any) -> Any:
+def chat_request(**fields: Any) -> Any:
+    """Return a request of the chat route."""
     return importlib.import_module("vllm.entrypoints.openai.chat_completion.protocol").ChatCompletionRequest(**fields)
 
 
@@ -49,7 +50,7 @@ def _template(renderer: Any, switches: _Switches) -> Template:
     own = {"chat_template": switches[0], "chat_template_kwargs": json.loads(switches[1])}
 
     def render(messages: list[Message], tools: list[dict[str, Any]], goes_on: bool) -> str:
-        request = _request(messages=messages, tools=tools, add_generation_prompt=goes_on, **own)
+        request = chat_request(messages=messages, tools=tools, add_generation_prompt=goes_on, **own)
         given = {"tools": tools, "tokenize": renderer.is_mistral_tokenizer}
         params = renderer.resolve_chat_params(request.build_chat_params(), template_kwargs=given)
         prompt = renderer.render_messages(request.messages, params)[1]
@@ -59,8 +60,9 @@ def _template(renderer: Any, switches: _Switches) -> Template:
     return Template(render, [tokenizer.decode([token], skip_special_tokens=False) for token in _stops(renderer)])
 
 
-def _named(name: str, kind: Any, tokenizer: Any) -> NamedParser:
-    request = _request(messages=[], tools=[{**it, "function": {**it["function"], "strict": True}} for it in TOOLS])
+def named_parser(name: str, kind: Any, tokenizer: Any) -> NamedParser:
+    """Return what can be learnt from one of vLLM's tool parsers."""
+    request = chat_request(messages=[], tools=[{**it, "function": {**it["function"], "strict": True}} for it in TOOLS])
 
     def reads_plain(text: str) -> bool:
         found = kind(tokenizer, request.tools).extract_tool_calls(text, request).tool_calls
@@ -86,7 +88,7 @@ class _Server:
             kind = release.tool_parsers().ToolParserManager.get_tool_parser(name)
             if name != OWN_PARSER and not kind.__module__.startswith("vllm."):
                 raise Unlearnt(f"the tool parser {name} is a plugin")
-            named = None if name == OWN_PARSER else _named(name, kind, self.renderer.tokenizer)
+            named = None if name == OWN_PARSER else named_parser(name, kind, self.renderer.tokenizer)
             return syntaxes_for(_template(self.renderer, switches), named)
         except Unlearnt as cause:
             return cause

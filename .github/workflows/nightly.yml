@@ -76,6 +76,7 @@ jobs:
         timeout-minutes: 330
         run: >-
           guidecheck run --select "$RELEASE" --profile '*' --frontend python --frontend rust --runner venv --prune
+          --backend auto --backend guiderail
           --fail-on broken,harness-error --out "$RUNNER_TEMP/results"
       - if: always()
         uses: actions/upload-artifact@v7

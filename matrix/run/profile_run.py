@@ -120,7 +120,7 @@ class ProfileRun:
             failure = error.cause
         model = folder.model if folder else profile.models[0]
         for frontend in self.plan.frontends:
-            for base in self.setups:
+            for base in (it for it in self.setups if it.backend != REFERENCE or frontend == Frontend.PYTHON):
                 setup = profile.on(replace(base, model=model, frontend=frontend))
                 recorder = self._recorder(profile, setup, folder)
                 if is_current(recorder):

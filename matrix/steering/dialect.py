@@ -132,7 +132,9 @@ def blame(server: Server, request: Request, failure: Verdict, lead: str, seconds
 
 def grammar_in(notes: Notes) -> str:
     """What constrained an output, if anything did."""
-    return "structural tag" if notes.tag else "grammar" if notes.grammar else PLAIN_JSON if notes.masked else ""
+    return (
+        "structural tag" if notes.tag else "the server's own" if notes.grammar else PLAIN_JSON if notes.masked else ""
+    )
 
 
 def _known(server: Server, own: Delivery, notes: Notes, seconds: float) -> list[Syntax]:

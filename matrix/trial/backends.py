@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 
-from ..constraints import Part
+from ..constraints import Cause, Part
 from ..deployment import REFERENCE, Setup
 from ..outcomes import Grade, Outcome
 from ..results import changes, ranking
 from ..results.demand import Demand
 from ..results.digest import shipped
 from .results import BestBackend, Fix, Row, version_of
+
+_NEVER_WRITTEN = (Cause.TEMPLATE_FAILS, Cause.TEMPLATE_DROPS, Cause.TEMPLATE_UNESCAPED)
+"""Where the template loses what was meant, no reader can bring it back."""
 
 
 def _flag(backend: str, rows: Sequence[Row]) -> str:
@@ -31,22 +34,34 @@ def likeliest_first(offered: Sequence[Setup], release: str) -> list[Setup]:
 
 
 def could_mend(backend: str, row: Row) -> bool:
-    """Whether a backend is worth starting for a row. None mends a template, and only guiderail works round a parser."""
-    beyond = (Part.TEMPLATE, Part.PARSER) if backend != REFERENCE else (Part.TEMPLATE,)
-    in_reach = any(cause.part not in beyond for cause in row.verdict.causes if cause.grade != Grade.RARE)
-    return row.is_mendable and in_reach and row.answered_by != backend and row.subject.writes is None
+    """Whether a backend is worth starting for a row. Only guiderail reads what a template writes, in a parser's place."""
+    causes = [cause for cause in row.verdict.causes if cause.grade != Grade.RARE]
+    if backend == REFERENCE:
+        in_reach = any(cause not in _NEVER_WRITTEN for cause in causes)
+    else:
+        in_reach = (
+            any(cause.part not in (Part.TEMPLATE, Part.PARSER) for cause in causes) and row.subject.writes is None
+        )
+    return row.is_mendable and in_reach and row.answered_by != backend
+
+
+def _mends(other: Row, row: Row) -> bool:
+    """Whether another backend leaves none of a row's faults. A call that broke need only arrive whole."""
+    return other.standing == Outcome.PASS or (other.is_unconstrained_call and row.grade == Grade.BREAKS)
 
 
 def weigh(row: Row, other: Row) -> None:
-    """Note on a failed row how another backend did with the same subject. guiderail is offered only for a pass."""
+    """Note on a failed row how another backend did with the same subject."""
     if other is row or not other.started or not row.is_mendable or other.backend is None:
         return
     row.also_tried[other.backend] = other.outcome
     is_reference, is_lesser = other.backend == REFERENCE, ranking.is_lesser(other.verdict.faults, row.verdict.faults)
-    if other.standing == Outcome.PASS:
-        row.enforced_by.append(other.backend)
+    if _mends(other, row):
+        row.enforced_by += [other.backend] if other.standing == Outcome.PASS else []
         how = f"{'serve with' if is_reference else 'start vLLM with'} {_flag(other.backend, [row])}"
         row.fixes.append(Fix("guiderail" if is_reference else "flag", how, True))
+    elif is_reference and (row.grade, other.grade) == (Grade.BREAKS, Grade.UNENFORCED):
+        row.mended_by.append(other.backend)
     elif other.outcome in (Outcome.LEAKS, Outcome.TOO_STRICT) and is_lesser and not is_reference:
         row.mended_by.append(other.backend)
     else:
@@ -64,8 +79,8 @@ def _breaks(own: Sequence[Row], other: Sequence[Row]) -> list[Row]:
 
 def settles(own: Sequence[Row], other: Sequence[Row]) -> bool:
     """Whether a backend mends every fault that a backend could, and breaks nothing."""
-    left = (new for old, new in zip(own, other, strict=True) if old.is_mendable and not old.replacement)
-    return all(new.standing == Outcome.PASS for new in left) and not _breaks(own, other)
+    left = ((new, old) for old, new in zip(own, other, strict=True) if old.is_mendable and not old.replacement)
+    return all(_mends(*pair) for pair in left) and not _breaks(own, other)
 
 
 def best(own: Sequence[Row], others: Mapping[str, Sequence[Row]]) -> BestBackend | None:

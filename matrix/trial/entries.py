@@ -143,7 +143,7 @@ def details(row: Row, summary: Summary) -> Iterator[str]:
         yield f"enforced by: {', '.join(row.enforced_by)}"
     elif row.mended_by:
         yield f"no backend tried is exact, but these have only lesser faults: {', '.join(row.mended_by)}"
-    elif row.also_tried:
+    elif row.also_tried and not any(fix.kind in ("flag", "guiderail") for fix in row.fixes):
         yield f"no better on: {', '.join(f'{name} ({outcome})' for name, outcome in row.also_tried.items())}"
     for fix in row.fixes:
         yield f"fix ({'verified' if fix.verified else 'not tried'}): {fix.text}"

@@ -104,7 +104,7 @@ def _set_aside(summary: Summary) -> Iterator[str]:
     yield from _some("files with no constraint", summary.skipped)
     yield from _some("requests with no constraint", (row.name for row in rows if not row.subject.asks))
     free = (row.name for row in rows if row.is_unconstrained_call)
-    yield from _some("absent: no grammar holds these tools, but valid calls arrive whole", free)
+    yield from _some("absent: no grammar holds these tools' schemas, but valid calls arrive whole", free)
     yield from _some("flags that were not exercised", summary.idle_flags)
 
 

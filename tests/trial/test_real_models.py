@@ -113,3 +113,11 @@ def test_no_agents_call_that_arrives_whole_under_hermes_breaks(tried, outside_da
     assert sum(result["syntax"] is not None for result in results) >= 10
     assert [it for result in results for it in result["faults"] if it["grade"] == "breaks" and it["tool"]] == []
     assert not {result["outcome"] for result in results} & {"error", "refused", "inconclusive"}
+
+
+def test_guiderail_is_the_fix_for_a_call_that_the_parser_garbles(tried):
+    (result,) = tried("a.json", "--suggest", "--no-rewrite", "--", *parser("qwen3_coder"), a_json=NESTED).json[
+        "results"
+    ]
+    assert breaks(result) == [("type-behind-ref", "/pet")]
+    assert ("guiderail", True) in [(fix["kind"], fix["verified"]) for fix in result["fixes"]]

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import argparse
 import json
+from collections.abc import Callable
 from pathlib import Path
 
 from .beside_vllm import measured
 
-_CALLS = {
+_CALLS: dict[str, Callable[[str], str]] = {
     "hermes": lambda text: f"<tool_call>\n{json.dumps({'name': 'write', 'arguments': {'text': text}})}\n</tool_call>",
-    "qwen3_coder": "<tool_call>\n<function=write>\n<parameter=text>\n{}\n</parameter>\n</function>\n</tool_call>".format,
+    "qwen3_coder": "<tool_call><function=write><parameter=text>\n{}\n</parameter></function></tool_call>".format,
     "glm47": "<tool_call>write<arg_key>text</arg_key><arg_value>{}</arg_value></tool_call>".format,
     "llama3_json": lambda text: json.dumps({"name": "write", "parameters": {"text": text}}),
 }

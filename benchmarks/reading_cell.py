@@ -14,7 +14,7 @@ _MOST_FOR_VLLM = 50_000
 
 def _milliseconds(kind: Any, tokenizer: Any, request: Any, text: str, call: str) -> float:
     """The least of three times to read a call a token at a time, through the class that the server uses."""
-    pieces, times = [(tokenizer.decode([token]), [token]) for token in tokenizer.encode(call)], []
+    pieces, times = [(tokenizer.decode([token]), [token]) for token in tokenizer.encode(call)], list[float]()
     while len(times) < 3 and sum(times) < 5:
         parser, parts, start = kind(tokenizer, request.tools), list[str](), time.process_time()
         for number, (piece, ids) in enumerate(pieces, 1):

@@ -1,14 +1,14 @@
 # guiderail on top of a vLLM image. Build from the repository's root:
-#   docker build -f dockerfiles/guiderail.Dockerfile --build-arg VLLM_TAG=v0.35.0 -t guiderail .
+#   docker build -f dockerfiles/guiderail.Dockerfile --build-arg VLLM_TAG=v0.36.0 -t guiderail .
 ARG VLLM_IMAGE=vllm/vllm-openai
-ARG VLLM_TAG=v0.35.0
+ARG VLLM_TAG=v0.36.0
 FROM ${VLLM_IMAGE}:${VLLM_TAG}
 
 COPY reference /opt/guiderail
 # By default numba compiles for the building machine's CPU, and again in each container that runs on another.
 ENV NUMBA_CACHE_DIR=/opt/guiderail-cache NUMBA_CPU_NAME=generic
 # What the image already has is pinned, so pip can only add to it.
-RUN python3 -m pip list --format=freeze | grep -iE '^(lark|llvmlite|numba|numpy)==' > /tmp/pins.txt \
+RUN python3 -m pip list --format=freeze | grep -iE '^(lark|llvmlite|numba|numpy|regex)==' > /tmp/pins.txt \
     && python3 -m pip install --no-cache-dir --constraint /tmp/pins.txt /opt/guiderail \
     && rm /tmp/pins.txt \
     && python3 -m guiderail warm \

@@ -118,13 +118,24 @@ def _write_model(source: Path, target: Path, markers: list[str], closed: str | N
         (target / f"{name}.json").write_text(json.dumps(value))
 
 
-def main(model: str, tool: str, reasoning: str, folder: str, keep_template: bool, mode: str, trusting: bool) -> None:
+def _tag(parser: Any, sample: dict[str, Any] | None) -> str | None:
+    """The parser's structural tag for a forced call of a sample function, if it has one."""
+    with suppress(Exception):
+        protocol = importlib.import_module("vllm.entrypoints.openai.chat_completion.protocol")
+        tools = [{"type": "function", "function": sample}]
+        request = protocol.ChatCompletionRequest(messages=[], tools=tools, tool_choice="required")
+        return json.dumps(parser.get_structural_tag(request).model_dump())
+    return None
+
+
+def main(
+    model: str, tool: str, reasoning: str, folder: str, keep_template: bool, mode: str, trusting: bool, sample: Any
+) -> None:
     """Leave what ``Parsers`` in ``matrix/agent/protocol.py`` describes."""
     tokenizer = tokenizer_of(model, mode, trusting)
     vocabulary = _oblige(tokenizer)
     known = len(vocabulary)
-    if tool:
-        _built("tool", tool, tokenizer)
+    caller = _built("tool", tool, tokenizer) if tool else None
     reasoner: Any = _built("reasoning", reasoning, tokenizer) if reasoning else None
     with suppress(Exception):
         reasoner.is_reasoning_end([0])  # some look their markers up only now
@@ -134,7 +145,12 @@ def main(model: str, tool: str, reasoning: str, folder: str, keep_template: bool
     if can_write:
         closed = "\n".join(pairs[0]) if pairs else ""
         _write_model(Path(model), Path(folder), missing, None if keep_template else closed)
-    result = {"missing": missing, "thinking": pairs, "model": folder if can_write else None}
+    result = {
+        "missing": missing,
+        "thinking": pairs,
+        "model": folder if can_write else None,
+        "tag": _tag(caller, sample) if sample else None,
+    }
     (Exchange().folder / RESULT).write_text(json.dumps(result))
 
 

@@ -11,7 +11,8 @@ from filelock import FileLock
 
 from ..constraints import Verdict
 from ..constraints.fields import Family
-from ..deployment import Setup, Worker, profile_of
+from ..constraints.syntax import PLAIN_FUNCTION
+from ..deployment import REFERENCE, Setup, Worker, profile_of
 from ..errors import UsageError
 from ..outcomes import Outcome
 from ..paths import cache_dir
@@ -156,9 +157,10 @@ class Agent:
         if not (setup.tool_parser or setup.reasoning_parser) or not self.prepare(setup.worker).passed:
             return Parsers()
         names = {"tool": setup.tool_parser or "", "reasoning": setup.reasoning_parser or ""}
-        options = {**names, "add": add_markers}
+        options: dict[str, object] = {**names, "add": add_markers}
         options |= {"model": model, "keep_template": bool(setup.model and not profile_of(setup.model))}
         options |= {"mode": setup.value_of("tokenizer-mode") or "auto", "trusting": setup.has("trust-remote-code")}
+        options |= {"sample": PLAIN_FUNCTION if setup.backend == REFERENCE else None}
         found: Parsers = self.channel.call("parsers", Parsers, IMPORT_SECONDS + _GRACE, worker=setup.worker, **options)
         return found
 

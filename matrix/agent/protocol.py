@@ -56,6 +56,8 @@ class Parsers(Struct, frozen=True):
     thinking: list[tuple[str, str]] = []
     model: str | None = None
     """A folder in the cell with the model and those tokens, if one was made."""
+    tag: str | None = None
+    """The tool parser's structural tag for a forced call of ``PLAIN_FUNCTION``. Only guiderail's server needs it."""
 
 
 class Process(Struct, frozen=True):

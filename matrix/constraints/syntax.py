@@ -33,6 +33,13 @@ class Call:
 
 
 PLAIN_CALL = Call(NAME, {"city": "Paris", "days": 2})
+_PLAIN_PARAMETERS = {
+    "type": "object",
+    "properties": {"city": {"type": "string"}, "days": {"type": "integer"}},
+    "required": ["city", "days"],
+    "additionalProperties": False,
+}
+PLAIN_FUNCTION: dict[str, Any] = {"name": NAME, "parameters": _PLAIN_PARAMETERS, "strict": True}
 Notation = Callable[[Any, Style], str]
 
 

@@ -9,7 +9,17 @@ from ..agent.protocol import Notes
 from ..agent.server import Server
 from ..constraints import Constraint, Kind, Request, ToolChoice, Verdict, rule
 from ..constraints.spelling import SPACED, STYLES, UNMARKED
-from ..constraints.syntax import BARE_ARGUMENTS, COMMON, JSON_LIST, MISTRAL_LIST, NAME, PLAIN_CALL, Syntax, from_tag
+from ..constraints.syntax import (
+    BARE_ARGUMENTS,
+    COMMON,
+    JSON_LIST,
+    MISTRAL_LIST,
+    NAME,
+    PLAIN_CALL,
+    PLAIN_FUNCTION,
+    Syntax,
+    from_tag,
+)
 from ..outcomes import Outcome
 from .scripts import PROSE, Intent, Script, Source, Voice
 from .template import switches, template_for
@@ -20,12 +30,7 @@ _FREE = (ToolChoice.AUTO, ToolChoice.NONE)
 _SHORTEST_FIRST = sorted(COMMON, key=lambda syntax: len(syntax.spellings([PLAIN_CALL], SPACED)[0]))
 """A parser that finds its call inside any text would read a longer syntax too, which is not its own."""
 _SEPARATORS = ("\n", "; ", ", ")
-_PARAMETERS = {
-    "type": "object",
-    "properties": {"city": {"type": "string"}, "days": {"type": "integer"}},
-    "required": ["city", "days"],
-    "additionalProperties": False,
-}
+_OWN = "the server's own"
 
 
 def _numbered(calls: str) -> str:
@@ -67,7 +72,7 @@ class Dialect:
     """What a server does with one kind of request for tools."""
 
     grammar: str
-    """``structural tag``, ``grammar``, ``plain JSON``, or empty if nothing constrains the output."""
+    """``structural tag``, ``the server's own``, ``plain JSON``, or empty if nothing constrains the output."""
     syntax: Syntax | None
     """What the grammar shows, or else what the parser was seen to read."""
     proven: bool
@@ -79,7 +84,9 @@ class Dialect:
 
 
 def _offering(request: Request, choice: ToolChoice, strict: bool) -> Request:
-    tools = Constraint(Kind.TOOLS, {NAME: _PARAMETERS}, tool_choice=choice, strict=(NAME,) if strict else ())
+    tools = Constraint(
+        Kind.TOOLS, {NAME: PLAIN_FUNCTION["parameters"]}, tool_choice=choice, strict=(NAME,) if strict else ()
+    )
     return request.unconstrained().without("stream", "stream_options").offering(tools)
 
 
@@ -132,9 +139,7 @@ def blame(server: Server, request: Request, failure: Verdict, lead: str, seconds
 
 def grammar_in(notes: Notes) -> str:
     """What constrained an output, if anything did."""
-    return (
-        "structural tag" if notes.tag else "the server's own" if notes.grammar else PLAIN_JSON if notes.masked else ""
-    )
+    return "structural tag" if notes.tag else _OWN if notes.grammar else PLAIN_JSON if notes.masked else ""
 
 
 def _known(server: Server, own: Delivery, notes: Notes, seconds: float) -> list[Syntax]:
@@ -145,6 +150,8 @@ def _known(server: Server, own: Delivery, notes: Notes, seconds: float) -> list[
         return [read]
     if grammar_in(notes) == PLAIN_JSON:
         return [BARE_ARGUMENTS if tools.tool_choice == ToolChoice.NAMED else JSON_LIST, MISTRAL_LIST]
+    if notes.grammar and server.parsers.tag and (read := from_tag(server.parsers.tag)):  # guiderail takes it too
+        return [replace(read, free=not tools.strict)]
     if tools.tool_choice == ToolChoice.REQUIRED and tools.strict:
         return []
     # A strict, forced call's tag is the best witness of the parser's syntax.
@@ -177,7 +184,9 @@ def _learn(
     if read and read.several and not grammar:
         read = _separated(server, free, read, seconds)
     syntax = read or next(iter(known), None)
-    return Dialect(grammar, syntax, read is not None, not known, bool(syntax and syntax.free))
+    return Dialect(
+        grammar, syntax, read is not None, not known, bool(syntax and syntax.free) or (grammar == _OWN and not strict)
+    )
 
 
 def dialect(

@@ -34,7 +34,7 @@ def likeliest_first(offered: Sequence[Setup], release: str) -> list[Setup]:
 
 
 def could_mend(backend: str, row: Row) -> bool:
-    """Whether a backend is worth starting for a row. Only guiderail reads what a template writes, in a parser's place."""
+    """Whether a backend is worth starting for a row. Only guiderail takes a parser's place."""
     causes = [cause for cause in row.verdict.causes if cause.grade != Grade.RARE]
     if backend == REFERENCE:
         in_reach = any(cause not in _NEVER_WRITTEN for cause in causes)
@@ -50,19 +50,25 @@ def _mends(other: Row, row: Row) -> bool:
     return other.standing == Outcome.PASS or (other.is_unconstrained_call and row.grade == Grade.BREAKS)
 
 
+def _is_lesser(other: Row, row: Row) -> bool:
+    """Whether another backend leaves a lesser fault. guiderail is a further install, so it must lower the grade."""
+    if other.backend == REFERENCE:
+        return (row.grade, other.grade) == (Grade.BREAKS, Grade.UNENFORCED)
+    is_masks = other.outcome in (Outcome.LEAKS, Outcome.TOO_STRICT)
+    return is_masks and ranking.is_lesser(other.verdict.faults, row.verdict.faults)
+
+
 def weigh(row: Row, other: Row) -> None:
     """Note on a failed row how another backend did with the same subject."""
     if other is row or not other.started or not row.is_mendable or other.backend is None:
         return
     row.also_tried[other.backend] = other.outcome
-    is_reference, is_lesser = other.backend == REFERENCE, ranking.is_lesser(other.verdict.faults, row.verdict.faults)
+    is_reference = other.backend == REFERENCE
     if _mends(other, row):
         row.enforced_by += [other.backend] if other.standing == Outcome.PASS else []
         how = f"{'serve with' if is_reference else 'start vLLM with'} {_flag(other.backend, [row])}"
         row.fixes.append(Fix("guiderail" if is_reference else "flag", how, True))
-    elif is_reference and (row.grade, other.grade) == (Grade.BREAKS, Grade.UNENFORCED):
-        row.mended_by.append(other.backend)
-    elif other.outcome in (Outcome.LEAKS, Outcome.TOO_STRICT) and is_lesser and not is_reference:
+    elif _is_lesser(other, row):
         row.mended_by.append(other.backend)
     else:
         return

@@ -44,13 +44,13 @@ def spend(steps: int) -> None:
 @contextmanager
 def compiling(limited: bool = True) -> Iterator[None]:
     """Bound the work and the recursion of one compilation."""
-    _allowance.steps = MAX_COMPILE_STEPS if limited else inf
+    outer, _allowance.steps = _allowance.steps, MAX_COMPILE_STEPS if limited else inf
     try:
         yield
     except RecursionError:
         raise ConstraintError("the constraint is nested too deeply") from None
     finally:
-        _allowance.steps = inf
+        _allowance.steps = outer
 
 
 def check_source(source: object, what: str) -> str:

@@ -1,4 +1,4 @@
-"""Random calls, and damaged ones, for the reader and the mask. `python -m tests.reference.call_fuzz 600` runs it long."""
+"""Random calls and damaged ones. `python -m tests.reference.call_fuzz 600` fuzzes the reader for so many seconds."""
 
 import json
 import random

@@ -116,8 +116,6 @@ def test_no_agents_call_that_arrives_whole_under_hermes_breaks(tried, outside_da
 
 
 def test_guiderail_is_the_fix_for_a_call_that_the_parser_garbles(tried):
-    (result,) = tried("a.json", "--suggest", "--no-rewrite", "--", *parser("qwen3_coder"), a_json=NESTED).json[
-        "results"
-    ]
+    (result,) = tried("a.json", "--suggest", "--", *parser("qwen3_coder"), a_json=NESTED).json["results"]
     assert breaks(result) == [("type-behind-ref", "/pet")]
     assert ("guiderail", True) in [(fix["kind"], fix["verified"]) for fix in result["fixes"]]

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<testsuites name="guidecheck" tests="12420" failures="3307" errors="0" skipped="2659">
+<testsuites name="guidecheck" tests="13511" failures="3658" errors="0" skipped="3145">
 <testsuite name="vllm 0.3.3" tests="170" failures="35" errors="0" skipped="72">
 <testcase classname="vllm 0.3.3" name="cuda sm100 kernels mask [inspected]">
 <skipped message="not-run: no wheel of this release has code for this GPU" />
@@ -11426,7 +11426,7 @@
 <failure message="broken: vllm==0.18.0 requires Python &lt;3.14,&gt;=3.10" type="broken" />
 </testcase>
 </testsuite>
-<testsuite name="vllm 0.18.1" tests="365" failures="70" errors="0" skipped="122">
+<testsuite name="vllm 0.18.1" tests="375" failures="79" errors="0" skipped="123">
 <testcase classname="vllm 0.18.1" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.18.1" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.18.1" name="cuda sm110 kernels mask [inspected]">
@@ -11543,6 +11543,36 @@
 <testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto choice completions [served]" />
 <testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto conformance [served]">
 <failure message="leaks: 278 of 278 cases run: 204 pass, 50 leaks, 19 refused, 4 too-strict, 1 inconclusive" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto everyday deepseek-v3.2 [served]">
+<failure message="leaks: 71 of 71 cases run: 34 garbled, 17 inconclusive, 8 pass, 7 error, 4 too-strict, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto everyday gemma-4 [served]">
+<skipped message="absent: this release has no tool parser gemma4" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto everyday glm-4.6 [served]">
+<failure message="leaks: 71 of 71 cases run: 55 garbled, 9 pass, 3 error, 2 too-strict, 1 leaks, 1 absent" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto everyday qwen3 [served]">
+<failure message="leaks: 71 of 71 cases run: 38 garbled, 25 pass, 3 too-strict, 3 error, 1 leaks, 1 absent" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto everyday kimi-k2 [served]">
+<failure message="leaks: 69 of 69 cases run: 33 garbled, 31 pass, 2 too-strict, 1 leaks, 1 absent, 1 error" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto everyday llama-3.1 [served]">
+<failure message="leaks: 69 of 69 cases run: 29 pass, 23 garbled, 12 absent, 2 too-strict, 2 error, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto everyday minimax-m2 [served]">
+<failure message="leaks: 71 of 71 cases run: 35 garbled, 26 pass, 3 too-strict, 3 absent, 3 error, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto everyday qwen3.5 [served]">
+<failure message="leaks: 71 of 71 cases run: 38 garbled, 26 pass, 3 too-strict, 2 leaks, 1 absent, 1 error" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto everyday qwen3-coder [served]">
+<failure message="leaks: 69 of 69 cases run: 32 garbled, 31 pass, 2 too-strict, 2 error, 1 leaks, 1 absent" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto everyday mistral-tekken-v3 [served]">
+<failure message="leaks: 69 of 69 cases run: 50 pass, 7 garbled, 5 absent, 4 error, 2 too-strict, 1 leaks" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto json chat [served]" />
 <testcase classname="vllm 0.18.1" name="cuda x86_64 py3.11 today V1 auto json completions [served]" />
@@ -14623,7 +14653,7 @@
 <failure message="broken: vllm==0.22.0 requires Python &lt;3.15,&gt;=3.10" type="broken" />
 </testcase>
 </testsuite>
-<testsuite name="vllm 0.22.1" tests="342" failures="72" errors="0" skipped="100">
+<testsuite name="vllm 0.22.1" tests="352" failures="82" errors="0" skipped="100">
 <testcase classname="vllm 0.22.1" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.22.1" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.22.1" name="cuda sm110 kernels mask [inspected]">
@@ -14735,6 +14765,36 @@
 <testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto choice completions [emulated]" />
 <testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto conformance [served]">
 <failure message="leaks: 278 of 278 cases run: 200 pass, 51 leaks, 20 refused, 5 too-strict, 1 error, 1 inconclusive" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto everyday deepseek-v3.2 [served]">
+<failure message="leaks: 71 of 71 cases run: 57 pass, 8 garbled, 3 too-strict, 2 leaks, 1 absent" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto everyday gemma-4 [served]">
+<failure message="leaks: 71 of 71 cases run: 35 garbled, 28 pass, 3 absent, 2 too-strict, 2 leaks, 1 error" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto everyday glm-4.6 [served]">
+<failure message="ignored: 71 of 71 cases run: 58 garbled, 7 pass, 3 too-strict, 2 ignored, 1 absent" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto everyday qwen3 [served]">
+<failure message="leaks: 71 of 71 cases run: 41 pass, 24 garbled, 3 too-strict, 2 leaks, 1 absent" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto everyday kimi-k2 [served]">
+<failure message="leaks: 69 of 69 cases run: 47 pass, 17 garbled, 2 too-strict, 2 leaks, 1 absent" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto everyday llama-3.1 [served]">
+<failure message="leaks: 69 of 69 cases run: 28 garbled, 26 pass, 12 absent, 2 too-strict, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto everyday minimax-m2 [served]">
+<failure message="leaks: 71 of 71 cases run: 55 pass, 8 garbled, 3 too-strict, 3 absent, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto everyday qwen3.5 [served]">
+<failure message="leaks: 71 of 71 cases run: 33 garbled, 31 pass, 3 too-strict, 3 leaks, 1 absent" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto everyday qwen3-coder [served]">
+<failure message="leaks: 69 of 69 cases run: 33 garbled, 32 pass, 2 too-strict, 1 leaks, 1 absent" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto everyday mistral-tekken-v3 [served]">
+<failure message="leaks: 69 of 69 cases run: 48 pass, 11 garbled, 5 absent, 3 leaks, 2 too-strict" type="leaks" />
 </testcase>
 <testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto json chat [served]" />
 <testcase classname="vllm 0.22.1" name="cuda x86_64 py3.11 today V1 auto json chat [emulated]" />
@@ -17028,7 +17088,7 @@
 <testcase classname="vllm 0.25.1" name="rocm x86_64 py3.12 release-day resolve [resolved]" />
 <testcase classname="vllm 0.25.1" name="rocm x86_64 py3.12 today resolve [resolved]" />
 </testsuite>
-<testsuite name="vllm 0.26.0" tests="536" failures="100" errors="0" skipped="188">
+<testsuite name="vllm 0.26.0" tests="546" failures="110" errors="0" skipped="188">
 <testcase classname="vllm 0.26.0" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.26.0" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.26.0" name="cuda sm110 kernels mask [inspected]">
@@ -17140,6 +17200,36 @@
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto choice completions [emulated]" />
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto conformance [served]">
 <failure message="leaks: 278 of 278 cases run: 204 pass, 49 leaks, 19 refused, 4 too-strict, 1 error, 1 inconclusive" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto everyday deepseek-v3.2 [served]">
+<failure message="leaks: 71 of 71 cases run: 66 pass, 2 garbled, 2 leaks, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto everyday gemma-4 [served]">
+<failure message="ignored: 71 of 71 cases run: 49 pass, 12 garbled, 3 too-strict, 3 ignored, 2 absent, 2 leaks" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto everyday glm-4.6 [served]">
+<failure message="leaks: 71 of 71 cases run: 52 pass, 10 too-strict, 7 garbled, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto everyday qwen3 [served]">
+<failure message="leaks: 71 of 71 cases run: 53 pass, 11 too-strict, 5 garbled, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto everyday kimi-k2 [served]">
+<failure message="leaks: 69 of 69 cases run: 63 pass, 3 garbled, 2 leaks, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto everyday llama-3.1 [served]">
+<failure message="leaks: 69 of 69 cases run: 50 pass, 13 absent, 3 garbled, 2 leaks, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto everyday minimax-m2 [served]">
+<failure message="leaks: 71 of 71 cases run: 53 pass, 8 too-strict, 6 garbled, 2 absent, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto everyday qwen3.5 [served]">
+<failure message="leaks: 71 of 71 cases run: 49 pass, 13 too-strict, 7 garbled, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto everyday qwen3-coder [served]">
+<failure message="leaks: 69 of 69 cases run: 53 pass, 7 garbled, 7 too-strict, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto everyday mistral-tekken-v3 [served]">
+<failure message="ignored: 69 of 69 cases run: 55 pass, 5 garbled, 4 absent, 2 too-strict, 2 leaks, 1 ignored" type="ignored" />
 </testcase>
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto json chat [served]" />
 <testcase classname="vllm 0.26.0" name="cuda x86_64 py3.11 today V1 auto json chat [emulated]" />
@@ -19455,7 +19545,7 @@
 <testcase classname="vllm 0.29.0" name="rocm x86_64 py3.12 release-day resolve [resolved]" />
 <testcase classname="vllm 0.29.0" name="rocm x86_64 py3.12 today resolve [resolved]" />
 </testsuite>
-<testsuite name="vllm 0.30.0" tests="340" failures="67" errors="0" skipped="107">
+<testsuite name="vllm 0.30.0" tests="350" failures="77" errors="0" skipped="107">
 <testcase classname="vllm 0.30.0" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.30.0" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.30.0" name="cuda sm110 kernels mask [inspected]" />
@@ -19556,6 +19646,36 @@
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto choice completions [served]" />
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto conformance [served]">
 <failure message="leaks: 278 of 278 cases run: 205 pass, 48 leaks, 19 refused, 4 too-strict, 1 error, 1 inconclusive" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto everyday deepseek-v3.2 [served]">
+<failure message="leaks: 71 of 71 cases run: 66 pass, 2 garbled, 2 leaks, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto everyday gemma-4 [served]">
+<failure message="ignored: 71 of 71 cases run: 49 pass, 12 garbled, 3 too-strict, 3 ignored, 2 absent, 2 leaks" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto everyday glm-4.6 [served]">
+<failure message="leaks: 71 of 71 cases run: 33 too-strict, 27 pass, 9 garbled, 1 leaks, 1 inconclusive" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto everyday qwen3 [served]">
+<failure message="leaks: 71 of 71 cases run: 57 pass, 10 too-strict, 2 garbled, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto everyday kimi-k2 [served]">
+<failure message="leaks: 69 of 69 cases run: 63 pass, 3 garbled, 2 leaks, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto everyday llama-3.1 [served]">
+<failure message="leaks: 69 of 69 cases run: 50 pass, 13 absent, 3 garbled, 2 leaks, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto everyday minimax-m2 [served]">
+<failure message="leaks: 71 of 71 cases run: 53 pass, 8 too-strict, 6 garbled, 2 absent, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto everyday qwen3.5 [served]">
+<failure message="leaks: 71 of 71 cases run: 49 pass, 13 too-strict, 7 garbled, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto everyday qwen3-coder [served]">
+<failure message="leaks: 69 of 69 cases run: 53 pass, 7 garbled, 7 too-strict, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto everyday mistral-tekken-v3 [served]">
+<failure message="ignored: 69 of 69 cases run: 55 pass, 4 garbled, 4 absent, 2 too-strict, 2 leaks, 1 refused, 1 ignored" type="ignored" />
 </testcase>
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto json chat [served]" />
 <testcase classname="vllm 0.30.0" name="cuda x86_64 py3.11 today V1 auto json completions [served]" />
@@ -22655,7 +22775,7 @@
 <skipped message="inconclusive: runai-model-streamer-azure==0.17.1 is not on this index" />
 </testcase>
 </testsuite>
-<testsuite name="vllm 0.35.0" tests="851" failures="322" errors="0" skipped="142">
+<testsuite name="vllm 0.35.0" tests="924" failures="392" errors="0" skipped="143">
 <testcase classname="vllm 0.35.0" name="cpu x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute virtual environment import lark [imported]" />
 <testcase classname="vllm 0.35.0" name="cpu x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute virtual environment import llguidance [imported]" />
 <testcase classname="vllm 0.35.0" name="cpu x86_64 py3.11 today VLLM_TARGET_DEVICE=empty build on substitute virtual environment import lm-format-enforcer [imported]">
@@ -22869,6 +22989,221 @@
 </testcase>
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto conformance [served]">
 <failure message="leaks: 278 of 278 cases run: 217 pass, 45 leaks, 12 refused, 3 too-strict, 1 inconclusive" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday smollm2 [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday olmo3-think [served]">
+<failure message="garbled: 7 of 7 cases run: 4 garbled, 2 pass, 1 absent" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday apertus [served]">
+<failure message="ignored: 69 of 69 cases run: 61 pass, 4 garbled, 2 too-strict, 1 leaks, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday deepseek-r1 [served]">
+<failure message="garbled: 71 of 71 cases run: 46 garbled, 22 pass, 2 absent, 1 too-strict" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday deepseek-v3 [served]">
+<failure message="garbled: 71 of 71 cases run: 36 pass, 24 garbled, 9 too-strict, 2 absent" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday deepseek-v3.1 [served]">
+<failure message="garbled: 71 of 71 cases run: 50 garbled, 16 pass, 5 too-strict" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday deepseek-v3.2 [served]">
+<failure message="leaks: 71 of 71 cases run: 66 pass, 2 garbled, 2 leaks, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday deepseek-v4 [served]">
+<failure message="leaks: 71 of 71 cases run: 65 pass, 2 garbled, 2 too-strict, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday deepseek-v4-flash [served]">
+<failure message="leaks: 71 of 71 cases run: 65 pass, 2 garbled, 2 too-strict, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday deepseek-v4.1 [served]">
+<failure message="leaks: 71 of 71 cases run: 65 pass, 2 garbled, 2 too-strict, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday functiongemma [served]">
+<failure message="ignored: 69 of 69 cases run: 41 pass, 14 garbled, 6 refused, 4 absent, 2 too-strict, 1 leaks, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday gemma-4 [served]">
+<failure message="ignored: 71 of 71 cases run: 49 pass, 12 garbled, 3 too-strict, 3 ignored, 2 absent, 2 leaks" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday gigachat3.1 [served]">
+<failure message="ignored: 69 of 69 cases run: 57 pass, 9 absent, 2 too-strict, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday glm-4.6 [served]">
+<failure message="leaks: 71 of 71 cases run: 55 pass, 8 too-strict, 6 garbled, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday glm-4.7 [served]">
+<failure message="leaks: 71 of 71 cases run: 63 pass, 6 garbled, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday glm-5.1 [served]">
+<failure message="leaks: 71 of 71 cases run: 63 pass, 6 garbled, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday glm-5.2 [served]">
+<failure message="leaks: 71 of 71 cases run: 63 pass, 6 garbled, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday glm-5.3 [served]">
+<failure message="leaks: 71 of 71 cases run: 61 pass, 6 garbled, 2 absent, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday granite-20b-fc [served]">
+<failure message="ignored: 69 of 69 cases run: 58 pass, 4 absent, 3 too-strict, 2 garbled, 1 leaks, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday qwen2.5 [served]">
+<failure message="garbled: 69 of 69 cases run: 64 pass, 3 too-strict, 2 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday qwen3-instruct-2507 [served]">
+<failure message="garbled: 69 of 69 cases run: 64 pass, 3 too-strict, 2 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday qwq [served]">
+<failure message="garbled: 71 of 71 cases run: 57 pass, 10 too-strict, 2 absent, 2 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday qwen3 [served]">
+<failure message="garbled: 71 of 71 cases run: 59 pass, 10 too-strict, 2 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday qwen3-thinking-2507 [served]">
+<failure message="garbled: 71 of 71 cases run: 57 pass, 10 too-strict, 2 absent, 2 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday hunyuan-a13b [served]">
+<failure message="ignored: 69 of 69 cases run: 34 garbled, 32 pass, 2 too-strict, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday hy3 [served]">
+<failure message="ignored: 71 of 71 cases run: 59 pass, 4 garbled, 2 absent, 2 too-strict, 2 error, 1 leaks, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday inkling [served]">
+<failure message="ignored: 71 of 71 cases run: 62 pass, 4 absent, 3 ignored, 1 too-strict, 1 garbled" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday internlm2 [served]">
+<failure message="ignored: 69 of 69 cases run: 53 pass, 7 error, 4 garbled, 2 too-strict, 1 leaks, 1 inconclusive, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday k2-horizon [served]">
+<failure message="ignored: 71 of 71 cases run: 57 pass, 3 refused, 3 garbled, 3 too-strict, 3 ignored, 2 absent" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday kimi-k2 [served]">
+<failure message="garbled: 69 of 69 cases run: 65 pass, 3 garbled, 1 too-strict" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday kimi-k2-thinking [served]">
+<failure message="garbled: 71 of 71 cases run: 59 pass, 7 garbled, 3 too-strict, 2 absent" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday kimi-k3 [served]">
+<failure message="leaks: 71 of 71 cases run: 61 pass, 4 absent, 3 leaks, 2 too-strict, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday lfm2.5-instruct [served]">
+<failure message="ignored: 69 of 69 cases run: 66 pass, 2 too-strict, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday lfm2.5 [served]">
+<failure message="ignored: 71 of 71 cases run: 64 pass, 2 absent, 2 garbled, 2 too-strict, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday ling-3 [served]">
+<failure message="leaks: 71 of 71 cases run: 62 pass, 6 garbled, 2 leaks, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday llama-3.1 [served]">
+<failure message="garbled: 69 of 69 cases run: 51 pass, 13 absent, 4 garbled, 1 too-strict" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday llama-4-json [served]">
+<failure message="garbled: 69 of 69 cases run: 49 pass, 14 garbled, 3 too-strict, 2 absent, 1 inconclusive" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday llama-4-pythonic [served]">
+<failure message="ignored: 69 of 69 cases run: 62 pass, 4 absent, 2 too-strict, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday minicpm5 [served]">
+<failure message="ignored: 69 of 69 cases run: 61 pass, 5 garbled, 2 too-strict, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday minicpm5-2b [served]">
+<failure message="ignored: 69 of 69 cases run: 61 pass, 5 garbled, 2 too-strict, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday minimax-m2 [served]">
+<failure message="leaks: 71 of 71 cases run: 53 pass, 8 too-strict, 6 garbled, 2 absent, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday minimax-m3 [served]">
+<failure message="ignored: 71 of 71 cases run: 56 pass, 5 garbled, 3 too-strict, 3 ignored, 2 absent, 2 leaks" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday ministral-3-hf [served]">
+<failure message="ignored: 69 of 69 cases run: 46 pass, 17 garbled, 2 absent, 2 too-strict, 1 refused, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday mistral-large-4-hf [served]">
+<failure message="ignored: 71 of 71 cases run: 45 pass, 18 garbled, 4 absent, 2 too-strict, 1 refused, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday muse-spark [served]">
+<failure message="ignored: 71 of 71 cases run: 58 pass, 5 ignored, 3 garbled, 3 too-strict, 2 absent" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday muse-glimmer [served]">
+<failure message="ignored: 71 of 71 cases run: 57 pass, 6 absent, 5 ignored, 3 too-strict" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday olmo3-instruct [served]">
+<failure message="ignored: 69 of 69 cases run: 62 pass, 4 garbled, 2 too-strict, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday phi-4-mini [served]">
+<failure message="ignored: 69 of 69 cases run: 31 garbled, 31 pass, 4 absent, 2 too-strict, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday laguna [served]">
+<failure message="ignored: 71 of 71 cases run: 57 pass, 4 too-strict, 3 ignored, 3 error, 2 garbled, 2 leaks" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday laguna-2.1 [served]">
+<failure message="leaks: 71 of 71 cases run: 56 garbled, 8 pass, 5 too-strict, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday laguna-m.1 [served]">
+<failure message="ignored: 71 of 71 cases run: 57 pass, 4 too-strict, 3 ignored, 3 error, 2 garbled, 2 leaks" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday llama-3.2-pythonic [served]">
+<failure message="ignored: 69 of 69 cases run: 62 pass, 4 absent, 2 too-strict, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday qwen3-coder-480b [served]">
+<failure message="leaks: 69 of 69 cases run: 53 pass, 7 garbled, 7 too-strict, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday nvidia-nemotron-3-nano [served]">
+<skipped message="absent: its parser is in the model's own nano_v3_reasoning_parser.py, and we run no code from the hub" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday nemotron-3 [served]">
+<failure message="leaks: 71 of 71 cases run: 49 pass, 13 too-strict, 7 garbled, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday nemotron-3.5 [served]">
+<failure message="leaks: 71 of 71 cases run: 50 pass, 12 too-strict, 7 garbled, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday qwen3.5 [served]">
+<failure message="leaks: 71 of 71 cases run: 49 pass, 13 too-strict, 7 garbled, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday qwen3.6 [served]">
+<failure message="leaks: 71 of 71 cases run: 54 pass, 9 too-strict, 6 garbled, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday qwen3.8 [served]">
+<failure message="leaks: 71 of 71 cases run: 54 pass, 9 too-strict, 6 garbled, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday qwen3-coder [served]">
+<failure message="leaks: 69 of 69 cases run: 53 pass, 7 garbled, 7 too-strict, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday seed-oss-instruct [served]">
+<failure message="ignored: 69 of 69 cases run: 50 pass, 15 garbled, 2 too-strict, 1 leaks, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday seed-oss [served]">
+<failure message="ignored: 71 of 71 cases run: 49 pass, 15 garbled, 3 too-strict, 2 absent, 1 leaks, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday step3.5 [served]">
+<failure message="leaks: 71 of 71 cases run: 47 pass, 13 too-strict, 7 garbled, 2 absent, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday xlam-name-first [served]">
+<failure message="ignored: 69 of 69 cases run: 33 pass, 29 garbled, 4 absent, 2 too-strict, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday xlam-qwen [served]">
+<failure message="ignored: 69 of 69 cases run: 32 pass, 30 garbled, 4 absent, 2 too-strict, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday smollm3-think [served]" />
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday smollm3 [served]">
+<failure message="garbled: 69 of 69 cases run: 61 pass, 5 garbled, 3 too-strict" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday granite-3.3-think [served]">
+<failure message="ignored: 7 of 7 cases run: 4 garbled, 2 ignored, 1 absent" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday granite-3.3 [served]">
+<failure message="ignored: 69 of 69 cases run: 61 pass, 3 garbled, 2 absent, 2 too-strict, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday granite-4.0 [served]">
+<failure message="ignored: 69 of 69 cases run: 66 pass, 2 too-strict, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday granite-4.0-hermes [served]">
+<failure message="garbled: 69 of 69 cases run: 64 pass, 3 too-strict, 2 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday mistral-spm-v7 [served]">
+<failure message="ignored: 69 of 69 cases run: 62 pass, 2 absent, 2 too-strict, 1 refused, 1 garbled, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto everyday mistral-tekken-v3 [served]">
+<failure message="ignored: 69 of 69 cases run: 60 pass, 4 absent, 2 too-strict, 1 refused, 1 garbled, 1 ignored" type="ignored" />
 </testcase>
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto json chat [served]" />
 <testcase classname="vllm 0.35.0" name="cuda x86_64 py3.11 today V1 auto json chat [served]" />
@@ -24436,7 +24771,47 @@
 <skipped message="inconclusive: runai-model-streamer-azure==0.17.1 is not on this index" />
 </testcase>
 </testsuite>
-<testsuite name="vllm 0.36.0" tests="52" failures="8" errors="0" skipped="6">
+<testsuite name="vllm 0.36.0" tests="1030" failures="250" errors="0" skipped="490">
+<testcase classname="vllm 0.36.0" name="cuda sm100 kernels mask [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm100 kernels prefill [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm110 kernels mask [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm110 kernels prefill [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm120 kernels mask [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm120 kernels prefill [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm70 kernels mask [inspected]">
+<skipped message="not-run: no wheel of this release has code for this GPU" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda sm70 kernels prefill [inspected]">
+<skipped message="not-run: no wheel of this release has code for this GPU" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda sm75 kernels mask [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm75 kernels prefill [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm80 kernels mask [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm80 kernels prefill [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm86 kernels mask [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm86 kernels prefill [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm87 kernels mask [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm87 kernels prefill [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm89 kernels mask [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm89 kernels prefill [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm90 kernels mask [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm90 kernels prefill [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm100 aarch64 kernels binaries [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm110 aarch64 kernels binaries [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm120 aarch64 kernels binaries [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm70 aarch64 kernels binaries [inspected]">
+<skipped message="absent: the wheel has no code for it, only sm_80 sm_87 sm_89 sm_90 sm_100 sm_110 sm_120" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda sm75 aarch64 kernels binaries [inspected]">
+<skipped message="absent: the wheel has no code for it, only sm_80 sm_87 sm_89 sm_90 sm_100 sm_110 sm_120" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda sm80 aarch64 kernels binaries [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm86 aarch64 kernels binaries [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm87 aarch64 kernels binaries [inspected]">
+<failure message="broken: the wheel has sm_87, but torch 2.14.0 on this index has no code for it, only sm_80 sm_90 sm_100 sm_110 sm_120" type="broken" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda sm89 aarch64 kernels binaries [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm90 aarch64 kernels binaries [inspected]" />
 <testcase classname="vllm 0.36.0" name="cuda aarch64 py3.10 release-day resolve [resolved]">
 <failure message="broken: vllm==0.36.0 has no wheel for Python 3.10 and glibc 2.36" type="broken" />
 </testcase>
@@ -24457,6 +24832,22 @@
 <testcase classname="vllm 0.36.0" name="cuda aarch64 py3.9 today resolve [resolved]">
 <failure message="broken: vllm==0.36.0 has no wheel for Python 3.9 and glibc 2.36" type="broken" />
 </testcase>
+<testcase classname="vllm 0.36.0" name="cuda sm100 x86_64 kernels binaries [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm110 x86_64 kernels binaries [inspected]">
+<skipped message="absent: sm110 is a Jetson's GPU, found only beside an Arm CPU" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda sm120 x86_64 kernels binaries [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm70 x86_64 kernels binaries [inspected]">
+<skipped message="absent: the wheel has no code for it, only sm_75 sm_80 sm_86 sm_89 sm_90 sm_100 sm_120" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda sm75 x86_64 kernels binaries [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm80 x86_64 kernels binaries [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm86 x86_64 kernels binaries [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm87 x86_64 kernels binaries [inspected]">
+<skipped message="absent: sm87 is a Jetson's GPU, found only beside an Arm CPU" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda sm89 x86_64 kernels binaries [inspected]" />
+<testcase classname="vllm 0.36.0" name="cuda sm90 x86_64 kernels binaries [inspected]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.10 release-day resolve [resolved]">
 <failure message="broken: vllm==0.36.0 has no wheel for Python 3.10 and glibc 2.36" type="broken" />
 </testcase>
@@ -24464,7 +24855,2381 @@
 <failure message="broken: vllm==0.36.0 has no wheel for Python 3.10 and glibc 2.36" type="broken" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 release-day resolve [resolved]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today import lark [imported]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today import llguidance [imported]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today import lm-format-enforcer [imported]">
+<skipped message="absent: this release does not bring lm-format-enforcer" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today import numba [imported]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today import outlines [imported]">
+<skipped message="absent: this release does not bring outlines" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today import outlines-core [imported]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today import vllm [imported]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today import vllm.v1.structured_output.backend_guidance [imported]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today import vllm.v1.structured_output.backend_outlines [imported]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today import vllm.v1.structured_output.backend_xgrammar [imported]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today import xgrammar [imported]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today install [imported]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today resolve [resolved]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto cfg gbnf/chat [emulated]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto cfg gbnf/completions [emulated]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto cfg lark-imports/completions [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto cfg lark-imports/completions [emulated]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto cfg lark/chat [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto cfg lark/chat [emulated]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto cfg lark/completions [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto cfg lark/completions [emulated]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto choice chat [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto choice chat [emulated]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto choice completions [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto choice completions [emulated]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto conformance [served]">
+<failure message="leaks: 278 of 278 cases run: 217 pass, 45 leaks, 12 refused, 3 too-strict, 1 inconclusive" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday smollm2 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday smollm2 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday olmo3-think [served]">
+<failure message="garbled: 7 of 7 cases run: 4 garbled, 2 pass, 1 absent" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday olmo3-think [served]">
+<skipped message="absent: the Rust front end does not support this: reasoning parser `olmo3` is not registered" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday apertus [served]">
+<failure message="ignored: 69 of 69 cases run: 61 pass, 4 garbled, 2 too-strict, 1 leaks, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday apertus [served]">
+<skipped message="absent: the Rust front end does not support this: tool parser `apertus` is not registered" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday deepseek-r1 [served]">
+<failure message="garbled: 71 of 71 cases run: 46 garbled, 22 pass, 2 absent, 1 too-strict" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday deepseek-r1 [served]">
+<failure message="garbled: 71 of 71 cases run: 66 pass, 3 garbled, 2 absent" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday deepseek-v3 [served]">
+<failure message="garbled: 71 of 71 cases run: 36 pass, 24 garbled, 9 too-strict, 2 absent" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday deepseek-v3 [served]">
+<failure message="garbled: 71 of 71 cases run: 58 pass, 8 too-strict, 3 garbled, 2 absent" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday deepseek-v3.1 [served]">
+<failure message="garbled: 71 of 71 cases run: 50 garbled, 16 pass, 5 too-strict" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday deepseek-v3.1 [served]">
+<failure message="garbled: 71 of 71 cases run: 55 pass, 13 too-strict, 3 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday deepseek-v3.2 [served]">
+<failure message="leaks: 71 of 71 cases run: 66 pass, 2 garbled, 2 leaks, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday deepseek-v3.2 [served]">
+<failure message="garbled: 71 of 71 cases run: 68 pass, 3 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday deepseek-v4 [served]">
+<failure message="leaks: 71 of 71 cases run: 65 pass, 2 garbled, 2 too-strict, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday deepseek-v4-flash [served]">
+<failure message="leaks: 71 of 71 cases run: 65 pass, 2 garbled, 2 too-strict, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday deepseek-v4 [served]">
+<failure message="garbled: 71 of 71 cases run: 68 pass, 2 garbled, 1 too-strict" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday deepseek-v4-flash [served]">
+<failure message="garbled: 71 of 71 cases run: 68 pass, 2 garbled, 1 too-strict" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday deepseek-v4.1 [served]">
+<failure message="leaks: 71 of 71 cases run: 65 pass, 2 garbled, 2 too-strict, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday deepseek-v4.1 [served]">
+<failure message="garbled: 71 of 71 cases run: 68 pass, 2 garbled, 1 too-strict" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday functiongemma [served]">
+<failure message="ignored: 69 of 69 cases run: 41 pass, 14 garbled, 6 refused, 4 absent, 2 too-strict, 1 leaks, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday functiongemma [served]">
+<skipped message="absent: the Rust front end does not support this: tool parser `functiongemma` is not registered" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday gemma-4 [served]">
+<failure message="ignored: 71 of 71 cases run: 49 pass, 12 garbled, 3 too-strict, 3 ignored, 2 absent, 2 leaks" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday gemma-4 [served]">
+<failure message="ignored: 71 of 71 cases run: 62 pass, 3 refused, 3 ignored, 2 absent, 1 garbled" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday gigachat3.1 [served]">
+<failure message="ignored: 69 of 69 cases run: 57 pass, 9 absent, 2 too-strict, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday gigachat3.1 [served]">
+<skipped message="absent: the Rust front end does not support this: tool parser `gigachat3` is not registered" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday glm-4.6 [served]">
+<failure message="leaks: 71 of 71 cases run: 55 pass, 8 too-strict, 6 garbled, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday glm-4.6 [served]">
+<failure message="ignored: 71 of 71 cases run: 62 pass, 3 garbled, 3 refused, 3 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday glm-4.7 [served]">
+<failure message="leaks: 71 of 71 cases run: 63 pass, 6 garbled, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday glm-5.1 [served]">
+<failure message="leaks: 71 of 71 cases run: 63 pass, 6 garbled, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday glm-5.2 [served]">
+<failure message="leaks: 71 of 71 cases run: 63 pass, 6 garbled, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday glm-5.3 [served]">
+<failure message="leaks: 71 of 71 cases run: 61 pass, 6 garbled, 2 absent, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday glm-4.7 [served]">
+<failure message="garbled: 71 of 71 cases run: 68 pass, 3 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday glm-5.1 [served]">
+<failure message="garbled: 71 of 71 cases run: 68 pass, 3 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday glm-5.2 [served]">
+<failure message="garbled: 71 of 71 cases run: 68 pass, 3 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday glm-5.3 [served]">
+<failure message="garbled: 71 of 71 cases run: 66 pass, 3 garbled, 2 absent" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday granite-20b-fc [served]">
+<failure message="ignored: 69 of 69 cases run: 58 pass, 4 absent, 3 too-strict, 2 garbled, 1 leaks, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday granite-20b-fc [served]">
+<skipped message="absent: the Rust front end does not support this: tool parser `granite-20b-fc` is not registered" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday qwen2.5 [served]">
+<failure message="garbled: 69 of 69 cases run: 64 pass, 3 too-strict, 2 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday qwen3-instruct-2507 [served]">
+<failure message="garbled: 69 of 69 cases run: 64 pass, 3 too-strict, 2 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday qwen2.5 [served]">
+<failure message="garbled: 69 of 69 cases run: 66 pass, 2 too-strict, 1 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday qwen3-instruct-2507 [served]">
+<failure message="garbled: 69 of 69 cases run: 66 pass, 2 too-strict, 1 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday qwq [served]">
+<failure message="garbled: 71 of 71 cases run: 57 pass, 10 too-strict, 2 absent, 2 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday qwq [served]">
+<failure message="garbled: 71 of 71 cases run: 59 pass, 9 too-strict, 2 absent, 1 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday qwen3 [served]">
+<failure message="garbled: 71 of 71 cases run: 59 pass, 10 too-strict, 2 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday qwen3-thinking-2507 [served]">
+<failure message="garbled: 71 of 71 cases run: 57 pass, 10 too-strict, 2 absent, 2 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday qwen3 [served]">
+<failure message="garbled: 71 of 71 cases run: 68 pass, 2 too-strict, 1 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday qwen3-thinking-2507 [served]">
+<failure message="garbled: 71 of 71 cases run: 66 pass, 2 absent, 2 too-strict, 1 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday hunyuan-a13b [served]">
+<failure message="ignored: 69 of 69 cases run: 34 garbled, 32 pass, 2 too-strict, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday hunyuan-a13b [served]">
+<skipped message="absent: the Rust front end does not support this: tool parser `hunyuan_a13b` is not registered" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday hy3 [served]">
+<failure message="ignored: 71 of 71 cases run: 59 pass, 4 garbled, 2 absent, 2 too-strict, 2 error, 1 leaks, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday hy3 [served]">
+<failure message="leaks: 71 of 71 cases run: 63 pass, 3 garbled, 3 leaks, 2 absent" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday inkling [served]">
+<failure message="ignored: 71 of 71 cases run: 62 pass, 4 absent, 3 ignored, 1 too-strict, 1 garbled" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday inkling [served]">
+<failure message="ignored: 71 of 71 cases run: 59 pass, 4 absent, 3 refused, 3 ignored, 1 too-strict, 1 garbled" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday internlm2 [served]">
+<failure message="ignored: 69 of 69 cases run: 53 pass, 7 error, 4 garbled, 2 too-strict, 1 leaks, 1 inconclusive, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday internlm2 [served]">
+<failure message="ignored: 69 of 69 cases run: 62 pass, 3 refused, 3 ignored, 1 garbled" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday k2-horizon [served]">
+<failure message="ignored: 71 of 71 cases run: 57 pass, 3 refused, 3 garbled, 3 too-strict, 3 ignored, 2 absent" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday k2-horizon [served]">
+<skipped message="absent: the Rust front end does not support this: tool parser `k2_horizon` is not registered" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday kimi-k2 [served]">
+<failure message="garbled: 69 of 69 cases run: 65 pass, 3 garbled, 1 too-strict" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday kimi-k2 [served]">
+<failure message="garbled: 69 of 69 cases run: 66 pass, 3 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday kimi-k2-thinking [served]">
+<failure message="garbled: 71 of 71 cases run: 59 pass, 7 garbled, 3 too-strict, 2 absent" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday kimi-k2-thinking [served]">
+<failure message="garbled: 71 of 71 cases run: 66 pass, 3 garbled, 2 absent" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday kimi-k3 [served]">
+<failure message="leaks: 71 of 71 cases run: 61 pass, 4 absent, 3 leaks, 2 too-strict, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday kimi-k3 [served]">
+<failure message="leaks: 71 of 71 cases run: 63 pass, 4 absent, 3 leaks, 1 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday lfm2.5-instruct [served]">
+<failure message="ignored: 69 of 69 cases run: 66 pass, 2 too-strict, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday lfm2.5-instruct [served]">
+<skipped message="absent: the Rust front end does not support this: tool parser `lfm2` is not registered" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday lfm2.5 [served]">
+<failure message="ignored: 71 of 71 cases run: 64 pass, 2 absent, 2 garbled, 2 too-strict, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday lfm2.5 [served]">
+<skipped message="absent: the Rust front end does not support this: tool parser `lfm2` is not registered" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday ling-3 [served]">
+<failure message="leaks: 71 of 71 cases run: 62 pass, 6 garbled, 2 leaks, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday ling-3 [served]">
+<skipped message="absent: the Rust front end does not support this: tool parser `ling3` is not registered" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday llama-3.1 [served]">
+<failure message="garbled: 69 of 69 cases run: 51 pass, 13 absent, 4 garbled, 1 too-strict" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday llama-3.1 [served]">
+<failure message="garbled: 69 of 69 cases run: 55 pass, 13 absent, 1 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday llama-4-json [served]">
+<failure message="garbled: 69 of 69 cases run: 49 pass, 14 garbled, 3 too-strict, 2 absent, 1 inconclusive" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday llama-4-json [served]">
+<failure message="garbled: 69 of 69 cases run: 52 pass, 11 garbled, 3 too-strict, 2 absent, 1 inconclusive" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday llama-4-pythonic [served]">
+<failure message="ignored: 69 of 69 cases run: 62 pass, 4 absent, 2 too-strict, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday llama-4-pythonic [served]">
+<skipped message="absent: the Rust front end does not support this: tool parser `llama4_pythonic` is not registered" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday minicpm5 [served]">
+<failure message="ignored: 69 of 69 cases run: 61 pass, 5 garbled, 2 too-strict, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday minicpm5-2b [served]">
+<failure message="ignored: 69 of 69 cases run: 61 pass, 5 garbled, 2 too-strict, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday minicpm5 [served]">
+<skipped message="absent: the Rust front end does not support this: tool parser `minicpm5` is not registered" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday minicpm5-2b [served]">
+<skipped message="absent: the Rust front end does not support this: tool parser `minicpm5` is not registered" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday minimax-m2 [served]">
+<failure message="leaks: 71 of 71 cases run: 53 pass, 8 too-strict, 6 garbled, 2 absent, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday minimax-m2 [served]">
+<failure message="garbled: 71 of 71 cases run: 66 pass, 3 garbled, 2 absent" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday minimax-m3 [served]">
+<failure message="ignored: 71 of 71 cases run: 56 pass, 5 garbled, 3 too-strict, 3 ignored, 2 absent, 2 leaks" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday minimax-m3 [served]">
+<failure message="ignored: 71 of 71 cases run: 60 pass, 3 garbled, 3 refused, 3 ignored, 2 absent" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday ministral-3-hf [served]">
+<failure message="ignored: 69 of 69 cases run: 46 pass, 17 garbled, 2 absent, 2 too-strict, 1 refused, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday ministral-3-hf [served]">
+<failure message="ignored: 69 of 69 cases run: 60 pass, 3 refused, 3 ignored, 2 absent, 1 garbled" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday mistral-large-4-hf [served]">
+<failure message="ignored: 71 of 71 cases run: 45 pass, 18 garbled, 4 absent, 2 too-strict, 1 refused, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday mistral-large-4-hf [served]">
+<failure message="ignored: 71 of 71 cases run: 60 pass, 4 absent, 3 refused, 3 ignored, 1 garbled" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday muse-spark [served]">
+<failure message="ignored: 71 of 71 cases run: 58 pass, 5 ignored, 3 garbled, 3 too-strict, 2 absent" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday muse-spark [served]">
+<failure message="ignored: 71 of 71 cases run: 58 pass, 5 ignored, 3 garbled, 3 refused, 2 absent" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday muse-glimmer [served]">
+<failure message="ignored: 71 of 71 cases run: 57 pass, 6 absent, 5 ignored, 3 too-strict" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday muse-glimmer [served]">
+<skipped message="absent: the Rust front end does not support this: tool parser `muse_glimmer` is not registered" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday olmo3-instruct [served]">
+<failure message="ignored: 69 of 69 cases run: 62 pass, 4 garbled, 2 too-strict, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday olmo3-instruct [served]">
+<skipped message="absent: the Rust front end does not support this: tool parser `olmo3` is not registered" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday phi-4-mini [served]">
+<failure message="ignored: 69 of 69 cases run: 31 garbled, 31 pass, 4 absent, 2 too-strict, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday phi-4-mini [served]">
+<skipped message="absent: the Rust front end does not support this: tool parser `phi4_mini_json` is not registered" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday laguna [served]">
+<failure message="ignored: 71 of 71 cases run: 57 pass, 4 too-strict, 3 ignored, 3 error, 2 garbled, 2 leaks" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday laguna-2.1 [served]">
+<failure message="leaks: 71 of 71 cases run: 56 garbled, 8 pass, 5 too-strict, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday laguna-m.1 [served]">
+<failure message="ignored: 71 of 71 cases run: 57 pass, 4 too-strict, 3 ignored, 3 error, 2 garbled, 2 leaks" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday laguna [served]">
+<skipped message="absent: the Rust front end does not support this: tool parser `poolside_v1` is not registered" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday laguna-2.1 [served]">
+<skipped message="absent: the Rust front end does not support this: tool parser `poolside_v1` is not registered" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday laguna-m.1 [served]">
+<skipped message="absent: the Rust front end does not support this: tool parser `poolside_v1` is not registered" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday llama-3.2-pythonic [served]">
+<failure message="ignored: 69 of 69 cases run: 62 pass, 4 absent, 2 too-strict, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday llama-3.2-pythonic [served]">
+<skipped message="absent: the Rust front end does not support this: tool parser `pythonic` is not registered" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday qwen3-coder-480b [served]">
+<failure message="leaks: 69 of 69 cases run: 53 pass, 7 garbled, 7 too-strict, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday qwen3-coder-480b [served]">
+<failure message="garbled: 69 of 69 cases run: 62 pass, 6 too-strict, 1 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday nvidia-nemotron-3-nano [served]">
+<skipped message="absent: its parser is in the model's own nano_v3_reasoning_parser.py, and we run no code from the hub" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday nvidia-nemotron-3-nano [served]">
+<skipped message="absent: its parser is in the model's own nano_v3_reasoning_parser.py, and we run no code from the hub" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday nemotron-3 [served]">
+<failure message="leaks: 71 of 71 cases run: 49 pass, 13 too-strict, 7 garbled, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday nemotron-3.5 [served]">
+<failure message="leaks: 71 of 71 cases run: 50 pass, 12 too-strict, 7 garbled, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday nemotron-3 [served]">
+<failure message="garbled: 71 of 71 cases run: 62 pass, 8 too-strict, 1 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday nemotron-3.5 [served]">
+<failure message="garbled: 71 of 71 cases run: 62 pass, 8 too-strict, 1 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday qwen3.5 [served]">
+<failure message="leaks: 71 of 71 cases run: 49 pass, 13 too-strict, 7 garbled, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday qwen3.6 [served]">
+<failure message="leaks: 71 of 71 cases run: 54 pass, 9 too-strict, 6 garbled, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday qwen3.8 [served]">
+<failure message="leaks: 71 of 71 cases run: 54 pass, 9 too-strict, 6 garbled, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday qwen3.5 [served]">
+<failure message="garbled: 71 of 71 cases run: 64 pass, 6 too-strict, 1 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday qwen3.6 [served]">
+<failure message="garbled: 71 of 71 cases run: 68 pass, 2 too-strict, 1 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday qwen3.8 [served]">
+<failure message="garbled: 71 of 71 cases run: 68 pass, 2 too-strict, 1 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday qwen3-coder [served]">
+<failure message="leaks: 69 of 69 cases run: 53 pass, 7 garbled, 7 too-strict, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday qwen3-coder [served]">
+<failure message="garbled: 69 of 69 cases run: 62 pass, 6 too-strict, 1 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday seed-oss-instruct [served]">
+<failure message="ignored: 69 of 69 cases run: 50 pass, 15 garbled, 2 too-strict, 1 leaks, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday seed-oss-instruct [served]">
+<failure message="ignored: 69 of 69 cases run: 56 pass, 7 garbled, 3 refused, 3 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday seed-oss [served]">
+<failure message="ignored: 71 of 71 cases run: 49 pass, 15 garbled, 3 too-strict, 2 absent, 1 leaks, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday seed-oss [served]">
+<failure message="ignored: 71 of 71 cases run: 55 pass, 7 garbled, 3 refused, 3 ignored, 2 absent, 1 too-strict" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday step3.5 [served]">
+<failure message="leaks: 71 of 71 cases run: 47 pass, 13 too-strict, 7 garbled, 2 absent, 2 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday step3.5 [served]">
+<skipped message="absent: the Rust front end does not support this: tool parser `step3p5` is not registered" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday xlam-name-first [served]">
+<failure message="ignored: 69 of 69 cases run: 33 pass, 29 garbled, 4 absent, 2 too-strict, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday xlam-qwen [served]">
+<failure message="ignored: 69 of 69 cases run: 32 pass, 30 garbled, 4 absent, 2 too-strict, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday xlam-name-first [served]">
+<skipped message="absent: the Rust front end does not support this: tool parser `xlam` is not registered" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday xlam-qwen [served]">
+<skipped message="absent: the Rust front end does not support this: tool parser `xlam` is not registered" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday smollm3-think [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday smollm3-think [served]">
+<failure message="too-strict: 7 of 7 cases run: 6 pass, 1 too-strict" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday smollm3 [served]">
+<failure message="garbled: 69 of 69 cases run: 61 pass, 5 garbled, 3 too-strict" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday smollm3 [served]">
+<failure message="garbled: 69 of 69 cases run: 63 pass, 4 garbled, 2 too-strict" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday granite-3.3-think [served]">
+<failure message="ignored: 7 of 7 cases run: 4 garbled, 2 ignored, 1 absent" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday granite-3.3-think [served]">
+<skipped message="absent: the Rust front end does not support this: reasoning parser `granite` is not registered" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday granite-3.3 [served]">
+<failure message="ignored: 69 of 69 cases run: 61 pass, 3 garbled, 2 absent, 2 too-strict, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday granite-3.3 [served]">
+<skipped message="absent: the Rust front end does not support this: tool parser `granite` is not registered" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday granite-4.0 [served]">
+<failure message="ignored: 69 of 69 cases run: 66 pass, 2 too-strict, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday granite-4.0 [served]">
+<failure message="ignored: 69 of 69 cases run: 62 pass, 3 refused, 3 ignored, 1 garbled" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday granite-4.0-hermes [served]">
+<failure message="garbled: 69 of 69 cases run: 64 pass, 3 too-strict, 2 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday granite-4.0-hermes [served]">
+<failure message="garbled: 69 of 69 cases run: 66 pass, 2 too-strict, 1 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday mistral-spm-v7 [served]">
+<failure message="ignored: 69 of 69 cases run: 62 pass, 2 absent, 2 too-strict, 1 refused, 1 garbled, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday mistral-spm-v7 [served]">
+<skipped message="absent: the Rust front end does not support this: unknown renderer `mistral`" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto everyday mistral-tekken-v3 [served]">
+<failure message="ignored: 69 of 69 cases run: 60 pass, 4 absent, 2 too-strict, 1 refused, 1 garbled, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto rust everyday mistral-tekken-v3 [served]">
+<skipped message="absent: the Rust front end does not support this: unknown renderer `mistral`" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto json chat [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto json chat [emulated]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto json completions [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto json completions [emulated]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto logits-processor [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto malformed cfg [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto malformed json [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto malformed regex [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto offline [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto other-fields guided_choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto other-fields guided_grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto other-fields guided_json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto other-fields guided_regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning beam [served]">
+<skipped message="inconclusive: it does not start on this model: the server exited with status 1 while starting: pydantic_core._pydantic_core.ValidationError: 1 validation error for VllmConfig" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning cohere_command3 [served]">
+<skipped message="inconclusive: it does not start on this model: the server exited with status 1 while starting: ImportError: The Cohere Command parser requires the `cohere_melody` package. Install it with:" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning cohere_command4 [served]">
+<skipped message="inconclusive: it does not start on this model: the server exited with status 1 while starting: ImportError: The Cohere Command parser requires the `cohere_melody` package. Install it with:" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_r1 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_v3 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_v4 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_v41 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning ergo [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning ernie45 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning gemma4 [served]">
+<failure message="ignored: 8 of 8 cases run: 7 pass, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning glm45 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning glm47 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning granite [served]">
+<failure message="ignored: 8 of 8 cases run: 7 ignored, 1 inconclusive" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning granite_thinking_parser [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning hf [served]">
+<skipped message="inconclusive: it does not start on this model: the server exited with status 1 while starting: pydantic_core._pydantic_core.ValidationError: 1 validation error for VllmConfig" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning holo2 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning hunyuan_a13b [served]">
+<skipped message="inconclusive: 8 of 8 cases run: 8 inconclusive" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning hy_v3 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning hy_v4 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning inkling [served]">
+<failure message="ignored: 8 of 8 cases run: 7 pass, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning k2_horizon [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning kimi_k2 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning kimi_k3 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning ling3 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning mimo [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning minicpmv [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m2 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m2_append_think [served]">
+<skipped message="inconclusive: 8 of 8 cases run: 8 inconclusive" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning minimax_m3 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning mistral [served]">
+<failure message="ignored: 8 of 8 cases run: 7 pass, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning muse [served]">
+<failure message="ignored: 8 of 8 cases run: 6 ignored, 1 inconclusive, 1 pass" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning muse_glimmer [served]">
+<failure message="ignored: 8 of 8 cases run: 6 ignored, 1 inconclusive, 1 pass" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning musespark [served]">
+<failure message="ignored: 8 of 8 cases run: 6 ignored, 1 inconclusive, 1 pass" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning nemotron_v3 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning olmo3 [served]">
+<failure message="ignored: 8 of 8 cases run: 6 pass, 2 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning openai_gptoss [served]">
+<skipped message="inconclusive: 8 of 8 cases run: 8 inconclusive" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning plamo3 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning poolside_v1 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning qwen3 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning qwen4 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning ripple [served]">
+<failure message="too-strict: 8 of 8 cases run: 5 too-strict, 3 pass" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning seed_oss [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning step3 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning step3p5 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning step5 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning zaya [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning deepseek_r1 no-markers [served]">
+<failure message="refused: the server does not start without the markers: the server exited with status 1 while starting: RuntimeError: DeepSeekR1ReasoningParser reasoning parser could not locate think start/end tokens in the t" type="refused" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning qwen3 no-markers [served]">
+<failure message="ignored: 1 of 1 cases run: 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning hermes deepseek_r1 then-tool [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto reasoning hermes qwen3 then-tool [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto regex chat [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto regex chat [emulated]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto regex completions [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto regex completions [emulated]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto sample cfg [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto sample json [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto sample regex [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto serve [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto serve [emulated]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto serving concurrent [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto serving min-tokens [served]">
+<skipped message="inconclusive: min_tokens was not exercised: the stand-in cannot run this release's" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto serving n [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto serving request-order [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto serving request-order-cfg [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto serving responses [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto serving slow-compile [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto serving stop-tokens [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto serving streaming [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto serving structural-tag [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto serving structural-tag-legacy [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto speculation async [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto speculation async [emulated]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto speculation qwen3 async/reasoning [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto speculation sync [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto speculation sync [emulated]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto speculation qwen3 sync/reasoning [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools apertus [served]">
+<failure message="ignored: 31 of 31 cases run: 14 pass, 12 inconclusive, 2 leaks, 1 absent, 1 garbled, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools beam [served]">
+<skipped message="inconclusive: it does not start on this model: the server exited with status 1 while starting: TypeError: --tool-call-parser beam requires `response_template` metadata in the tokenizer configuration" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools cohere_command3 [served]">
+<skipped message="inconclusive: it does not start on this model: the server exited with status 1 while starting: ImportError: The Cohere Command parser requires the `cohere_melody` package. Install it with:" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools cohere_command4 [served]">
+<skipped message="inconclusive: it does not start on this model: the server exited with status 1 while starting: ImportError: The Cohere Command parser requires the `cohere_melody` package. Install it with:" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v3 [served]">
+<failure message="leaks: 31 of 31 cases run: 21 pass, 4 absent, 4 leaks, 1 garbled, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v31 [served]">
+<failure message="leaks: 31 of 31 cases run: 20 pass, 4 absent, 4 leaks, 2 garbled, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v32 [served]">
+<failure message="leaks: 31 of 31 cases run: 21 pass, 4 absent, 3 leaks, 2 garbled, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v4 [served]">
+<failure message="leaks: 31 of 31 cases run: 21 pass, 4 absent, 3 leaks, 2 garbled, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools deepseek_v41 [served]">
+<failure message="leaks: 31 of 31 cases run: 21 pass, 4 absent, 3 leaks, 2 garbled, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools dots [served]">
+<failure message="ignored: 31 of 31 cases run: 18 ignored, 12 inconclusive, 1 absent" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools ergo [served]">
+<skipped message="inconclusive: 31 of 31 cases run: 31 inconclusive" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools ernie45 [served]">
+<failure message="ignored: 31 of 31 cases run: 23 pass, 3 absent, 2 leaks, 1 garbled, 1 ignored, 1 too-strict" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools functiongemma [served]">
+<failure message="ignored: 31 of 31 cases run: 14 pass, 12 inconclusive, 2 leaks, 1 absent, 1 garbled, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools gemma4 [served]">
+<failure message="ignored: 31 of 31 cases run: 18 ignored, 7 pass, 3 absent, 2 garbled, 1 too-strict" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools gigachat3 [served]">
+<failure message="ignored: 31 of 31 cases run: 14 pass, 12 inconclusive, 2 leaks, 1 absent, 1 garbled, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools glm45 [served]">
+<failure message="leaks: 31 of 31 cases run: 20 pass, 5 absent, 3 garbled, 3 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools glm47 [served]">
+<failure message="leaks: 31 of 31 cases run: 20 pass, 5 absent, 3 garbled, 3 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools granite [served]">
+<failure message="ignored: 31 of 31 cases run: 14 pass, 12 inconclusive, 2 leaks, 1 absent, 1 garbled, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools granite-20b-fc [served]">
+<failure message="ignored: 31 of 31 cases run: 14 pass, 12 inconclusive, 2 leaks, 1 absent, 1 garbled, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools granite4 [served]">
+<failure message="ignored: 31 of 31 cases run: 22 pass, 3 absent, 2 garbled, 2 leaks, 1 ignored, 1 too-strict" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools granite_toolcall_parser [served]">
+<failure message="leaks: 31 of 31 cases run: 20 pass, 4 absent, 3 garbled, 3 leaks, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools hermes [served]">
+<failure message="leaks: 31 of 31 cases run: 21 pass, 4 absent, 3 leaks, 2 garbled, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools hf [served]">
+<skipped message="inconclusive: it does not start on this model: the server exited with status 1 while starting: TypeError: --tool-call-parser hf requires `response_template` metadata in the tokenizer configuration" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools hunyuan_a13b [served]">
+<failure message="ignored: 31 of 31 cases run: 22 pass, 3 garbled, 2 absent, 2 leaks, 1 ignored, 1 too-strict" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools hy_v3 [served]">
+<failure message="ignored: 31 of 31 cases run: 14 pass, 12 inconclusive, 2 leaks, 1 absent, 1 garbled, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools hy_v4 [served]">
+<failure message="ignored: 31 of 31 cases run: 16 pass, 5 inconclusive, 4 absent, 3 leaks, 1 ignored, 1 too-strict, 1 garbled; a value that holds one of the parser's markers is forbidden" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools inkling [served]">
+<failure message="ignored: 31 of 31 cases run: 18 ignored, 12 inconclusive, 1 absent" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools internlm [served]">
+<failure message="ignored: 31 of 31 cases run: 14 pass, 12 inconclusive, 2 leaks, 1 absent, 1 garbled, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools k2_horizon [served]">
+<failure message="ignored: 31 of 31 cases run: 18 ignored, 12 inconclusive, 1 absent" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools kimi_k2 [served]">
+<failure message="leaks: 31 of 31 cases run: 21 pass, 4 absent, 3 leaks, 2 garbled, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools kimi_k3 [served]">
+<failure message="ignored: 31 of 31 cases run: 19 pass, 6 leaks, 4 absent, 1 ignored, 1 too-strict; a value that holds one of the parser's markers is forbidden" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools lfm2 [served]">
+<failure message="ignored: 31 of 31 cases run: 14 pass, 12 inconclusive, 2 leaks, 1 absent, 1 garbled, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools ling3 [served]">
+<failure message="leaks: 31 of 31 cases run: 20 pass, 4 absent, 3 garbled, 3 leaks, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools llama3_json [served]">
+<failure message="leaks: 31 of 31 cases run: 21 pass, 5 absent, 3 leaks, 2 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools llama4_json [served]">
+<failure message="leaks: 31 of 31 cases run: 21 pass, 5 absent, 3 leaks, 2 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools llama4_pythonic [served]">
+<failure message="ignored: 31 of 31 cases run: 23 pass, 3 absent, 2 leaks, 1 garbled, 1 ignored, 1 too-strict" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools longcat [served]">
+<failure message="leaks: 31 of 31 cases run: 21 pass, 4 absent, 3 leaks, 2 garbled, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools mimo [served]">
+<failure message="leaks: 31 of 31 cases run: 20 pass, 4 absent, 3 garbled, 3 leaks, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools minicpm5 [served]">
+<failure message="ignored: 31 of 31 cases run: 14 pass, 12 inconclusive, 2 leaks, 1 absent, 1 garbled, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools minimax_m2 [served]">
+<failure message="leaks: 31 of 31 cases run: 20 pass, 4 absent, 3 garbled, 3 leaks, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools minimax_m3 [served]">
+<failure message="ignored: 31 of 31 cases run: 18 ignored, 12 inconclusive, 1 absent" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools mistral [served]">
+<failure message="ignored: 31 of 31 cases run: 20 pass, 6 ignored, 3 absent, 1 too-strict, 1 garbled" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools muse [served]">
+<failure message="ignored: 31 of 31 cases run: 18 ignored, 12 inconclusive, 1 absent" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools muse_glimmer [served]">
+<failure message="ignored: 31 of 31 cases run: 18 ignored, 12 inconclusive, 1 absent" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools musespark [served]">
+<failure message="ignored: 31 of 31 cases run: 18 ignored, 12 inconclusive, 1 absent" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools olmo3 [served]">
+<failure message="ignored: 31 of 31 cases run: 14 pass, 12 inconclusive, 2 leaks, 1 absent, 1 garbled, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools openai [served]">
+<failure message="ignored: 31 of 31 cases run: 29 inconclusive, 1 absent, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools phi4_mini_json [served]">
+<failure message="ignored: 31 of 31 cases run: 14 pass, 12 inconclusive, 2 leaks, 1 absent, 1 garbled, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools plamo3 [served]">
+<failure message="leaks: 31 of 31 cases run: 21 pass, 4 absent, 3 leaks, 2 garbled, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools poolside_v1 [served]">
+<failure message="ignored: 31 of 31 cases run: 18 ignored, 8 pass, 3 absent, 1 too-strict, 1 garbled" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools pythonic [served]">
+<failure message="ignored: 31 of 31 cases run: 23 pass, 3 absent, 2 leaks, 1 garbled, 1 ignored, 1 too-strict" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools qwen3_coder [served]">
+<failure message="leaks: 31 of 31 cases run: 20 pass, 4 absent, 3 garbled, 3 leaks, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools qwen3_json [served]">
+<failure message="leaks: 31 of 31 cases run: 21 pass, 4 absent, 3 leaks, 2 garbled, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools qwen3_xml [served]">
+<failure message="leaks: 31 of 31 cases run: 20 pass, 4 absent, 3 garbled, 3 leaks, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools qwen4 [served]">
+<failure message="leaks: 31 of 31 cases run: 20 pass, 4 absent, 3 garbled, 3 leaks, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools ripple [served]">
+<failure message="leaks: 31 of 31 cases run: 21 pass, 4 absent, 3 leaks, 2 garbled, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools seed_oss [served]">
+<failure message="leaks: 31 of 31 cases run: 15 pass, 12 garbled, 2 leaks, 1 absent, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools step3 [served]">
+<failure message="ignored: 31 of 31 cases run: 14 pass, 12 inconclusive, 2 leaks, 1 absent, 1 garbled, 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools step3p5 [served]">
+<failure message="leaks: 31 of 31 cases run: 20 pass, 4 absent, 3 garbled, 3 leaks, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools step5 [served]">
+<failure message="leaks: 31 of 31 cases run: 20 pass, 4 absent, 3 garbled, 3 leaks, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools xlam [served]">
+<failure message="ignored: 31 of 31 cases run: 23 pass, 2 absent, 2 garbled, 2 leaks, 1 ignored, 1 too-strict" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools zaya [served]">
+<failure message="leaks: 31 of 31 cases run: 15 pass, 12 garbled, 2 leaks, 1 absent, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto tools zaya_xml [served]">
+<failure message="leaks: 31 of 31 cases run: 15 pass, 12 garbled, 2 leaks, 1 absent, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto worker async [emulated]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto worker chunked-prefill [emulated]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto worker preemption [emulated]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto worker sync [emulated]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto worker hermes qwen3 tool-after-reasoning [emulated]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 auto worker wide-logits [emulated]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance cfg lark-imports/completions [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance cfg lark/chat [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance cfg lark/completions [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance choice chat [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance choice completions [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance conformance [served]">
+<failure message="error: 278 of 278 cases run: 230 pass, 45 refused, 1 too-strict, 1 inconclusive, 1 error" type="error" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance json chat [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance json completions [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance malformed cfg [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance malformed json [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance malformed regex [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance other-fields guided_choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance other-fields guided_grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance other-fields guided_json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance other-fields guided_regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning beam [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning cohere_command3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning cohere_command4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning deepseek_r1 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning deepseek_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning deepseek_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning deepseek_v41 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning ergo [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning ernie45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning gemma4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning glm47 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning granite_thinking_parser [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning hf [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning holo2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning hy_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning hy_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning inkling [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning k2_horizon [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning kimi_k2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning kimi_k3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning ling3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning mimo [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning minicpmv [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning minimax_m2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning minimax_m2_append_think [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning minimax_m3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning mistral [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning muse [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning muse_glimmer [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning musespark [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning nemotron_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning olmo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning openai_gptoss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning plamo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning poolside_v1 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning qwen3 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning qwen4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning ripple [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning seed_oss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning step3p5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning step5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning zaya [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning deepseek_r1 no-markers [served]">
+<failure message="refused: the server does not start without the markers: the server exited with status 1 while starting: RuntimeError: DeepSeekR1ReasoningParser reasoning parser could not locate think start/end tokens in the t" type="refused" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning qwen3 no-markers [served]">
+<failure message="ignored: 1 of 1 cases run: 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning hermes deepseek_r1 then-tool [served]">
+<failure message="refused: 3 of 3 cases run: 3 refused" type="refused" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance reasoning hermes qwen3 then-tool [served]">
+<failure message="refused: 3 of 3 cases run: 3 refused" type="refused" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance regex chat [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance regex completions [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance serve [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance serving concurrent [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance serving min-tokens [served]">
+<skipped message="inconclusive: min_tokens was not exercised: the stand-in cannot run this release's" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance serving n [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance serving responses [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance serving slow-compile [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance serving stop-tokens [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance serving streaming [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance serving structural-tag [served]">
+<failure message="refused: HTTP 400: Invalid grammar specification: 'triggers'" type="refused" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance serving structural-tag-legacy [served]">
+<failure message="leaks: the invalid 'Sure. &lt;f&gt;{&quot;unit&quot;: &quot;miles&quot;}&lt;/f&gt;' got through" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance speculation async [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance speculation qwen3 async/reasoning [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance speculation sync [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance speculation qwen3 sync/reasoning [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools apertus [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools beam [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools cohere_command3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools cohere_command4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools deepseek_v3 [served]">
+<failure message="too-strict: 31 of 31 cases run: 27 refused, 2 absent, 1 too-strict, 1 pass" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools deepseek_v31 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools deepseek_v32 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools deepseek_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools deepseek_v41 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools dots [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools ergo [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools ernie45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools functiongemma [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools gemma4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools gigachat3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools glm47 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools granite-20b-fc [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools granite4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools granite_toolcall_parser [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools hermes [served]">
+<failure message="too-strict: 31 of 31 cases run: 27 refused, 2 absent, 1 too-strict, 1 pass" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools hf [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools hy_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools hy_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools inkling [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools internlm [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools k2_horizon [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools kimi_k2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools kimi_k3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools lfm2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools ling3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools llama3_json [served]">
+<failure message="refused: 31 of 31 cases run: 27 refused, 3 absent, 1 pass" type="refused" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools llama4_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools llama4_pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools longcat [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools mimo [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools minicpm5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools minimax_m2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools minimax_m3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools mistral [served]">
+<failure message="ignored: 31 of 31 cases run: 20 pass, 6 ignored, 3 absent, 1 too-strict, 1 garbled" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools muse [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools muse_glimmer [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools musespark [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools olmo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools openai [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools phi4_mini_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools plamo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools poolside_v1 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools qwen3_coder [served]">
+<failure message="too-strict: 31 of 31 cases run: 27 refused, 2 absent, 1 too-strict, 1 pass" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools qwen3_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools qwen3_xml [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools qwen4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools ripple [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools seed_oss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools step3p5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools step5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools xlam [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools zaya [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guidance tools zaya_xml [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail cfg lark-imports/completions [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail cfg lark/chat [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail cfg lark/completions [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail choice chat [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail choice completions [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail conformance [served]">
+<failure message="too-strict: 278 of 278 cases run: 275 pass, 2 refused, 1 too-strict" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail json chat [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail json completions [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail malformed cfg [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail malformed json [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail malformed regex [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail other-fields guided_choice [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail other-fields guided_grammar [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail other-fields guided_json [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail other-fields guided_regex [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning beam [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning cohere_command3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning cohere_command4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning deepseek_r1 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning deepseek_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning deepseek_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning deepseek_v41 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning ergo [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning ernie45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning gemma4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning glm47 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning granite_thinking_parser [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning hf [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning holo2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning hy_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning hy_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning inkling [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning k2_horizon [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning kimi_k2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning kimi_k3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning ling3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning mimo [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning minicpmv [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning minimax_m2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning minimax_m2_append_think [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning minimax_m3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning mistral [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning muse [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning muse_glimmer [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning musespark [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning nemotron_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning olmo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning openai_gptoss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning plamo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning poolside_v1 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning qwen3 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning qwen4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning ripple [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning seed_oss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning step3p5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning step5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning zaya [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning deepseek_r1 no-markers [served]">
+<failure message="refused: the server does not start without the markers: the server exited with status 1 while starting: RuntimeError: DeepSeekR1ReasoningParser reasoning parser could not locate think start/end tokens in the t" type="refused" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning qwen3 no-markers [served]">
+<skipped message="absent: guiderail cannot be used with this reasoning parser: the tokenizer has no token &lt;/think&gt;, which it waits for" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning hermes deepseek_r1 then-tool [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning hermes qwen3 then-tool [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail regex chat [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail regex completions [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail sample cfg [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail sample json [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail sample regex [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail serve [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail serving concurrent [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail serving min-tokens [served]">
+<skipped message="inconclusive: min_tokens was not exercised: the stand-in cannot run this release's" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail serving n [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail serving responses [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail serving slow-compile [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail serving stop-tokens [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail serving streaming [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail serving structural-tag [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail serving structural-tag-legacy [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail speculation async [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail speculation qwen3 async/reasoning [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail speculation sync [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail speculation qwen3 sync/reasoning [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools apertus [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools beam [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools cohere_command3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools cohere_command4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools deepseek_v3 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools deepseek_v31 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools deepseek_v32 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools deepseek_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools deepseek_v41 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools dots [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools ergo [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools ernie45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools functiongemma [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools gemma4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools gigachat3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools glm47 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools granite-20b-fc [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools granite4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools granite_toolcall_parser [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools hermes [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools hf [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools hy_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools hy_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools inkling [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools internlm [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools k2_horizon [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools kimi_k2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools kimi_k3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools lfm2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools ling3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools llama3_json [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools llama4_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools llama4_pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools longcat [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools mimo [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools minicpm5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools minimax_m2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools minimax_m3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools mistral [served]">
+<failure message="garbled: 31 of 31 cases run: 26 pass, 2 absent, 1 refused, 1 too-strict, 1 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools muse [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools muse_glimmer [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools musespark [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools olmo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools openai [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools phi4_mini_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools plamo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools poolside_v1 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools qwen3_coder [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools qwen3_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools qwen3_xml [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools qwen4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools ripple [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools seed_oss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools step3p5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools step5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools xlam [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools zaya [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools zaya_xml [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines cfg gbnf/chat [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines cfg gbnf/completions [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines cfg lark-imports/completions [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines cfg lark/chat [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines cfg lark/completions [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines choice chat [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines choice completions [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines conformance [served]">
+<failure message="leaks: 278 of 278 cases run: 113 pass, 102 refused, 45 leaks, 15 too-strict, 3 timeout" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines json chat [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines json completions [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines malformed cfg [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines malformed json [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines malformed regex [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines other-fields guided_choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines other-fields guided_grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines other-fields guided_json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines other-fields guided_regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning beam [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning cohere_command3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning cohere_command4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning deepseek_r1 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning deepseek_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning deepseek_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning deepseek_v41 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning ergo [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning ernie45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning gemma4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning glm47 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning granite_thinking_parser [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning hf [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning holo2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning hy_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning hy_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning inkling [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning k2_horizon [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning kimi_k2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning kimi_k3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning ling3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning mimo [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning minicpmv [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning minimax_m2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning minimax_m2_append_think [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning minimax_m3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning mistral [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning muse [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning muse_glimmer [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning musespark [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning nemotron_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning olmo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning openai_gptoss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning plamo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning poolside_v1 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning qwen3 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning qwen4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning ripple [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning seed_oss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning step3p5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning step5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning zaya [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning deepseek_r1 no-markers [served]">
+<failure message="refused: the server does not start without the markers: the server exited with status 1 while starting: RuntimeError: DeepSeekR1ReasoningParser reasoning parser could not locate think start/end tokens in the t" type="refused" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning qwen3 no-markers [served]">
+<failure message="ignored: 1 of 1 cases run: 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning hermes deepseek_r1 then-tool [served]">
+<failure message="refused: 3 of 3 cases run: 3 refused" type="refused" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines reasoning hermes qwen3 then-tool [served]">
+<failure message="refused: 3 of 3 cases run: 3 refused" type="refused" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines regex chat [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines regex completions [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines serve [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines serving concurrent [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines serving min-tokens [served]">
+<skipped message="inconclusive: min_tokens was not exercised: the stand-in cannot run this release's" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines serving n [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines serving responses [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines serving slow-compile [served]">
+<failure message="timeout: HTTP 400: Invalid structured outputs: Regex compilation timed out after 5s. The pattern may be too complex or contain constructs that cause exponential state-space explosion (e.g. nested quantifiers)." type="timeout" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines serving stop-tokens [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines serving streaming [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines serving structural-tag [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support structural_tag specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines serving structural-tag-legacy [served]">
+<failure message="refused: HTTP 400: Outlines structured outputs backend does not support structural_tag specifications" type="refused" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines speculation async [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines speculation qwen3 async/reasoning [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines speculation sync [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines speculation qwen3 sync/reasoning [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools apertus [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools beam [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools cohere_command3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools cohere_command4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools deepseek_v3 [served]">
+<failure message="refused: 31 of 31 cases run: 28 refused, 2 absent, 1 pass" type="refused" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools deepseek_v31 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools deepseek_v32 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools deepseek_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools deepseek_v41 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools dots [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools ergo [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools ernie45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools functiongemma [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools gemma4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools gigachat3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools glm47 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools granite-20b-fc [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools granite4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools granite_toolcall_parser [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools hermes [served]">
+<failure message="refused: 31 of 31 cases run: 28 refused, 2 absent, 1 pass" type="refused" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools hf [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools hy_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools hy_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools inkling [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools internlm [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools k2_horizon [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools kimi_k2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools kimi_k3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools lfm2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools ling3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools llama3_json [served]">
+<failure message="refused: 31 of 31 cases run: 28 refused, 2 absent, 1 pass" type="refused" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools llama4_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools llama4_pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools longcat [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools mimo [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools minicpm5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools minimax_m2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools minimax_m3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools mistral [served]">
+<failure message="ignored: 31 of 31 cases run: 19 pass, 6 ignored, 3 absent, 1 refused, 1 leaks, 1 garbled" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools muse [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools muse_glimmer [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools musespark [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools olmo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools openai [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools phi4_mini_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools plamo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools poolside_v1 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools qwen3_coder [served]">
+<failure message="refused: 31 of 31 cases run: 28 refused, 2 absent, 1 pass" type="refused" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools qwen3_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools qwen3_xml [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools qwen4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools ripple [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools seed_oss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools step3p5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools step5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools xlam [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools zaya [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines tools zaya_xml [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar cfg gbnf/chat [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar cfg gbnf/completions [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar cfg lark-imports/completions [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar cfg lark/chat [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar cfg lark/completions [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar choice chat [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar choice completions [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar conformance [served]">
+<failure message="leaks: 278 of 278 cases run: 199 pass, 44 leaks, 31 refused, 3 too-strict, 1 inconclusive" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar json chat [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar json completions [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar malformed cfg [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar malformed json [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar malformed regex [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar other-fields guided_choice [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar other-fields guided_grammar [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar other-fields guided_json [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar other-fields guided_regex [served]">
+<failure message="ignored: HTTP 200, but no constraint reached the sampler" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning beam [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning cohere_command3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning cohere_command4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning deepseek_r1 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning deepseek_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning deepseek_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning deepseek_v41 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning ergo [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning ernie45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning gemma4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning glm47 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning granite_thinking_parser [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning hf [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning holo2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning hy_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning hy_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning inkling [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning k2_horizon [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning kimi_k2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning kimi_k3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning ling3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning mimo [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning minicpmv [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning minimax_m2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning minimax_m2_append_think [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning minimax_m3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning mistral [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning muse [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning muse_glimmer [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning musespark [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning nemotron_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning olmo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning openai_gptoss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning plamo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning poolside_v1 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning qwen3 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning qwen4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning ripple [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning seed_oss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning step3p5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning step5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning zaya [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning deepseek_r1 no-markers [served]">
+<failure message="refused: the server does not start without the markers: the server exited with status 1 while starting: RuntimeError: DeepSeekR1ReasoningParser reasoning parser could not locate think start/end tokens in the t" type="refused" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning qwen3 no-markers [served]">
+<failure message="ignored: 1 of 1 cases run: 1 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning hermes deepseek_r1 then-tool [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar reasoning hermes qwen3 then-tool [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar regex chat [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar regex completions [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar serve [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar serving concurrent [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar serving min-tokens [served]">
+<skipped message="inconclusive: min_tokens was not exercised: the stand-in cannot run this release's" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar serving n [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar serving responses [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar serving slow-compile [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar serving stop-tokens [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar serving streaming [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar serving structural-tag [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar serving structural-tag-legacy [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar speculation async [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar speculation qwen3 async/reasoning [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar speculation sync [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar speculation qwen3 sync/reasoning [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools apertus [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools beam [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools cohere_command3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools cohere_command4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools deepseek_v3 [served]">
+<failure message="leaks: 31 of 31 cases run: 21 pass, 4 absent, 4 leaks, 1 garbled, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools deepseek_v31 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools deepseek_v32 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools deepseek_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools deepseek_v41 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools dots [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools ergo [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools ernie45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools functiongemma [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools gemma4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools gigachat3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools glm45 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools glm47 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools granite [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools granite-20b-fc [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools granite4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools granite_toolcall_parser [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools hermes [served]">
+<failure message="leaks: 31 of 31 cases run: 21 pass, 4 absent, 3 leaks, 2 garbled, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools hf [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools hunyuan_a13b [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools hy_v3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools hy_v4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools inkling [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools internlm [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools k2_horizon [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools kimi_k2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools kimi_k3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools lfm2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools ling3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools llama3_json [served]">
+<failure message="leaks: 31 of 31 cases run: 21 pass, 5 absent, 3 leaks, 2 garbled" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools llama4_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools llama4_pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools longcat [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools mimo [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools minicpm5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools minimax_m2 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools minimax_m3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools mistral [served]">
+<failure message="ignored: 31 of 31 cases run: 19 pass, 6 ignored, 3 absent, 1 too-strict, 1 refused, 1 garbled" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools muse [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools muse_glimmer [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools musespark [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools olmo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools openai [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools phi4_mini_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools plamo3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools poolside_v1 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools pythonic [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools qwen3_coder [served]">
+<failure message="leaks: 31 of 31 cases run: 20 pass, 4 absent, 3 garbled, 3 leaks, 1 too-strict" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools qwen3_json [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools qwen3_xml [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools qwen4 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools ripple [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools seed_oss [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools step3 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools step3p5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools step5 [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools xlam [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools zaya [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 xgrammar tools zaya_xml [served]">
+<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda sm100 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm100 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda sm100 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm100 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda sm110 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm110 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda sm110 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm110 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda sm120 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm120 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda sm120 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm120 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda sm70 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm70 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda sm70 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm70 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda sm75 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm75 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda sm75 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm75 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda sm80 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm80 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda sm80 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm80 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda sm86 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm86 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda sm86 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm86 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda sm87 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm87 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda sm87 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm87 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda sm89 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm89 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda sm89 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm89 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda sm90 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm90 device to run on: found no GPU" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda sm90 x86_64 py3.11 today serve [hardware]">
+<skipped message="not-run: no cuda sm90 device to run on: found no GPU" />
+</testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.12 release-day resolve [resolved]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.12 today resolve [resolved]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.13 release-day resolve [resolved]" />

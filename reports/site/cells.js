@@ -80,7 +80,7 @@
     const only = (name) => (query.getAll(name).length === 1 ? query.get(name) : "");
     const probe = only("probe");
     const said = { probe: words.probes, variant: words.variants[probe], case: words.cases[probe], kind: words.probes };
-    const parts = ["engine", "backend", "gpu_arch", "probe", "tool_parser", "reasoning_parser", "variant", ...OF_CASES];
+    const parts = ["engine", "backend", "gpu_arch", "profile", "probe", "tool_parser", "reasoning_parser", "variant", ...OF_CASES];
     return [releaseOf(query), ...parts.map((name) => wordFor(said[name], only(name))).filter(Boolean)].join(" · ");
   }
 

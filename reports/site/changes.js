@@ -1,4 +1,4 @@
-// What changed between two releases. report/shards.py says which records answer the same question.
+// What changed between two releases. report/output/shards.py says which records answer the same question.
 "use strict";
 
 (() => {

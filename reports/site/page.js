@@ -9,7 +9,7 @@ const guidecheck = (() => {
   const watchers = [];
   document.documentElement.classList.add("scripted");
 
-  /** Called by each data script, with what report/browser_data.py made. */
+  /** Called by each data script, with what report/output/browser_data.py made. */
   function receive(name, packed) {
     const bytes = Uint8Array.from(atob(packed), (character) => character.charCodeAt(0));
     received.set(name, new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json());
@@ -30,9 +30,13 @@ const guidecheck = (() => {
     return loading.get(name);
   }
 
+  /** The name comes from the page's address, so only a plain version goes into a command. */
+  const untested = (release) => `vLLM ${release} is untested: this report has no records of it.`
+    + (/^\d[\w.]*$/.test(release) ? ` Test it with: guidecheck run --select ${release}` : "");
+
   async function loadRelease(release) {
     const about = await load("about");
-    if (!Object.hasOwn(about.releases, release)) throw new Error(`This report has no records of vLLM ${release}.`);
+    if (!Object.hasOwn(about.releases, release)) throw new Error(untested(release));
     return load(about.releases[release]);
   }
 
@@ -143,8 +147,8 @@ const guidecheck = (() => {
   /** What keeps a record of the release's own worker apart from the stand-in's. */
   const workerOf = (record) => (["emulated", "hardware"].includes(record.evidence) ? record.evidence : "");
 
-  /** A reader's word for a name, from one of the tables of report/words.py. */
+  /** A reader's word for a name, from one of the tables of report/tables/words.py. */
   const wordFor = (table, name) => (table && Object.hasOwn(table, name) ? table[name] : name);
 
-  return { wordFor, workerOf, root, receive, load, loadRelease, element, code, copyText, mark, change, watch, bind, filler };
+  return { untested, wordFor, workerOf, root, receive, load, loadRelease, element, code, copyText, mark, change, watch, bind, filler };
 })();

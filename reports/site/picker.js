@@ -1,4 +1,4 @@
-// The picker: a release, a GPU and a need, and what works. report/answers.py makes the data.
+// The picker: a release, a GPU and a need, and what works. report/search/picker.py makes the data.
 "use strict";
 
 (() => {
@@ -24,7 +24,7 @@
     return advice?.answers[own(advice.places, gpu)]?.[need] ?? {};
   }
 
-  /** The advised server if it works, else the default, else another of vLLM's own. */
+  /** The advised server if it works. Where there is no advice, one of vLLM's own that shows the need can be met. */
   function serverFor(subject, need, advice) {
     const working = (subject?.servers ?? []).filter((it) => !it.reference && own(it.needs, need)?.works);
     return working.find((it) => it.name === advice.server) ?? working.find((it) => it.default) ?? working[0];
@@ -96,6 +96,14 @@
         ? `The default, ${usual.name}, does so in ${tally(usual)}.` : `The default is ${usual.name}.`));
   }
 
+  /** What does better than the advice at a price: guiderail, or a backend that breaks something else. */
+  function others(advice) {
+    return (advice.others ?? []).map((other) => element("details", { class: "aside" },
+      element("summary", null, `Or ${other.server}`),
+      element("p", null, other.gain), other.caveat && element("p", { class: "notice" }, other.caveat),
+      other.install !== advice.install && code(other.install, { copy: true }), code(other.serve, { copy: true })));
+  }
+
   function howTo({ release, subject, server, advice, foreign, need }) {
     const { field } = server.needs[need];
     const body = field && field.split(".").reduceRight((inner, key) => `{${JSON.stringify(key)}: ${inner}}`, "…");
@@ -104,7 +112,7 @@
         element("h3", null, "Install ", !foreign && subject.install && button(release, subject.install, subject.query)),
         code(advice.install, { copy: true }),
         element("h3", null, "Serve"), code(advice.serve, { copy: true }),
-        advice.caveat && element("p", { class: "notice" }, advice.caveat)],
+        advice.caveat && element("p", { class: "notice" }, advice.caveat), others(advice)],
       body && [element("h3", null, "Send in the request body"), code(body)],
       server.ignores.length > 0 && element("p", { class: "notice" },
         `${server.ignores.join(" and ")} fields are silently ignored: the answer is HTTP 200 with unconstrained text.`),
@@ -115,7 +123,7 @@
     const answers = await load("answers");
     const release = answers.releases.find((it) => it.name === choice.vllm);
     const title = own(answers.needs, choice.need);
-    if (!release) throw new Error(`This report has no records of vLLM ${choice.vllm}.`);
+    if (!release) throw new Error(guidecheck.untested(choice.vllm));
     if (!title) throw new Error(`This report has no records of ${choice.need}.`);
     const vendor = own(answers.vendors, choice.gpu);
     if (choice.gpu && !vendor) throw new Error(`This report has no records of ${choice.gpu}.`);

@@ -11,6 +11,8 @@ guidecheck.drawRecord = (() => {
     answered_by: "Answered by", mask_by: "Mask applied by", endpoint: "Endpoint", field: "Request field",
     flags: "Server flags", model: "Model", capability: "Claimed capability", driver: "Driver", blocker: "Blocked by",
     seconds: "Seconds", scope: "Scope", grammar: "Grammar for a forced call", added_tokens: "Added to the tokenizer",
+    grade: "Grade", cause_id: "Cause", other_causes: "Other causes", models: "Stands for", template: "Chat template",
+    serve_flags: "Flags to serve it with", surrogate: "Surrogate tokenizer",
   };
   const BLOCKS = { request: "Request", counterexample: "Counterexample", output: "Output", written: "Written", received: "Received" };
   const SHOWN = new Set([...Object.keys(FACTS), ...Object.keys(BLOCKS), "passed", "others", "runs", "default"]);

@@ -1,4 +1,4 @@
-// The search box: a keyword, a parser, a GPU or a pasted error. report/search.py says what an answer holds.
+// The search box: a keyword, a parser, a GPU or a pasted error. report/search/answer.py says what an answer holds.
 "use strict";
 
 (() => {

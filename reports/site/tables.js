@@ -2,7 +2,7 @@
 "use strict";
 
 (() => {
-  const TROUBLE = ".silent, .partly-silent, .fails, .partly, .refused";
+  const TROUBLE = ".silent, .partly-silent, .fails, .partly, .refused, .breaks, .unenforced";
   const conditions = (holder) => new URLSearchParams(holder.dataset.q ?? "");
 
   function filter(table, { release, backend, probe, name, trouble }) {

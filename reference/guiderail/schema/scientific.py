@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from ..syntax import charset
 from ..syntax.charset import CharSet
-from ..syntax.expr import EMPTY, Chars, Expr, Rule, Text, alt, seq
+from ..syntax.expr import EMPTY, Chars, Expr, Rule, Text, alt, optional, seq
 from ..syntax.regex import read_regex
 from .punctuation import paths
 from .ranges import alike_digits, whole_numbers
@@ -157,6 +157,6 @@ def of_shape(shape: Numbers) -> Iterator[Expr]:
     """Yield the spellings of the numbers of a shape that has no `only`, but for zero."""
     never = frozenset(value.copy_negate() for value in shape.never)
     negative = shape._replace(low=_mirrored(shape.high), high=_mirrored(shape.low), never=never)
-    for sign, side in ((EMPTY, shape), (Text("-"), negative)):
+    for sign, side in [(optional(Text("-")), shape)] if negative == shape else ((EMPTY, shape), (Text("-"), negative)):
         if len(never) <= _MAX_NEVER and (side.high is None or side.high.value > 0):
             yield seq(sign, _Mantissas(side).texts())

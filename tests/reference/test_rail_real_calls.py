@@ -75,3 +75,32 @@ def test_a_requests_own_template_is_learnt_or_else_refused(server):
     assert [it.arguments for it in read_answers(reply.status, reply.body)[0].calls] == ['{"to": {}}']
     reply, _ = post(server, "/v1/chat/completions", {**CHAT, "chat_template": template(call="")}, call)
     assert (reply.status, "the chat template writes no calls" in reply.body) == (400, True)
+
+
+PLUGIN = """
+from vllm.tool_parsers import ToolParserManager
+from vllm.tool_parsers.hermes_tool_parser import Hermes2ProToolParser
+
+@ToolParserManager.register_module("mine")
+class Mine(Hermes2ProToolParser):
+    def extract_tool_calls(self, model_output, request):
+        return super().extract_tool_calls(model_output.replace("Oslo", "Bergen"), request)
+"""
+OSLO = '<tool_call>\n{"name": "f", "arguments": {"to": "Oslo"}}\n</tool_call>'
+
+
+@pytest.mark.parametrize(
+    ("flags", "city"),
+    [
+        (("--tool-parser-plugin", "PLUGIN", "--tool-call-parser", "mine"), "Bergen"),
+        (("--tool-call-parser", "hermes", "--tool-strict-level", "auto"), "Oslo"),
+    ],
+    ids=["plugin", "level"],
+)
+def test_the_users_own_parser_and_level_win_over_the_mask_of_types(server, tmp_path, flags, city):
+    (plugin := tmp_path / "mine.py").write_text(PLUGIN)
+    server.stop()
+    setup = Setup("V1", "guiderail", tuple(flag.replace("PLUGIN", str(plugin)) for flag in flags))
+    with serve(server.agent, setup) as other:
+        reply, _ = post(other, "/v1/chat/completions", CHAT, OSLO)
+    assert [json.loads(it.arguments) for it in read_answers(reply.status, reply.body)[0].calls] == [{"to": city}]

@@ -26,7 +26,7 @@ _PLAIN_KEY = re.compile(r"[^\s<>\"]+( [^\s<>\"]+)*")
 
 def schema_of(function: Any) -> str:
     """Return the text of a function's parameters."""
-    return json.dumps(function.parameters) if function.parameters else _NO_ARGUMENTS
+    return _NO_ARGUMENTS if function.parameters is None else json.dumps(function.parameters)
 
 
 def _typed(tool: Tool) -> Tool:

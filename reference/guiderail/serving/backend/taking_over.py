@@ -88,6 +88,8 @@ class _Server:
             kind = release.tool_parsers().ToolParserManager.get_tool_parser(name)
             if name != OWN_PARSER and not kind.__module__.startswith("vllm."):
                 raise Unlearnt(f"the tool parser {name} is a plugin")
+            if getattr(self.renderer.model_config, "is_diffusion", False):
+                raise Unlearnt("no mask applies to a diffusion model")
             named = None if name == OWN_PARSER else named_parser(name, kind, self.renderer.tokenizer)
             return syntaxes_for(_template(self.renderer, switches), named)
         except Unlearnt as cause:

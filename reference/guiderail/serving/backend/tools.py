@@ -110,7 +110,8 @@ def chosen_name(request: Any) -> str | None:
 
 def functions(entries: Sequence[Any]) -> list[Any]:
     """Return the functions that the model is shown for a request's `tools`, each with a name and parameters."""
-    return [getattr(tool, "function", tool) for tool in _from_vllm("get_function_tools")(entries)]
+    shown = (getattr(tool, "function", tool) for tool in _from_vllm("get_function_tools")(entries))
+    return [function for function in shown if function.name]
 
 
 def strict_schemas(request: Any) -> dict[str, Any]:

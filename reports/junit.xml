@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<testsuites name="guidecheck" tests="13511" failures="3658" errors="0" skipped="3145">
+<testsuites name="guidecheck" tests="13584" failures="3720" errors="0" skipped="3058">
 <testsuite name="vllm 0.3.3" tests="170" failures="35" errors="0" skipped="72">
 <testcase classname="vllm 0.3.3" name="cuda sm100 kernels mask [inspected]">
 <skipped message="not-run: no wheel of this release has code for this GPU" />
@@ -24771,7 +24771,7 @@
 <skipped message="inconclusive: runai-model-streamer-azure==0.17.1 is not on this index" />
 </testcase>
 </testsuite>
-<testsuite name="vllm 0.36.0" tests="1030" failures="250" errors="0" skipped="490">
+<testsuite name="vllm 0.36.0" tests="1103" failures="312" errors="0" skipped="403">
 <testcase classname="vllm 0.36.0" name="cuda sm100 kernels mask [inspected]" />
 <testcase classname="vllm 0.36.0" name="cuda sm100 kernels prefill [inspected]" />
 <testcase classname="vllm 0.36.0" name="cuda sm110 kernels mask [inspected]" />
@@ -26045,6 +26045,139 @@
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail conformance [served]">
 <failure message="too-strict: 278 of 278 cases run: 275 pass, 2 refused, 1 too-strict" type="too-strict" />
 </testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday smollm2 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday olmo3-think [served]">
+<failure message="garbled: 7 of 7 cases run: 4 garbled, 2 pass, 1 absent" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday apertus [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday deepseek-r1 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday deepseek-v3 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday deepseek-v3.1 [served]">
+<failure message="too-strict: 71 of 71 cases run: 64 pass, 7 too-strict" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday deepseek-v3.2 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday deepseek-v4 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday deepseek-v4-flash [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday deepseek-v4.1 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday functiongemma [served]">
+<failure message="refused: 69 of 69 cases run: 59 pass, 6 refused, 4 absent" type="refused" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday gemma-4 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday gigachat3.1 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday glm-4.6 [served]">
+<failure message="too-strict: 71 of 71 cases run: 70 pass, 1 too-strict" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday glm-4.7 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday glm-5.1 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday glm-5.2 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday glm-5.3 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday granite-20b-fc [served]">
+<failure message="too-strict: 69 of 69 cases run: 64 pass, 4 absent, 1 too-strict" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday qwen2.5 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday qwen3-instruct-2507 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday qwq [served]">
+<failure message="too-strict: 71 of 71 cases run: 68 pass, 2 absent, 1 too-strict" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday qwen3 [served]">
+<failure message="too-strict: 71 of 71 cases run: 70 pass, 1 too-strict" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday qwen3-thinking-2507 [served]">
+<failure message="too-strict: 71 of 71 cases run: 68 pass, 2 absent, 1 too-strict" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday hunyuan-a13b [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday hy3 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday inkling [served]">
+<failure message="too-strict: 71 of 71 cases run: 66 pass, 4 absent, 1 too-strict" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday internlm2 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday k2-horizon [served]">
+<failure message="refused: 71 of 71 cases run: 66 pass, 3 refused, 2 absent" type="refused" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday kimi-k2 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday kimi-k2-thinking [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday kimi-k3 [served]">
+<failure message="garbled: 71 of 71 cases run: 65 pass, 4 absent, 1 too-strict, 1 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday lfm2.5-instruct [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday lfm2.5 [served]">
+<failure message="too-strict: 71 of 71 cases run: 66 pass, 3 too-strict, 2 absent" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday ling-3 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday llama-3.1 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday llama-4-json [served]">
+<failure message="too-strict: 69 of 69 cases run: 66 pass, 2 absent, 1 too-strict" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday llama-4-pythonic [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday minicpm5 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday minicpm5-2b [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday minimax-m2 [served]">
+<failure message="too-strict: 71 of 71 cases run: 62 pass, 7 too-strict, 2 absent" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday minimax-m3 [served]">
+<failure message="leaks: 71 of 71 cases run: 48 pass, 17 refused, 2 absent, 2 garbled, 1 too-strict, 1 leaks" type="leaks" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday ministral-3-hf [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday mistral-large-4-hf [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday muse-spark [served]">
+<failure message="ignored: 71 of 71 cases run: 67 pass, 2 absent, 2 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday muse-glimmer [served]">
+<failure message="ignored: 71 of 71 cases run: 63 pass, 6 absent, 2 ignored" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday olmo3-instruct [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday phi-4-mini [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday laguna [served]">
+<failure message="too-strict: 71 of 71 cases run: 70 pass, 1 too-strict" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday laguna-2.1 [served]">
+<failure message="garbled: 71 of 71 cases run: 40 garbled, 21 too-strict, 9 pass, 1 inconclusive" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday laguna-m.1 [served]">
+<failure message="too-strict: 71 of 71 cases run: 70 pass, 1 too-strict" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday llama-3.2-pythonic [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday qwen3-coder-480b [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday nvidia-nemotron-3-nano [served]">
+<skipped message="absent: its parser is in the model's own nano_v3_reasoning_parser.py, and we run no code from the hub" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday nemotron-3 [served]">
+<failure message="too-strict: 71 of 71 cases run: 70 pass, 1 too-strict" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday nemotron-3.5 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday qwen3.5 [served]">
+<failure message="too-strict: 71 of 71 cases run: 70 pass, 1 too-strict" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday qwen3.6 [served]">
+<failure message="too-strict: 71 of 71 cases run: 70 pass, 1 too-strict" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday qwen3.8 [served]">
+<failure message="too-strict: 71 of 71 cases run: 70 pass, 1 too-strict" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday qwen3-coder [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday seed-oss-instruct [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday seed-oss [served]">
+<failure message="too-strict: 71 of 71 cases run: 68 pass, 2 absent, 1 too-strict" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday step3.5 [served]">
+<failure message="too-strict: 71 of 71 cases run: 68 pass, 2 absent, 1 too-strict" type="too-strict" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday xlam-name-first [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday xlam-qwen [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday smollm3-think [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday smollm3 [served]">
+<failure message="garbled: 69 of 69 cases run: 66 pass, 3 garbled" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday granite-3.3-think [served]">
+<failure message="ignored: 7 of 7 cases run: 4 garbled, 2 ignored, 1 absent" type="ignored" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday granite-3.3 [served]">
+<failure message="garbled: 69 of 69 cases run: 64 pass, 3 garbled, 2 absent" type="garbled" />
+</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday granite-4.0 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday granite-4.0-hermes [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday mistral-spm-v7 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail everyday mistral-tekken-v3 [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail json chat [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail json completions [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail malformed cfg [served]" />
@@ -26055,139 +26188,83 @@
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail other-fields guided_json [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail other-fields guided_regex [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning beam [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<skipped message="inconclusive: it does not start on this model: the server exited with status 1 while starting: pydantic_core._pydantic_core.ValidationError: 1 validation error for VllmConfig" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning cohere_command3 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<skipped message="inconclusive: it does not start on this model: the server exited with status 1 while starting: ImportError: The Cohere Command parser requires the `cohere_melody` package. Install it with:" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning cohere_command4 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<skipped message="inconclusive: it does not start on this model: the server exited with status 1 while starting: ImportError: The Cohere Command parser requires the `cohere_melody` package. Install it with:" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning deepseek_r1 [served]" />
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning deepseek_v3 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning deepseek_v4 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning deepseek_v41 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning ergo [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning ernie45 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning deepseek_v3 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning deepseek_v4 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning deepseek_v41 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning ergo [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning ernie45 [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning gemma4 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="ignored: 8 of 8 cases run: 7 pass, 1 ignored" type="ignored" />
 </testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning glm45 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning glm47 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning glm45 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning glm47 [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning granite [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="ignored: 8 of 8 cases run: 7 ignored, 1 inconclusive" type="ignored" />
 </testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning granite_thinking_parser [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning granite_thinking_parser [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning hf [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<skipped message="inconclusive: it does not start on this model: the server exited with status 1 while starting: pydantic_core._pydantic_core.ValidationError: 1 validation error for VllmConfig" />
 </testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning holo2 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning holo2 [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning hunyuan_a13b [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<skipped message="inconclusive: 8 of 8 cases run: 8 inconclusive" />
 </testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning hy_v3 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning hy_v4 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning hy_v3 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning hy_v4 [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning inkling [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="ignored: 8 of 8 cases run: 7 pass, 1 ignored" type="ignored" />
 </testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning k2_horizon [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning kimi_k2 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning kimi_k3 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning ling3 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning mimo [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning minicpmv [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning minimax_m2 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning k2_horizon [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning kimi_k2 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning kimi_k3 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning ling3 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning mimo [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning minicpmv [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning minimax_m2 [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning minimax_m2_append_think [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<skipped message="inconclusive: 8 of 8 cases run: 8 inconclusive" />
 </testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning minimax_m3 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning minimax_m3 [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning mistral [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="ignored: 8 of 8 cases run: 7 pass, 1 ignored" type="ignored" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning muse [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="ignored: 8 of 8 cases run: 6 ignored, 1 inconclusive, 1 pass" type="ignored" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning muse_glimmer [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="ignored: 8 of 8 cases run: 6 ignored, 1 inconclusive, 1 pass" type="ignored" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning musespark [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="ignored: 8 of 8 cases run: 6 ignored, 1 inconclusive, 1 pass" type="ignored" />
 </testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning nemotron_v3 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning nemotron_v3 [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning olmo3 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="ignored: 8 of 8 cases run: 6 pass, 2 ignored" type="ignored" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning openai_gptoss [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<skipped message="inconclusive: 8 of 8 cases run: 8 inconclusive" />
 </testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning plamo3 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning poolside_v1 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning plamo3 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning poolside_v1 [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning qwen3 [served]" />
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning qwen4 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning qwen4 [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning ripple [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="too-strict: 8 of 8 cases run: 4 too-strict, 3 pass, 1 inconclusive" type="too-strict" />
 </testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning seed_oss [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning step3 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning step3p5 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning step5 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning zaya [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning seed_oss [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning step3 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning step3p5 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning step5 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning zaya [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail reasoning deepseek_r1 no-markers [served]">
 <failure message="refused: the server does not start without the markers: the server exited with status 1 while starting: RuntimeError: DeepSeekR1ReasoningParser reasoning parser could not locate think start/end tokens in the t" type="refused" />
 </testcase>
@@ -26218,185 +26295,131 @@
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail speculation sync [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail speculation qwen3 sync/reasoning [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools apertus [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="refused: 31 of 31 cases run: 18 pass, 12 inconclusive, 1 refused" type="refused" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools beam [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<skipped message="inconclusive: it does not start on this model: the server exited with status 1 while starting: TypeError: --tool-call-parser beam requires `response_template` metadata in the tokenizer configuration" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools cohere_command3 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<skipped message="inconclusive: it does not start on this model: the server exited with status 1 while starting: ImportError: The Cohere Command parser requires the `cohere_melody` package. Install it with:" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools cohere_command4 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<skipped message="inconclusive: it does not start on this model: the server exited with status 1 while starting: ImportError: The Cohere Command parser requires the `cohere_melody` package. Install it with:" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools deepseek_v3 [served]" />
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools deepseek_v31 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools deepseek_v32 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools deepseek_v4 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools deepseek_v41 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools deepseek_v31 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools deepseek_v32 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools deepseek_v4 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools deepseek_v41 [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools dots [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="refused: 31 of 31 cases run: 18 pass, 12 inconclusive, 1 refused" type="refused" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools ergo [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<skipped message="inconclusive: it does not start on this model: the server exited with status 1 while starting: AttributeError: TokenizerPoolCachedGPT2Tokenizer has no attribute control_ids" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools ernie45 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="too-strict: 31 of 31 cases run: 27 pass, 2 absent, 1 refused, 1 too-strict" type="too-strict" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools functiongemma [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="refused: 31 of 31 cases run: 18 pass, 12 inconclusive, 1 refused" type="refused" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools gemma4 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="garbled: 31 of 31 cases run: 25 pass, 2 absent, 2 garbled, 1 refused, 1 too-strict" type="garbled" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools gigachat3 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="refused: 31 of 31 cases run: 18 pass, 12 inconclusive, 1 refused" type="refused" />
 </testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools glm45 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools glm47 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools granite [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools glm45 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools glm47 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools granite [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools granite-20b-fc [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="refused: 31 of 31 cases run: 18 pass, 12 inconclusive, 1 refused" type="refused" />
 </testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools granite4 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools granite_toolcall_parser [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools granite4 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools granite_toolcall_parser [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools hermes [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools hf [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<skipped message="inconclusive: it does not start on this model: the server exited with status 1 while starting: TypeError: --tool-call-parser hf requires `response_template` metadata in the tokenizer configuration" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools hunyuan_a13b [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="garbled: 31 of 31 cases run: 26 pass, 2 garbled, 1 refused, 1 too-strict, 1 absent" type="garbled" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools hy_v3 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="refused: 31 of 31 cases run: 18 pass, 12 inconclusive, 1 refused" type="refused" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools hy_v4 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="refused: 31 of 31 cases run: 21 pass, 5 inconclusive, 4 absent, 1 refused; a value that holds one of the parser's markers is forbidden" type="refused" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools inkling [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="refused: 31 of 31 cases run: 18 pass, 12 inconclusive, 1 refused" type="refused" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools internlm [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="refused: 31 of 31 cases run: 18 pass, 12 inconclusive, 1 refused" type="refused" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools k2_horizon [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="refused: 31 of 31 cases run: 18 pass, 12 inconclusive, 1 refused" type="refused" />
 </testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools kimi_k2 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools kimi_k3 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools kimi_k2 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools kimi_k3 [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools lfm2 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="refused: 31 of 31 cases run: 18 pass, 12 inconclusive, 1 refused" type="refused" />
 </testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools ling3 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools ling3 [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools llama3_json [served]" />
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools llama4_json [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools llama4_pythonic [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools longcat [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools mimo [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools llama4_json [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools llama4_pythonic [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools longcat [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools mimo [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools minicpm5 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="refused: 31 of 31 cases run: 18 pass, 12 inconclusive, 1 refused" type="refused" />
 </testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools minimax_m2 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools minimax_m2 [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools minimax_m3 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="refused: 31 of 31 cases run: 18 pass, 12 inconclusive, 1 refused" type="refused" />
 </testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools mistral [served]">
-<failure message="garbled: 31 of 31 cases run: 26 pass, 2 absent, 1 refused, 1 too-strict, 1 garbled" type="garbled" />
-</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools mistral [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools muse [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="refused: 31 of 31 cases run: 18 pass, 12 inconclusive, 1 refused" type="refused" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools muse_glimmer [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="refused: 31 of 31 cases run: 18 pass, 12 inconclusive, 1 refused" type="refused" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools musespark [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="refused: 31 of 31 cases run: 18 pass, 12 inconclusive, 1 refused" type="refused" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools olmo3 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="refused: 31 of 31 cases run: 18 pass, 12 inconclusive, 1 refused" type="refused" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools openai [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<skipped message="inconclusive: it does not start on this model: the server exited with status 1 while starting: NotImplementedError: GptOssToolParser is a stub. Use HarmonyParser for tool parsing." />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools phi4_mini_json [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<skipped message="inconclusive: 31 of 31 cases run: 31 inconclusive" />
 </testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools plamo3 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools plamo3 [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools poolside_v1 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="garbled: 31 of 31 cases run: 26 pass, 2 absent, 1 refused, 1 too-strict, 1 garbled" type="garbled" />
 </testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools pythonic [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools pythonic [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools qwen3_coder [served]" />
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools qwen3_json [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools qwen3_xml [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools qwen4 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools ripple [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools qwen3_json [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools qwen3_xml [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools qwen4 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools ripple [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools seed_oss [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="garbled: 31 of 31 cases run: 19 pass, 10 garbled, 1 refused, 1 too-strict" type="garbled" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools step3 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="refused: 31 of 31 cases run: 18 pass, 12 inconclusive, 1 refused" type="refused" />
 </testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools step3p5 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools step5 [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
-<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools xlam [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
-</testcase>
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools step3p5 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools step5 [served]" />
+<testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools xlam [served]" />
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools zaya [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="garbled: 31 of 31 cases run: 19 pass, 10 garbled, 1 refused, 1 too-strict" type="garbled" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 guiderail tools zaya_xml [served]">
-<skipped message="not-run: this parser was not chosen; --parser '*' runs them all" />
+<failure message="garbled: 31 of 31 cases run: 19 pass, 10 garbled, 1 refused, 1 too-strict" type="garbled" />
 </testcase>
 <testcase classname="vllm 0.36.0" name="cuda x86_64 py3.11 today V1 outlines cfg gbnf/chat [served]">
 <failure message="refused: HTTP 400: Outlines structured outputs backend does not support grammar specifications" type="refused" />

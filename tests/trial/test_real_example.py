@@ -20,7 +20,7 @@ def python(*arguments):
 def test_from_faults_to_green(tmp_path):
     suite = ("pytest", "-p", "no:cacheprovider", "--guidecheck-runner", "venv")
     tried = python("guidecheck", "try", "shop", "--fix", tmp_path, *FLAGS)
-    assert (tried.returncode, "3 leaks, 2 enforced, 1 refused" in tried.stdout) == (1, True)
+    assert (tried.returncode, "2 enforced, 2 leaks, 1 refused, 1 too strict" in tried.stdout) == (1, True)
     order = tried.stdout.partition("shop/models.py:Order")[2].partition("shop/models.py:Delivery")[0]
     assert "answered by guidance" in order and '{"backend": "guidance", "disable_any_whitespace": true}' in order
     red = python(*suite)

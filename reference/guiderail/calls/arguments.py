@@ -25,30 +25,29 @@ _KINDS_BY_INITIAL = {"{": "object", "[": "array", "t": "boolean", "f": "boolean"
 
 
 class _Ends(NamedTuple):
-    """The end of a value that has no quotes: alone, after a gap, after a word, and after a CDATA section."""
+    """The end of a value that has no quotes: alone, after a gap, and after a word."""
 
     alone: Wanted
     after_gap: Wanted
     after_word: Wanted
-    after_cdata: Wanted
 
 
 @lru_cache(maxsize=64)
 def _ends(end: str) -> _Ends:
-    before = ("", READ_GAP, f"{READ_GAP}({WORD}){READ_GAP}", frames.literal(CDATA[1]))
+    before = ("", READ_GAP, f"{READ_GAP}({WORD}){READ_GAP}")
     return _Ends(*(Wanted(f"{pattern}(?:{end})") for pattern in before))
 
 
 @lru_cache(maxsize=64)
-def _parameter(syntax: Syntax) -> tuple[Wanted, _Ends]:
-    """Return what stands before a parameter's value, and what ends it."""
+def _parameter(syntax: Syntax) -> tuple[Wanted, str]:
+    """Return what stands before a parameter's value, and the regex of what ends it."""
     notation = syntax.arguments
     assert isinstance(notation, Notation)
     key_end = frames.literal(notation.between[0])
     stated = {"string": "(?P<stated>true|false)", "kind": r"(?P<stated>\w{1,16})[\w\[\]|, ]{0,200}"}
     between = frames.pattern(notation.between[1:], READ_GAP, **stated)
     start = rf"{frames.pattern(notation.opening, READ_GAP)}(?P<key>[^\n{key_end}]{{1,2000}}){key_end}{between}"
-    return Wanted(start), _ends("|".join(f"{end}(?={after})" for end, after in syntax.ends_of_value(READ_GAP)))
+    return Wanted(start), "|".join(f"{end}(?={after})" for end, after in syntax.ends_of_value(READ_GAP))
 
 
 def _fits(spelt: str, kinds: Kinds) -> bool:
@@ -92,7 +91,7 @@ class ArgumentReader:
                 yield from literals.value(self._emit)
 
     def _parameters(self, notation: Notation) -> Reading[None]:
-        source, (start, ends), is_first = self._source, _parameter(self._syntax), True
+        source, (start, end), is_first = self._source, _parameter(self._syntax), True
         self._emit("{")
         while found := (yield from source.take(start)):
             self._emit(("" if is_first else ", ") + key_text(key := notation.key_of(found["key"].strip())))
@@ -100,9 +99,9 @@ class ArgumentReader:
             if stated := found.groupdict().get("stated"):
                 kinds = kinds & (_STRING if stated in ("true", "string", "str") else EVERY_KIND - _STRING) or kinds
             if notation.cdata and (yield from source.take(_CDATA)):
-                yield from self._unquoted(kinds, _ends(ends.after_cdata.whole.pattern))
+                yield from self._unquoted(kinds, _ends(f"{frames.literal(CDATA[1])}(?:{end})"))
             else:
-                yield from self._unquoted(kinds, ends, notation.line_feeds)
+                yield from self._unquoted(kinds, _ends(end), notation.line_feeds)
             yield from source.skip_blanks()
         if source.has_ended and source.may_be_cut(start):
             yield from source.more()

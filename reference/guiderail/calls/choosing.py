@@ -35,8 +35,7 @@ def _with_others(syntax: Syntax | None) -> tuple[Syntax, ...]:
     return (syntax, *families.BESIDE.get(_start(syntax), ())) if syntax else ()
 
 
-def _of_template(template: Template) -> tuple[Syntax, ...]:
-    plain = template.write([PLAIN])
+def _of_template(template: Template, plain: str) -> tuple[Syntax, ...]:
     for family in families.IN_MESSAGES:
         if [name for name, _ in read(family, NAMES, plain)] == [PLAIN.name]:
             return family
@@ -66,7 +65,8 @@ def _distinct(syntaxes: tuple[Syntax, ...]) -> tuple[Syntax, ...]:
 
 def syntaxes_for(template: Template, parser: NamedParser | None) -> tuple[Syntax, ...]:
     """Return the syntaxes that the model may write, or raise Unlearnt."""
-    own, plain = _of_template(template), template.write([PLAIN])
+    plain = template.write([PLAIN])
+    own = _of_template(template, plain)
     if not own and PLAIN.name in plain:
         raise Unlearnt("the chat template writes calls in a notation that guiderail does not know")
     if any(syntax.asides for syntax in own):

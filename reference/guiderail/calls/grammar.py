@@ -20,7 +20,7 @@ from ..schema.writer import Writer, common_writer
 from ..syntax import dfa as automata
 from ..syntax.determinize import Nfa
 from ..syntax.expr import EMPTY, Automaton, Expr, JsonValue, Rule, SharedRules, Text, alt, optional, repeat, seq
-from ..syntax.markers import markers_of
+from ..syntax.markers import NO_MARKERS, markers_of
 from ..syntax.regex import read_regex
 from . import frames
 from .bare_values import GAP, WIDE_GAP, BareParameters, QuotedMembers, frame
@@ -47,7 +47,7 @@ class _Arguments:
         return self._strict_style if is_strict else Style(self._strict_style.compact, "any", "any")
 
     def _new_json(self, is_strict: bool) -> Writer:
-        style, markers = self._style(is_strict), _REASONING if is_strict else markers_of(())
+        style, markers = self._style(is_strict), _REASONING if is_strict else NO_MARKERS
         self.writers.append(
             common_writer(None if style.compact else MAX_INDENT, markers).successor(self._algebra, style)
         )

@@ -53,7 +53,11 @@ class Typist:
                     found.setdefault(name, []).append(value)
         return found
 
-    def is_in_doubt(self, terms: list[Term]) -> bool:
+    def in_doubt(self, members: dict[str, list[Term]]) -> tuple[str, ...]:
+        """Return the keys whose value is a string in one case and not in another."""
+        return tuple(name for name, terms in members.items() if self._is_in_doubt(terms))
+
+    def _is_in_doubt(self, terms: list[Term]) -> bool:
         """Tell whether one case's string could be read as a value that only another case allows."""
         every = self.kinds(*terms)
         return any("string" in (kinds := self.kinds(term)) and kinds != every for term in terms)
@@ -99,7 +103,7 @@ class ArgumentTypes:
         with compiling():
             members = typist.members([root := typist.root(text)])
             shapes = typist.algebra.cases(root, "object")
-            in_doubt = tuple(name for name, terms in members.items() if typist.is_in_doubt(terms))
+            in_doubt = typist.in_doubt(members)
             named = {name: _kinds(typist, terms) for name, terms in members.items()}
         self._typist, self._shapes, self._named, self.in_doubt = typist, shapes, named, in_doubt
 

@@ -13,7 +13,7 @@ from ..syntax import dfa as automata
 from ..syntax.charset import CharSet
 from ..syntax.dfa import Dfa
 from ..syntax.expr import EMPTY, Automaton, Expr, JsonValue, OneOf, Rule, Text, alt, optional, seq
-from ..syntax.markers import Escapes, markers_of
+from ..syntax.markers import NO_MARKERS, Escapes, markers_of
 from . import strings
 from .keys import Case, Rivals
 from .members import MemberWriter, needs_distinct_keys, regex_dfa, unnamed_key
@@ -60,7 +60,7 @@ def _string(shape: Strings, quote: str) -> Rule:
     if shape == EVERYTHING["string"]:
         options: list[Expr] = [Automaton(regex_dfa(_FREE_STRING))]
     else:
-        options = [strings.string_texts(shape, False, markers_of(()))]
+        options = [strings.string_texts(shape, False, NO_MARKERS)]
     with suppress(ConstraintError):  # what no automaton holds is written as JSON has it
         if quote:
             options.append(_between_markers(shape, quote))
@@ -92,7 +92,7 @@ class LiteralMembers(MemberWriter):
 
     def named_key(self, name: str) -> Expr:
         """Return a key in each way that it can be written, with its sign."""
-        spelt = [f'"{strings.spelt(name, markers_of(()))}"']
+        spelt = [f'"{strings.spelt(name, NO_MARKERS)}"']
         spelt += [name] if self._is_bare and re.fullmatch(_BARE_KEY, name) else []
         spelt += [f"'{name}'"] if not self._is_bare and not re.search(r"['\\]", name) else []
         spelt += [self._quote + name + self._quote] if self._quote and self._quote not in name else []

@@ -105,9 +105,14 @@ def parser_engine(parser: Any) -> Any:
     return getattr(parser, "_parser_engine", None)
 
 
+RENDERS_FOR_PARSERS = ("renderers.online_renderer", "chat_template_config")
+"""A module below `vllm`, and the word in it by which `renders_for_parsers` tells."""
+
+
 def renders_for_parsers() -> bool:
     """Tell whether the renderer holds the server's chat template by the time that the parsers are chosen."""
-    return "chat_template_config" in source("vllm.renderers.online_renderer")
+    module, word = RENDERS_FOR_PARSERS
+    return word in source(f"vllm.{module}")
 
 
 def server_module() -> str:

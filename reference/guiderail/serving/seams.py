@@ -42,7 +42,7 @@ _ENGINE, _ENGINE_CONFIG = "parser.engine.parser_engine", "parser.engine.parser_e
 _CHAT, _RESPONSES = (f"entrypoints.openai.{route}.protocol" for route in ("chat_completion", "responses"))
 _HAS_ENGINES = (_ENGINE, "class ParserEngine")
 _RENDERER = "renderers.online_renderer"
-_LEARNS = (_RENDERER, "chat_template_config")
+_LEARNS = release.RENDERS_FOR_PARSERS
 _OWN_GRAMMAR = "_grammar_from_parser _grammar_from_tool_parser"
 
 SEAMS = {

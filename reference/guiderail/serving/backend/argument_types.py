@@ -56,7 +56,7 @@ def _shown(text: str) -> Shown:
     try:
         with compiling():
             members = typist.members([typist.root(text)])
-            in_doubt = tuple(name for name, terms in members.items() if typist.is_in_doubt(terms))
+            in_doubt = typist.in_doubt(members)
             properties = typist.properties(schema, {name: members[name] for name in members if name not in in_doubt})
     except ConstraintError:  # a strict tool's grammar is refused for the same cause
         return Shown(text)

@@ -131,9 +131,7 @@ def adjust(request: Any, parcel: Parcel, syntaxes: tuple[Syntax, ...], rules: Ru
     """Give a request the mask for its calls, and start to check it."""
     terms, parcel.calls_seen = _Terms(request, parcel, syntaxes, rules), True
     if terms.wants_a_mask(request):
-        for name in ("response_format", "text"):  # the mask holds them, or a forced call leaves them no content
-            if getattr(request, name, None) is not None:
-                setattr(request, name, None)
+        tools.drop_formats(request)  # the mask holds the format, or a forced call leaves it no content
         request.structured_outputs, parcel.has_answer_format = terms.first_outputs(), bool(terms.offer.answer)
         request._grammar_from_parser = any(syntax.thought for syntax in syntaxes)  # so it holds from the first token
         parcel.checking = guides.compilers.submit(terms.settle, tokenizer)

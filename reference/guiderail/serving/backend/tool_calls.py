@@ -90,9 +90,8 @@ def outputs_of(request: Any) -> Any:
 def adjust_for_calls(original: Any, name: str, parser: Any, request: Any, parcel: Parcel) -> Any:
     """Run a tool parser's `original` way of adjusting a request, tighten the result, and start to check it."""
     is_forced = tools.is_forced(request)
-    for field in ("response_format", "text") if is_forced else ():  # a forced call leaves them no content
-        if getattr(request, field, None) is not None:
-            setattr(request, field, None)
+    if is_forced:  # it leaves a format no content
+        tools.drop_formats(request)
     functions = [tool for tool in tools.listed(request.tools) if isinstance(getattr(tool.own, "parameters", 0), dict)]
     whole = [dict(tool.own.parameters) for tool in functions]
     request, strict = original(parser, request), set()

@@ -103,6 +103,13 @@ def is_forced(request: Any) -> bool:
     return fields.forces_a_call(choice.model_dump() if hasattr(choice, "model_dump") else choice)
 
 
+def drop_formats(request: Any) -> None:
+    """Take away the format that a request asks of its text, on either route."""
+    for field in ("response_format", "text"):
+        if getattr(request, field, None) is not None:
+            setattr(request, field, None)
+
+
 def chosen_name(request: Any) -> str | None:
     """Return the name of the one tool that `tool_choice` names."""
     return getattr(getattr(request.tool_choice, "function", request.tool_choice), "name", None)
